@@ -1,0 +1,1 @@
+"""Measure what a training method costs, and check whether a paper's table holds."""

@@ -1,0 +1,1 @@
+"""Tables and verdicts from stored results. Imports no torch."""

@@ -1,0 +1,1 @@
+"""Images and labels: found or downloaded, checked, decoded once, and subset."""

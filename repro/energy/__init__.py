@@ -1,0 +1,1 @@
+"""Sensors, and the meter that reads them. Imports no torch."""

@@ -1,0 +1,1 @@
+"""A study file, checked and expanded into cells. Imports no torch."""

@@ -1,0 +1,1 @@
+"""Networks, methods, the two pipelines and the training loop."""
