@@ -1,0 +1,48 @@
+"""The `repro` command."""
+
+import io
+import logging
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from repro.errors import Exit, InputError
+
+app = typer.Typer(
+    name="repro",
+    help="Measure what a training method costs in energy, and check whether a paper's table holds.",
+    epilog="Exit status: 0 all good; 1 a check or a cell failed; 2 bad input; 3 incomplete.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("edge-ssl-repro"))
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("repro").setLevel(logging.INFO)
+    try:
+        app()
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(Exit.BAD_INPUT)

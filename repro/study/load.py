@@ -1,0 +1,118 @@
+"""From a study file to its plan."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from repro.errors import InputError
+from repro.study.cells import Expansion
+from repro.study.model import Study
+from repro.study.plan import Plan
+from repro.study.problems import first_problem
+from repro.study.registry import Registry
+from repro.study.source import Location, Source, parse_value, read_text
+from repro.study.tables import Claim, Table
+from repro.study.values import nearest
+
+PARAM = "params."
+
+
+def load_plan(
+    path: Path, overrides: Sequence[str] = (), smoke: bool = False, registry: Registry | None = None
+) -> Plan:
+    """Check a study's keys and values and expand it. Its SQL is checked by `analysis.validation`."""
+    registry = registry or Registry()
+    source = Source.parse(read_text(path), str(path))
+    if not isinstance(source.data, dict):
+        raise source.error((), "a study is a mapping with at least `name` and `experiments`.")
+    try:
+        study = Study.model_validate(source.data)
+    except ValidationError as error:
+        raise source.error(*first_problem(error, Study)) from None
+
+    typed = dict(map(_override, overrides))
+    settings = {key: value for key, value in typed.items() if not key.startswith(PARAM)}
+    cells = Expansion(study, source, registry, settings, smoke).cells()
+    names = {name for cell in cells for name in cell.settings}
+    resolved = {
+        "params": study.params | _params(study, typed),
+        "tables": {name: _table(name, study, names, source) for name in study.tables},
+        "claims": {
+            name: claim.model_copy(update={"sql": _sql(claim, source, ("claims", name))})
+            for name, claim in study.claims.items()
+        },
+    }
+    places = {
+        f"{part}.{name}": source.place((part, name))
+        for part in ("tables", "claims", "figures")
+        for name in getattr(study, part)
+    }
+    return Plan(
+        study=study.model_copy(update=resolved),
+        path=str(path.absolute()),
+        references={
+            name: _beside(source, table.reference, (".csv", ".tsv"), ("tables", name, "reference"))
+            for name, table in study.tables.items()
+            if table.reference
+        },
+        places=places | {"advice": source.place(("advice",))},
+        cells=cells,
+        smoke=smoke,
+        overrides=dict(sorted(typed.items())),
+        plugins=registry.record(),
+    )
+
+
+def _override(text: str) -> tuple[str, Any]:
+    key, _, value = text.partition("=")
+    if not value.strip():
+        raise InputError(f"--set takes KEY=VALUE, not '{text}'.")
+    return key.strip(), parse_value(value)
+
+
+def _params(study: Study, typed: dict[str, Any]) -> dict[str, float]:
+    params = {key.removeprefix(PARAM): value for key, value in typed.items() if key.startswith(PARAM)}
+    for name, value in params.items():
+        if name not in study.params:
+            raise InputError(f"--set: the study has no param '{name}'. {nearest(name, study.params)}")
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            raise InputError(f"--set: {PARAM}{name} must be a number.")
+    return {name: float(value) for name, value in params.items()}
+
+
+def _beside(source: Source, name: str, suffixes: tuple[str, ...], location: Location) -> str:
+    """A file that the study names. The suffix rule keeps a stranger's study from reading a private file."""
+    path = Path(source.name).parent / name
+    if path.resolve().suffix.lower() not in suffixes:
+        raise source.error(location, f"'{name}' must be a {' or '.join(suffixes)} file.")
+    try:
+        return read_text(path)
+    except InputError as error:
+        raise source.error(location, str(error)) from None
+
+
+def _sql(part: Table | Claim, source: Source, location: Location) -> str:
+    text = part.sql.strip()
+    if text.lower().endswith(".sql") and "\n" not in text and not text.lower().startswith("select "):
+        return _beside(source, text, (".sql",), (*location, "sql"))
+    return text
+
+
+def _table(name: str, study: Study, settings: set[str], source: Source) -> Table:
+    table, location = study.tables[name], ("tables", name)
+    lineages: list[tuple[Location, Sequence[str] | None]] = [((*location, "from"), table.from_)]
+    lineages += [((*location, "columns", key, "from"), c.from_) for key, c in table.columns.items()]
+    for where, experiments in lineages:
+        for experiment in experiments or ():
+            if experiment not in study.experiments:
+                message = f"unknown experiment '{experiment}'. {nearest(experiment, study.experiments)}"
+                raise source.error(where, message)
+    for key in table.keys:
+        if key not in settings:
+            raise source.error(
+                (*location, "keys"), f"the key '{key}' is no setting. {nearest(key, settings)}"
+            )
+    usual = tuple(key for key, experiment in study.experiments.items() if not experiment.optional)
+    return table.model_copy(update={"sql": _sql(table, source, location), "from_": table.from_ or usual})

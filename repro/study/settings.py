@@ -1,0 +1,211 @@
+"""The settings that every method has. A method's own model extends these."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+
+from repro.study.values import Strict, fold, nearest, percent
+
+DATASETS = ("cifar10", "eurosat", "digits")
+
+# Marks for a field's `Annotated` list. A setting added after cells were stored must be NEUTRAL,
+# with the default that gives the old behaviour, so that those cells keep their hash.
+NEUTRAL = "left out of a cell's hash while it has its default"
+RUN_ONLY = "never part of a cell's hash"
+
+
+def _share(value: float) -> float:
+    if not 0 < value <= 1:
+        hint = f" For {value:g} per cent, write {value / 100:g} or {value:g}%." if 1 < value <= 100 else ""
+        raise ValueError(f"must be above 0 and at most 1.{hint}")
+    return value
+
+
+def _letters(value: str) -> str:
+    if set(value) - set("abcde") or len(set(value)) != len(value):
+        raise ValueError("must be letters from 'abcde', each at most once")
+    return "".join(sorted(value))
+
+
+Folded = BeforeValidator(fold)
+Share = Annotated[float, BeforeValidator(percent), AfterValidator(_share)]
+Probability = Annotated[float, Field(ge=0, le=1), BeforeValidator(percent)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+Size = Annotated[int, Field(ge=1, lt=2**31)]
+BatchSize = Annotated[int, Field(ge=2, lt=2**31)]
+Letters = Annotated[str, Folded, AfterValidator(_letters)]
+
+
+class Folder(Strict):
+    folder: Annotated[str, Field(min_length=1)]
+    """A folder of class subfolders, relative to the study file."""
+    name: str | None = None
+    """What tables call it. The folder's own name if left out."""
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A run of the training subset that is batched together. Labels are withheld unless `labelled`."""
+
+    start: int
+    stop: int
+    batch_size: int
+    labelled: bool
+
+
+class Settings(Strict):
+    revision: ClassVar[int] = 1
+    """Raise this when the mathematics changes: stored cells of the method are then run again."""
+    uses_labels: ClassVar[bool] = False
+
+    dataset: str | Folder = "cifar10"
+    """cifar10, eurosat, digits or {folder: PATH}."""
+    method: Annotated[str, Folded] = "simclr"
+    """The training method."""
+    backbone: Annotated[str, Folded] = "resnet18"
+    """The network that is trained and evaluated."""
+    fraction: Share = 1.0
+    """The stratified share of the training set to use."""
+    seed: Count = 0
+    """Decides the subset, the first weights, the order and the augmentation."""
+    epochs: Count = 100
+    """Passes over the subset. 0 evaluates the untrained network."""
+    batch_size: BatchSize = 512
+    """Images a step, before they are made into views."""
+    drop_last: bool = True
+    """Skip an epoch's last batch if it is not full. A last batch of one image is always skipped."""
+    image_size: Annotated[int, Field(ge=8, le=1024)] = 32
+    """The side, in pixels, of what the network sees."""
+    max_images: Annotated[Annotated[int, Field(ge=2)] | None, NEUTRAL] = None
+    """Caps the subset, the kNN bank and the test set."""
+
+    pipeline: Annotated[Literal["fast", "reference"], Folded] = "fast"
+    """fast: batched on the device. reference: PIL in loader workers, eager."""
+    precision: Annotated[Literal["auto", "fp32", "bf16"], Folded] = "auto"
+    """auto is bf16 in the fast pipeline where the device has it natively, and otherwise fp32."""
+    workers: Count = 8
+    """The reference pipeline's loader workers, up to the number of cores."""
+
+    lr: Positive = 0.06
+    """SGD's learning rate. It is not scaled by the batch size."""
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    """SGD's momentum."""
+    nesterov: bool = False
+    """Use Nesterov's momentum."""
+    weight_decay: NonNegative = 5e-4
+    """SGD's weight decay."""
+    decay_bias_and_norm: bool = True
+    """Apply weight decay to biases and normalisation layers too."""
+    schedule: Annotated[Literal["cosine", "step", "constant"], Folded] = "cosine"
+    """How the learning rate moves, once an epoch."""
+    milestones: tuple[Size, ...] = ()
+    """The epochs after which the step schedule decays."""
+    lr_decay: Positive = 0.1
+    """The step schedule's factor."""
+    warmup_epochs: Annotated[Count, NEUTRAL] = 0
+    """Epochs over which the learning rate rises linearly."""
+
+    transforms: Letters = "abcde"
+    """a: crop, b: blur, c: greyscale, d: colour jitter, e: flip. Applied in the order a, e, d, c, b."""
+    crop_min_area: Share = 0.08
+    """The smallest share of the image that a crop keeps."""
+    jitter_probability: Probability = 0.8
+    """How often colour jitter is applied."""
+    jitter_strength: Probability = 0.4
+    """The jitter of brightness, contrast and saturation."""
+    jitter_hue: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    """The jitter of hue."""
+    grey_probability: Probability = 0.2
+    """How often a view is made grey."""
+    blur_probability: Probability = 0.5
+    """How often a view is blurred."""
+    blur_radius: tuple[Positive, Positive] = (1.0, 1.0)
+    """The range of the Gaussian blur's radius, in pixels."""
+    pixel_mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    """Subtracted from each channel."""
+    pixel_std: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
+    """Divides each channel."""
+
+    knn_k: Size = 200
+    """Neighbours that vote, up to the size of the bank."""
+    knn_temperature: Positive = 0.1
+    """A vote weighs exp(similarity / temperature)."""
+    knn_bank: Annotated[Literal["subset", "full"], Folded] = "subset"
+    """Whose labels vote: the training subset's, or the whole training set's."""
+    eval_every: Count = 10
+    """Epochs between kNN evaluations. The last epoch is always evaluated; 0 evaluates no other."""
+    embeddings: Annotated[Count, NEUTRAL] = 0
+    """Test images whose final features and t-SNE coordinates are stored."""
+    meter_warmup_epochs: Count = 1
+    """Epochs after each start or resume whose energy rows are marked `warmup`."""
+
+    checkpoint_seconds: Annotated[NonNegative, RUN_ONLY] = 300
+    """Seconds between checkpoints."""
+    keep_weights: Annotated[bool, RUN_ONLY] = True
+    """Keep the finished backbone for `repro export`."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_truth_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation in (int, float):
+            raise ValueError("must be a number")
+        return value
+
+    @field_validator("dataset", mode="before")
+    @classmethod
+    def _known_dataset(cls, value: Any) -> Any:
+        if isinstance(value, dict | Folder):
+            return Folder.model_validate(value)
+        if fold(value) not in DATASETS:
+            raise ValueError(f"is not a data set. {nearest(value, [*DATASETS, '{folder: PATH}'])}")
+        return fold(value)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.nesterov and not self.momentum:
+            raise ValueError("nesterov needs a momentum above 0")
+        if (self.schedule == "step") != bool(self.milestones):
+            raise ValueError("`schedule: step` and `milestones` go together: give both or neither")
+        if self.blur_radius[0] > self.blur_radius[1]:
+            raise ValueError("blur_radius is [smallest, largest]")
+        return self
+
+    def subset_size(self, available: int) -> int:
+        return min(round(self.fraction * available), self.max_images or available)
+
+    def streams(self, images: int) -> tuple[Stream, ...]:
+        """One pass over the first stream is an epoch. Any other is cycled to keep up with it."""
+        return (Stream(0, images, self.batch_size, self.uses_labels),)
+
+    def batch_sizes(self, images: int) -> list[int]:
+        """The first stream's batch size at each step of an epoch."""
+        stream = self.streams(images)[0]
+        full, rest = divmod(stream.stop - stream.start, stream.batch_size)
+        return [stream.batch_size] * full + ([rest] if rest > 1 and not self.drop_last else [])
+
+    def cautions(self, images: int) -> list[str]:
+        """What is allowed with this many images but may surprise. `validate` prints it; the cell records it."""
+        return []
+
+    def smoke_limits(self) -> dict[str, int]:
+        """The most that `--smoke` leaves of each setting."""
+        return {
+            "max_images": 40,
+            "batch_size": 16,
+            "epochs": 2,
+            "warmup_epochs": 1,
+            "meter_warmup_epochs": 1,
+        }
+
+    def identity(self) -> dict[str, Any]:
+        """What the cell is, as opposed to how or where it runs."""
+        values = self.model_dump(mode="json")
+        for name, field in type(self).model_fields.items():
+            if RUN_ONLY in field.metadata or (
+                NEUTRAL in field.metadata and getattr(self, name) == field.default
+            ):
+                del values[name]
+        return values
