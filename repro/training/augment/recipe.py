@@ -1,0 +1,91 @@
+"""What a view of an image is, as plain data that both pipelines read."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ResizedCrop:
+    """A random box with `min_area` to all of the area and an aspect of 3/4 to 4/3, resized bilinearly."""
+
+    min_area: float
+
+
+@dataclass(frozen=True)
+class Flip:
+    """A left-right mirror, half of the time."""
+
+
+@dataclass(frozen=True)
+class PadCrop:
+    """Reflect `padding` pixels at each edge, then crop back to size at a random place."""
+
+    padding: int
+
+
+@dataclass(frozen=True)
+class Jitter:
+    """With probability `p`, four colour changes of these largest strengths, in a random order."""
+
+    p: float
+    brightness: float
+    contrast: float
+    saturation: float
+    hue: float
+
+
+@dataclass(frozen=True)
+class Grey:
+    """With probability `p`, replace each channel by the luma."""
+
+    p: float
+
+
+@dataclass(frozen=True)
+class Blur:
+    """With probability `p`, PIL's Gaussian blur, with a uniformly drawn radius in pixels."""
+
+    p: float
+    min_radius: float
+    max_radius: float
+
+
+@dataclass(frozen=True)
+class Solarise:
+    """With probability `p`, invert the values from 128 up."""
+
+    p: float
+
+
+@dataclass(frozen=True)
+class RandAugment:
+    """FixMatch's: two of 14 operations, drawn with replacement, each applied half of the time."""
+
+
+@dataclass(frozen=True)
+class Cutout:
+    """A grey square round a random point. As in FixMatch, it is moved inside at the top and left edges
+    and cut short at the other two."""
+
+    side: int
+
+
+Op = ResizedCrop | Flip | PadCrop | Jitter | Grey | Blur | Solarise | RandAugment | Cutout
+
+
+@dataclass(frozen=True)
+class View:
+    """`ops` in order, then normalisation. Without a `ResizedCrop`, the image is first resized to `size`."""
+
+    size: int
+    ops: tuple[Op, ...]
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+    def __post_init__(self) -> None:
+        if any(isinstance(op, ResizedCrop) for op in self.ops[1:]):
+            raise ValueError("A ResizedCrop must be a view's first operation.")
+
+    @property
+    def crops(self) -> bool:
+        """Whether the first operation brings the image to `size`."""
+        return bool(self.ops) and isinstance(self.ops[0], ResizedCrop)
