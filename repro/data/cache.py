@@ -19,7 +19,7 @@ import platformdirs
 
 from repro.data.dataset import Dataset, Split
 from repro.data.progress import progress
-from repro.data.source import Source, dataset_digest
+from repro.data.source import Row, Source, dataset_digest
 from repro.errors import InputError
 from repro.files import WriteError, atomic
 
@@ -109,7 +109,8 @@ def _write(path: Path, stamp: str, source: Source) -> None:
     image_bytes = 3 * source.image_size**2
     # The order is known only when every image has been seen, so the pixels wait on disk, not in memory.
     with atomic(path) as scratch, tempfile.TemporaryFile(dir=path.parent) as unsorted:
-        rows, offsets = [], {}
+        rows: list[Row] = []
+        offsets = {}
         with progress(f"Decoding {source.path}", source.image_count, "images") as advance:
             for row, pixels in source.read():
                 offsets[row.key] = len(rows) * image_bytes

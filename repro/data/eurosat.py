@@ -46,18 +46,18 @@ REMEDY = (
 
 
 def find(data_dir: Path) -> Path | None:
-    """An officially named archive (it has a checksum), else the classes' folder, else another archive."""
+    """An officially named archive (it has a checksum) before the folder made from it, then any other."""
     official = [remote.name for (remote,) in MIRRORS]
-    folders, archives = [], []
+    archives = []
     for folder, names in places(data_dir, "eurosat", ALIASES):
         for name in official:
             if name in names:
                 return folder / name
         # One class's name, such as Forest, could be some other data set's folder.
         if len(CLASS_SIZES.keys() & names) > (folder == data_dir):
-            folders.append(folder)
+            return folder
         archives += [folder / name for name in names if name.endswith(".zip") and _may_be_rgb(name)]
-    return next(iter(folders + archives), None)
+    return next(iter(archives), None)
 
 
 def source(path: Path) -> Source:

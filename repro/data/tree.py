@@ -96,12 +96,12 @@ def _train_and_test(top: _Folder) -> tuple[_Folder, ...]:
     """The folders of the two splits, or nothing if `top` holds classes."""
     named: dict[str, list[_Folder]] = {"train": [], "test": [], "val": []}
     for child in top.children:
-        # seg_train/ is a split if it holds folders; bullet_train/, holding images, is a class.
-        words = re.findall("[a-z]+", _key(child)) if child.children else [_key(child)]
-        for role in {ROLES[word] for word in words if word in ROLES}:
+        for role in {ROLES[word] for word in re.findall("[a-z]+", _key(child)) if word in ROLES}:
             named[role].append(child)
     train, test = named["train"], named["test"] or named["val"]
-    if train and test:
+    # seg_train/ and seg_test/ are splits; bullet_train/ and test_tube/, among other classes, are not.
+    alone = sum(map(len, named.values())) >= len(top.children)
+    if train and test and (alone or any(folder.children for folder in train + test)):
         if len(train + test) > 2 or train == test:
             paths = [str(folder.path) for folder in train + test]
             raise InputError(f"Cannot tell which two of {some(paths)} to train and test on. {EXPECTED}")
@@ -109,7 +109,7 @@ def _train_and_test(top: _Folder) -> tuple[_Folder, ...]:
 
     for child in top.children:
         # Beside bus/ and car/, a train/ that holds images and no folders is a class.
-        if _key(child) in ROLES and (child.children or child not in train):
+        if _key(child) in ROLES and (child.children or _key(child) != "train"):
             raise InputError(
                 f"Cannot tell whether {child.path} is a class or a split. Rename it if a class. {EXPECTED}"
             )

@@ -1,0 +1,78 @@
+import os
+import subprocess
+import sys
+import tracemalloc
+
+import pytest
+
+from repro.errors import InputError
+from tests.data.samples import assert_same, fill, load_folder, noise, pairs, png, put
+
+
+@pytest.fixture
+def root(tmp_path, cache_dir):
+    return fill(tmp_path / "images", {"cat": range(5), "dog": range(5, 10)})
+
+
+def test_a_source_is_decoded_once_and_never_written_to(root, capsys):
+    files = sorted(root.rglob("*"))
+    first = load_folder(root)
+    assert "Decoding" in capsys.readouterr().err
+    assert_same(first, load_folder(root))
+    assert capsys.readouterr() == ("", "")
+    assert sorted(root.rglob("*")) == files
+
+
+def test_an_edit_that_keeps_size_and_date_is_noticed_and_disturbs_no_reader(root):
+    before, file = load_folder(root), root / "cat" / "0.png"
+    seen, status = pairs(before.train), file.stat()
+    put(file, png(noise(99)))
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert file.stat().st_size == status.st_size
+    assert load_folder(root).digest != before.digest
+    assert pairs(before.train) == seen
+
+
+@pytest.mark.parametrize("position", [0, 1930, -20, -6, -1])  # pixel, label, description, length, checksum
+@pytest.mark.parametrize("damage", ["flip", "cut"])
+def test_a_damaged_copy_is_made_again(root, cache_dir, damage, position):
+    load_folder(root)
+    (file,) = (cache_dir / "decoded").iterdir()
+    whole = file.read_bytes()
+    damaged = bytearray(whole)
+    damaged[position] ^= 1
+    file.write_bytes(damaged if damage == "flip" else whole[:position])
+    load_folder(root)
+    assert file.read_bytes() == whole
+
+
+def test_several_processes_share_one_decoding(root):
+    code = (
+        "import sys, pathlib; from repro.data import catalog, folder; print(flush=True); input(); "
+        "print(catalog.load(pathlib.Path(sys.argv[1]), pathlib.Path(), 256).digest)"
+    )
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    workers = [subprocess.Popen([sys.executable, "-c", code, root], text=True, **pipes) for _ in range(3)]
+    for worker in workers:
+        worker.stdout.readline()
+    for worker in workers:
+        print(file=worker.stdin, flush=True)
+    outputs = [worker.communicate() for worker in workers]
+    assert {out.strip() for out, _ in outputs} == {load_folder(root).digest}
+    assert sum("Decoding" in err for _, err in outputs) == 1
+
+
+def test_decoding_does_not_hold_the_set_in_memory(root, monkeypatch):
+    monkeypatch.setattr("repro.data.folder.BATCH_IMAGES", 4)
+    load_folder(fill(root, {"cat": range(10, 200)}))
+    tracemalloc.start()
+    data = load_folder(root, 256)
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak_bytes < data.train.images.nbytes / 3
+
+
+def test_an_unwritable_cache_names_its_remedy(root, cache_dir):
+    cache_dir.touch()
+    with pytest.raises(InputError, match="XDG_CACHE_HOME"):
+        load_folder(root)
