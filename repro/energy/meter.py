@@ -8,7 +8,7 @@ from time import monotonic, sleep
 from typing import Self
 
 from repro.energy import sysfs
-from repro.energy.models import HostTracker, Model
+from repro.energy.models import HostTracker
 from repro.energy.neighbours import Family, HostLoad, gpu_is_shared
 from repro.energy.nvml import Gpu
 from repro.energy.reading import Reading
@@ -31,7 +31,6 @@ class Meter:
         self._lock = threading.Lock()
         self._family = Family()
         self._host_load = HostLoad(self._family, monotonic())
-        self._tracker: HostTracker | None = None
         self._gpu = Gpu(gpu_uuid, self._cleanup) if gpu_uuid else None
         gpu_sensor, board = self._gpu.sensor() if self._gpu else None, sysfs.board()
         found = (gpu_sensor, board, self._host_sensor("cpu"), self._host_sensor("ram"))
@@ -56,8 +55,6 @@ class Meter:
         """Open a window. One that a failed cell left open is discarded."""
         self._synchronise()
         with self._lock:
-            if self._open and self._tracker:
-                self._tracker.finish()
             self._host_load.shared(monotonic())  # so that the time before this window is judged apart
             self._take_census(monotonic())
             self._gpu_shared_in_window = self._gpu_shared_now
@@ -105,10 +102,7 @@ class Meter:
         try:
             return sysfs.rapl(component)
         except SensorError:
-            if self._tracker is None:
-                self._tracker = HostTracker()
-                self._cleanup.callback(self._tracker.finish)
-            return Model(component, self._tracker)
+            return HostTracker().sensor(component)
 
     def _take_census(self, now: float) -> None:
         if self._gpu and now - self._census_at >= GPU_CENSUS_SECONDS:

@@ -30,8 +30,6 @@ class Host:
 
 @pytest.fixture
 def host(rig, monkeypatch):
-    # The tracker's one-second samples run on the real clock, and would split the window.
-    monkeypatch.setattr("codecarbon.external.scheduler.PeriodicScheduler.start", lambda self: None)
     return Host(rig, monkeypatch)
 
 
@@ -41,6 +39,16 @@ def test_the_cpu_model_follows_the_load_of_each_window(host):
     assert half["cpu"].joules / full["cpu"].joules == approx(0.1 + 0.9 * 0.5**3)
     assert idle["cpu"].joules / full["cpu"].joules == approx(0.1)
     assert full["ram"].joules == approx(idle["ram"].joules)
+
+
+def test_a_window_of_changing_load_is_the_sum_of_its_parts(host):
+    meter = Meter(None, lambda: None)
+    parts = [host.window(meter, load)["cpu"].joules for load in (1, 0)]
+    meter.start()
+    host.run(10, 1)
+    meter.poll()
+    host.run(10, 0)
+    assert by_component(meter.stop())["cpu"].joules == approx(sum(parts))
 
 
 def test_ram_is_the_trackers_watts_times_the_window(host):
