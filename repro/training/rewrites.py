@@ -1,10 +1,11 @@
 """Faster ways to compute a backbone's layers on the tiny feature maps that small images leave.
 
-Each is an algebraic identity, so outputs and gradients change by rounding alone and the weights stay as they are.
+Each is an algebraic identity: outputs and gradients change by rounding alone, and weights not at all.
 Convolutions are rewritten on CPUs only: there they were measured, and on a GPU the extra kernels could cost
 more than the arithmetic that they save.
 """
 
+from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -15,12 +16,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.models import ResNet
 
+# Maps [B, H, W, C], weights [O, k, k, C] and the stride give maps [B, H, W, O].
+Form = Callable[[Tensor, Tensor, int], Tensor]
+
 # For each side of a map, the outputs in one Winograd tile. Larger tiles save more but round worse.
-TILES = {2: 2, 3: 3, 4: 4, 6: 6, 8: 4, 12: 4, 16: 4}
+TILES = {2: 2, 3: 3, 4: 4, 6: 6, 8: 4, 16: 4}
 POINTS = {3: (0, 1, -1, 2), 4: (0, 1, -1, 0.5, -2), 6: (0, 1, -1, 2, -2, 0.5, -0.5)}
 MIN_CHANNELS = 16  # with fewer, transforming the maps costs more than it saves
 MIN_BATCH = 32  # and with fewer images, transforming the weights does
-MAX_LINEAR_SIDE = 3  # on larger maps oneDNN's own 1x1 convolution is as fast
+MAX_LINEAR_SIDE = 4  # on larger maps oneDNN's own 1x1 convolution is as fast
 
 
 def speed_up(backbone: nn.Module, device: torch.device) -> None:
@@ -60,20 +64,20 @@ class SmallMapConv2d(nn.Conv2d):
         form = self.form(maps)
         if form is None:
             return super().forward(maps)
-        result = form(maps.permute(0, 2, 3, 1), self.weight.permute(0, 2, 3, 1), self.stride[0])
-        result = result.permute(0, 3, 1, 2)
-        # Added last, so that an in-place activation gets a tensor of its own: on a view, autograd makes copies.
+        result = form(_permute(maps, 0, 2, 3, 1), self.weight.permute(0, 2, 3, 1), self.stride[0])
+        result = _permute(result, 0, 3, 1, 2)
+        # Added last, so that an in-place activation does not get a view, for which autograd makes copies.
         return result if self.bias is None else result + self.bias.to(result.dtype)[:, None, None]
 
-    def form(self, maps: Tensor) -> Any:
-        """The function for this input, from maps [B, H, W, C] and weights [O, k, k, C]; None for torch's own."""
+    def form(self, maps: Tensor) -> Form | None:
+        """The quickest form for this input, or None if that is torch's own."""
         batch, channels, side, width = maps.shape
         kernel, stride = self.kernel_size[0], self.stride[0]
         if side != width:
             return None
         if self.groups > 1:
             # oneDNN's weight gradient is ten to a hundred times slower once the kernel outgrows the map.
-            return depthwise if side < kernel else None
+            return None if side >= kernel else trimmed if side <= 2 else per_channel
         if kernel == 1:
             return pointwise if side <= MAX_LINEAR_SIDE * stride else None
         # Winograd's transforms amplify rounding, which bfloat16 has no digits to spare for.
@@ -81,7 +85,13 @@ class SmallMapConv2d(nn.Conv2d):
         suits = (stride == 1 and side in TILES) or (stride == 2 and side == 4)
         if kernel == 3 and suits and precise and channels >= MIN_CHANNELS and batch >= MIN_BATCH:
             return winograd
-        return unrolled if side <= 2 and side <= kernel // 2 + 1 else None
+        return unrolled if side <= 2 else None
+
+
+def _permute(maps: Tensor, *order: int) -> Tensor:
+    """One pixel fits either memory format, and batch norm is slow if input and gradient disagree."""
+    shape = [maps.shape[axis] for axis in order]
+    return maps.flatten(1).view(shape) if shape[1:].count(1) >= 2 else maps.permute(order)
 
 
 def pointwise(maps: Tensor, weight: Tensor, stride: int) -> Tensor:
@@ -90,12 +100,12 @@ def pointwise(maps: Tensor, weight: Tensor, stride: int) -> Tensor:
 
 
 def _taps(side: int, kernel: int, stride: int) -> Tensor:
-    """Along one axis, the tap that joins each output to each input. Those outside 0..kernel-1 do not exist."""
+    """Along one axis, the tap that joins each output to each input; outside the kernel where none does."""
     return torch.arange(side) - torch.arange(0, side, stride)[:, None] + kernel // 2
 
 
 def unrolled(maps: Tensor, weight: Tensor, stride: int) -> Tensor:
-    """Where every output sees every pixel, one linear layer over the whole map, with no product for padding."""
+    """Where every output sees every pixel: one linear layer over the whole map, with no padding."""
     batch, side = maps.shape[:2]
     starts = [weight.shape[1] // 2 - position for position in range(0, side, stride)]
     windows = [weight[:, y : y + side, x : x + side].flatten(1) for y in starts for x in starts]
@@ -103,12 +113,22 @@ def unrolled(maps: Tensor, weight: Tensor, stride: int) -> Tensor:
     return F.linear(maps.flatten(1), matrix).view(batch, len(starts), len(starts), -1)
 
 
-def depthwise(maps: Tensor, weight: Tensor, stride: int) -> Tensor:
-    """Each channel's convolution as its own small matrix from input pixels to output pixels."""
+def trimmed(maps: Tensor, weight: Tensor, stride: int) -> Tensor:
+    """A depthwise convolution with only the taps that reach a pixel, on a map that is padded beforehand."""
+    side, centre = maps.shape[1], weight.shape[1] // 2
+    last = (side - 1) // stride * stride  # where the last output is centred
+    before, after = min(centre, last), min(centre, side - 1)
+    taps = slice(centre - before, centre + after + 1)
+    maps, weight = maps.permute(0, 3, 1, 2), weight[:, taps, taps].permute(0, 3, 1, 2)
+    if last:
+        maps = F.pad(maps, (before, last + after + 1 - side) * 2)
+    return F.conv2d(maps, weight, stride=stride, groups=len(weight)).permute(0, 2, 3, 1)
+
+
+def per_channel(maps: Tensor, weight: Tensor, stride: int) -> Tensor:
+    """A depthwise convolution as one small matrix for each channel, from input pixels to output pixels."""
     batch, side, _, channels = maps.shape
     kernel = weight.shape[1]
-    if side == 1:
-        return maps * weight[:, kernel // 2, kernel // 2, 0].to(maps.dtype)
     taps = _taps(side, kernel, stride) + side
     matrices = F.pad(weight[..., 0], (side,) * 4)[:, taps[:, None, :, None], taps[None, :, None, :]]
     planes = _Transpose.apply(maps.reshape(-1, channels)).view(channels, batch, -1)
@@ -119,13 +139,13 @@ def depthwise(maps: Tensor, weight: Tensor, stride: int) -> Tensor:
 def winograd(maps: Tensor, weight: Tensor, stride: int) -> Tensor:
     """A 3x3 convolution as A [(G w) (T x)] along both axes: a quarter of the products, at best.
 
-    Lavin and Gray, "Fast algorithms for convolutional neural networks", 2016. The pixels are moved in front of
+    This is Winograd's minimal filtering, with T, G and A by Toom-Cook. The pixels are moved in front of
     the batch, so that each transform is a product with a long matrix.
     """
     batch, side, _, channels = maps.shape
     t, g, a = (torch.as_tensor(matrix, dtype=maps.dtype) for matrix in _transforms(side, stride))
     points, size = len(t), len(a)
-    kernels = _times(g, weight.flatten(1, 2)).permute(1, 2, 0)
+    kernels = (g @ _Transpose.apply(weight.flatten(1)).view(9, -1)).view(len(g), channels, -1)
     pixels = _Transpose.apply(maps.reshape(batch, side * side, channels))
     spectra = t @ _times(t, pixels.view(side, side, -1)).flatten(1)
     products = torch.bmm(spectra.view(len(kernels), -1, channels), kernels)
@@ -167,7 +187,7 @@ def _transforms(side: int, stride: int) -> tuple[np.ndarray, np.ndarray, np.ndar
 
 
 class _Transpose(torch.autograd.Function):
-    """Swap the first two axes by a copy, in the gradient too: a strided one sends batch norm down a slow path."""
+    """Swap the first two axes by a copy, in the gradient too, since strided tensors take slow paths."""
 
     @staticmethod
     def forward(ctx: Any, tensor: Tensor) -> Tensor:
