@@ -61,21 +61,13 @@ def open_plans(
     """
     from repro.store.snapshots import read_snapshots, with_stored_digests
     from repro.study.bundled import find_study
-    from repro.study.cells import UnknownNameError
-    from repro.study.load import load_plan
-    from repro.study.registry import load_registry
+    from repro.study.load import load_with_plugins
 
     snapshots = read_snapshots(root)
     if spec is None:
         if overrides or smoke:
             raise InputError("--set and --smoke need a SPEC. Without one, every stored variant is read.")
         return [with_stored_digests(plan, snapshots) for plan in sorted(snapshots, key=lambda p: p.heading)]
-    path = find_study(spec)
-    registry = load_registry(plugins or (), installed=False)
-    for snapshot in reversed(snapshots):
-        registry.recall(snapshot.plugins)
-    try:
-        plan = load_plan(path, overrides or (), smoke, registry)
-    except UnknownNameError:
-        plan = load_plan(path, overrides or (), smoke, load_registry(plugins or ()))
+    recalled = [snapshot.plugins for snapshot in reversed(snapshots)]
+    plan, _ = load_with_plugins(find_study(spec), overrides or (), smoke, plugins or (), recalled)
     return [with_stored_digests(plan, snapshots)]

@@ -7,6 +7,8 @@ from repro.errors import InputError
 from repro.study.cells import slug
 from repro.study.values import fold, nearest
 
+STARTER = Path(__file__).with_name("starter") / "study.yaml"
+
 
 def _root() -> Path:
     """A wheel holds them inside the package; a checkout holds them beside it."""

@@ -1,22 +1,44 @@
 """From a study file to its plan."""
 
+import re
 from collections.abc import Sequence
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from repro.errors import InputError
-from repro.study.cells import Expansion
+from repro.study.cells import Expansion, UnknownNameError
 from repro.study.model import Study
 from repro.study.plan import Plan
 from repro.study.problems import first_problem
-from repro.study.registry import Registry
+from repro.study.registry import ENTRY_POINTS, PluginRecord, Registry, load_registry
 from repro.study.source import Location, Source, parse_value, read_text
 from repro.study.tables import Claim, Table
 from repro.study.values import nearest
 
 PARAM = "params."
+TABULAR = (".csv", ".tsv")
+
+
+def _read(path: Path) -> tuple[Source, Study]:
+    source = Source.parse(read_text(path), str(path))
+    if not isinstance(source.data, dict):
+        raise source.error((), "a study is a mapping with at least `name` and `experiments`.")
+    try:
+        return source, Study.model_validate(source.data)
+    except ValidationError as error:
+        raise source.error(*first_problem(error, Study)) from None
+
+
+def companion_files(path: Path) -> dict[str, str]:
+    """The text of each SQL and reference file that a study names."""
+    source, study = _read(path)
+    parts: list[Table | Claim] = [*study.tables.values(), *study.claims.values()]
+    names = [part.sql.strip() for part in parts if _names_a_file(part.sql)]
+    names += [table.reference for table in study.tables.values() if table.reference]
+    return {name: _beside(source, name, (".sql", *TABULAR), ()) for name in names}
 
 
 def load_plan(
@@ -24,14 +46,7 @@ def load_plan(
 ) -> Plan:
     """Check a study's keys and values and expand it. Its SQL is checked by `analysis.validation`."""
     registry = registry or Registry()
-    source = Source.parse(read_text(path), str(path))
-    if not isinstance(source.data, dict):
-        raise source.error((), "a study is a mapping with at least `name` and `experiments`.")
-    try:
-        study = Study.model_validate(source.data)
-    except ValidationError as error:
-        raise source.error(*first_problem(error, Study)) from None
-
+    source, study = _read(path)
     typed = dict(map(_override, overrides))
     settings = {key: value for key, value in typed.items() if not key.startswith(PARAM)}
     cells = Expansion(study, source, registry, settings, smoke).cells()
@@ -53,7 +68,7 @@ def load_plan(
         study=study.model_copy(update=resolved),
         path=str(path.absolute()),
         references={
-            name: _beside(source, table.reference, (".csv", ".tsv"), ("tables", name, "reference"))
+            name: _beside(source, table.reference, TABULAR, ("tables", name, "reference"))
             for name, table in study.tables.items()
             if table.reference
         },
@@ -63,6 +78,26 @@ def load_plan(
         overrides=dict(sorted(typed.items())),
         plugins=registry.record(),
     )
+
+
+def load_with_plugins(
+    path: Path,
+    overrides: Sequence[str],
+    smoke: bool,
+    files: Sequence[Path],
+    recalled: Sequence[PluginRecord] = (),
+) -> tuple[Plan, Registry]:
+    """Installed plugins import torch, so they are loaded only if the study names something unknown."""
+    registry = load_registry(files, installed=False)
+    for record in recalled:
+        registry.recall(record)
+    try:
+        return load_plan(path, overrides, smoke, registry), registry
+    except UnknownNameError:
+        if not entry_points(group=ENTRY_POINTS):
+            raise
+    registry = load_registry(files)
+    return load_plan(path, overrides, smoke, registry), registry
 
 
 def _override(text: str) -> tuple[str, Any]:
@@ -93,11 +128,13 @@ def _beside(source: Source, name: str, suffixes: tuple[str, ...], location: Loca
         raise source.error(location, str(error)) from None
 
 
+def _names_a_file(sql: str) -> bool:
+    return bool(re.fullmatch(r"(?!select\s).*\.sql", sql.strip(), re.IGNORECASE))
+
+
 def _sql(part: Table | Claim, source: Source, location: Location) -> str:
     text = part.sql.strip()
-    if text.lower().endswith(".sql") and "\n" not in text and not text.lower().startswith("select "):
-        return _beside(source, text, (".sql",), (*location, "sql"))
-    return text
+    return _beside(source, text, (".sql",), (*location, "sql")) if _names_a_file(text) else text
 
 
 def _table(name: str, study: Study, settings: set[str], source: Source) -> Table:

@@ -50,9 +50,18 @@ class Registry:
     backbones: list[str] = field(default_factory=lambda: list(BACKBONES))
     method_plugins: dict[str, ModuleType] = field(default_factory=dict)
     backbone_plugins: dict[str, ModuleType] = field(default_factory=dict)
+    plugin_code: dict[ModuleType, bytes] = field(default_factory=dict)  # as it was when loaded
+
+    def knows(self, method: str, backbone: str) -> bool:
+        return method in self.methods and backbone in self.backbones
 
     def setting_names(self) -> set[str]:
         return {name for model in self.methods.values() for name in model.model_fields}
+
+    def settings(self, values: Mapping[str, Any]) -> Settings:
+        """A cell's settings as its method's model. The data set is left out: a cell has only its name."""
+        known = {name: value for name, value in values.items() if name != "dataset"}
+        return self.methods[values["method"]].model_validate(known)
 
     def add(self, plugin: ModuleType) -> None:
         methods, backbones = getattr(plugin, "METHODS", {}), getattr(plugin, "BACKBONES", {})
@@ -70,13 +79,14 @@ class Registry:
                     f"{plugin.__file__}: '{name}' must be a Method whose Options extend Settings."
                 )
             self.methods[name], self.method_plugins[name] = options, plugin
+        self.plugin_code[plugin] = Path(str(plugin.__file__)).read_bytes()
         self.backbones += backbones
         self.backbone_plugins |= dict.fromkeys(backbones, plugin)
 
     def plugin_digest(self, method: str, backbone: str) -> str:
         """A digest of the plugin files behind a cell. Empty if it uses none."""
         plugins = filter(None, (self.method_plugins.get(method), self.backbone_plugins.get(backbone)))
-        code = b"".join(Path(str(plugin.__file__)).read_bytes() for plugin in plugins)
+        code = b"".join(self.plugin_code[plugin] for plugin in plugins)
         return hashlib.sha256(code).hexdigest()[:16] if code else ""
 
     def record(self) -> PluginRecord:

@@ -1,0 +1,46 @@
+"""`repro export`"""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from repro.cli.options import ARTIFACTS, Artifacts, Only, Plugins, Set, Smoke, Spec, open_plans
+from repro.errors import Exit, InputError
+
+log = logging.getLogger(__name__)
+
+
+def export(
+    spec: Spec,
+    only: Only = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to write. CELL.safetensors if left out.")
+    ] = None,
+    overrides: Set = None,
+    smoke: Smoke = False,
+    plugins: Plugins = None,
+    artifacts: Artifacts = ARTIFACTS,
+) -> None:
+    """Write the backbone of the cell that --only picks, as safetensors."""
+    from repro.store.attempts import counted_attempts
+    from repro.store.weights import export_weights
+    from repro.study.values import show
+
+    root = artifacts.expanduser()
+    (plan,) = open_plans(spec, root, overrides, smoke, plugins)
+    cell, *others = plan.select(only or ())
+    if others:
+        choices = {key: {show(c.settings.get(key)): 0 for c in (cell, *others)} for key in cell.settings}
+        varying = [f"{key}={'|'.join(values)}" for key, values in choices.items() if len(values) > 1]
+        raise InputError(
+            f"{len(others) + 1} cells are selected. Pick one with --only: {', '.join(varying[:6])}."
+        )
+    if not (attempt := counted_attempts(root, plan).get(cell.id)):
+        log.error("%s is not finished. Train it with `repro run`.", cell.id)
+        raise typer.Exit(Exit.INCOMPLETE)
+    if attempt.status == "diverged":
+        log.warning("%s diverged, so these are a broken network's weights.", cell.id)
+    for path in export_weights(attempt, out or Path(f"{cell.id}.safetensors")):
+        print(path)

@@ -1,0 +1,42 @@
+"""`repro init`"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from repro.errors import InputError
+from repro.files import atomic
+
+SCHEMA = "study.schema.json"
+
+
+def init(
+    spec: Annotated[
+        str | None, typer.Argument(metavar="[SPEC]", help="A study to copy. A starter if left out.")
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write into.")] = Path(),
+) -> None:
+    """Copy a bundled study, or a starter, into a folder to edit."""
+    from repro.study.bundled import STARTER, find_study
+    from repro.study.load import companion_files
+    from repro.study.registry import Registry
+    from repro.study.schema import study_schema
+    from repro.study.source import read_text
+
+    path = find_study(spec) if spec else STARTER
+    study = out / path.name
+    files = {study: f"# yaml-language-server: $schema={SCHEMA}\n{read_text(path)}"}
+    for name, text in companion_files(path).items():
+        if not (out / name).resolve().is_relative_to(out.resolve()):
+            raise InputError(f"{path} names {name}, which lies outside its folder. Copy it yourself.")
+        files[out / name] = text
+    if existing := next((file for file in files if file.exists()), None):
+        raise InputError(f"{existing} exists, so nothing was written. Name another folder with --out.")
+    if not (out / SCHEMA).exists():
+        files[out / SCHEMA] = json.dumps(study_schema(Registry()), indent=1)
+    for file, text in files.items():
+        with atomic(file) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+    print(f"Wrote {study}. Edit it, then: repro run {study}")

@@ -1,0 +1,102 @@
+"""`repro status`"""
+
+import json
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from repro.cli.options import (
+    ARTIFACTS,
+    DATA,
+    Artifacts,
+    Data,
+    Device,
+    Json,
+    Only,
+    Plugins,
+    Published,
+    Set,
+    Smoke,
+    Spec,
+    open_plans,
+    results_folder,
+)
+from repro.errors import Exit
+
+if TYPE_CHECKING:
+    from repro.execution.states import CellState
+
+
+def status(
+    spec: Spec,
+    only: Only = None,
+    overrides: Set = None,
+    smoke: Smoke = False,
+    as_json: Json = False,
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Probe this machine for the time and energy left.")
+    ] = False,
+    device: Device = None,
+    plugins: Plugins = None,
+    published: Published = False,
+    artifacts: Artifacts = ARTIFACTS,
+    data: Data = DATA,
+) -> None:
+    """Show each cell's state."""
+    from repro.execution.states import FINISHED, cell_states
+
+    root = results_folder(artifacts, published)
+    if estimate:
+        from repro.execution.estimate import forecast
+        from repro.execution.preflight import choose_devices, prepare_jobs
+        from repro.study.bundled import find_study
+        from repro.study.load import load_with_plugins
+
+        plan, registry = load_with_plugins(find_study(spec), overrides or (), smoke, plugins or ())
+        devices = choose_devices(device, plan)
+        plan, jobs = prepare_jobs(plan, plan.select(only or ()), root, data, plugins or (), registry)
+        prediction = forecast([job for job in jobs if not job.result()], devices, registry)
+    else:
+        (plan,) = open_plans(spec, root, overrides, smoke, plugins)
+        prediction = None
+
+    states = cell_states(plan, plan.select(only or ()), root)
+    counts = Counter(state.state for state in states)
+    if as_json:
+        cells = [_as_json(state) for state in states]
+        print(json.dumps({"study": plan.heading, "counts": counts, "cells": cells, "estimate": prediction}))
+    else:
+        _print_cells(states)
+        print(f"{plan.heading}: " + ", ".join(f"{count} {state}" for state, count in counts.items()))
+        if prediction:
+            _print_estimate(prediction)
+    unfinished = counts.keys() - FINISHED
+    raise typer.Exit(Exit.FAILED if "failed" in unfinished else Exit.INCOMPLETE if unfinished else Exit.OK)
+
+
+def _as_json(state: "CellState") -> dict[str, Any]:
+    cell = state.cell
+    facts = {name: value for name, value in vars(state).items() if name != "cell"}
+    return {"cell_id": cell.id, "experiments": cell.experiments, **facts, "settings": cell.settings}
+
+
+def _print_cells(states: list["CellState"]) -> None:
+    rows = [("cell", "experiments", "state", "epochs", "accuracy", "")]
+    for state in states:
+        cell, accuracy = state.cell, "" if state.accuracy is None else f"{state.accuracy:.2f}"
+        epochs = f"{state.epochs_done}/{cell.settings['epochs']}"
+        rows.append((cell.id, ",".join(cell.experiments), state.state, epochs, accuracy, state.reason or ""))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip())
+
+
+def _print_estimate(prediction: dict[str, Any]) -> None:
+    from repro.execution.durations import show_seconds
+
+    joules = prediction["joules"]
+    energy = "unknown energy" if joules is None else f"{joules / 3600:,.2f} Wh ({prediction['power']} power)"
+    print(f"Estimated to finish on {prediction['device']}: {show_seconds(prediction['seconds'])}, {energy}.")
+    if prediction["cells_without_estimate"]:
+        print(f"That leaves out {prediction['cells_without_estimate']} cells whose probe failed.")

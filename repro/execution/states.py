@@ -1,0 +1,43 @@
+"""Where each cell of a study stands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from repro.execution.locks import is_claimed
+from repro.store.attempts import current_digests, latest_finished, read_attempts
+from repro.study.plan import Cell, Plan
+
+FINISHED = ("finished", "diverged")
+
+
+@dataclass(frozen=True)
+class CellState:
+    cell: Cell
+    state: str  # finished | diverged | running | interrupted | failed | stale | pending
+    epochs_done: int = 0
+    accuracy: float | None = None
+    reason: str | None = None
+
+
+def cell_states(plan: Plan, cells: Sequence[Cell], root: Path) -> list[CellState]:
+    history = {cell.id: read_attempts(root, cell.id) for cell in plan.cells}
+    digests = current_digests(plan, history)
+    states = []
+    for cell in cells:
+        current = [attempt for attempt in history[cell.id] if attempt.agrees(cell, digests)]
+        if is_claimed(root, cell.id):
+            unfinished = current and not current[-1].finished
+            state = CellState(cell, "running", current[-1].epochs_done if unfinished else 0)
+        elif done := latest_finished(current, cell, digests):
+            state = CellState(cell, done.status, done.epochs_done, done.accuracy, done.reason)
+        elif current:
+            last = current[-1]
+            name = "failed" if last.status == "failed" else "interrupted"
+            state = CellState(cell, name, last.epochs_done, reason=last.reason)
+        elif history[cell.id]:
+            state = CellState(cell, "stale", reason="Its data, plugin or method has changed since it ran.")
+        else:
+            state = CellState(cell, "pending")
+        states.append(state)
+    return states

@@ -1,0 +1,48 @@
+"""The JSON Schema with which editors complete and check a study."""
+
+from typing import Any
+
+from repro.study.model import Study
+from repro.study.registry import Registry
+from repro.study.settings import DATASETS
+from repro.study.values import percent
+
+PERCENT = {"type": "string", "pattern": r"^\s*[0-9.]+\s*%$"}
+
+
+def _settings(registry: Registry, definitions: dict[str, Any]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for model in registry.methods.values():
+        schema = model.model_json_schema()
+        definitions |= schema.get("$defs", {})
+        for name, field in schema["properties"].items():
+            own = {key: value for key, value in field.items() if key not in ("default", "title")}
+            if percent in {getattr(m, "func", None) for m in model.model_fields[name].metadata}:
+                described = {"description": own.pop("description")} if "description" in own else {}
+                own = {"anyOf": [{"minimum": 0, "maximum": 1, "type": "number"}, PERCENT]} | described
+            settings[name] = own | settings.get(name, {})
+    settings["dataset"]["anyOf"][0] = {"enum": list(DATASETS)}
+    settings["method"]["enum"] = list(registry.methods)
+    settings["backbone"]["enum"] = registry.backbones
+    return settings
+
+
+def study_schema(registry: Registry) -> dict[str, Any]:
+    schema = Study.model_json_schema()
+    definitions = schema["$defs"]
+    settings = _settings(registry, definitions)
+    lists = {name: {"anyOf": [{"type": "array", "items": one}, one]} for name, one in settings.items()}
+    for name, properties in (("Settings", settings), ("SettingLists", lists)):
+        definitions[name] = {"type": "object", "properties": properties, "additionalProperties": False}
+    for owner, key, name in (
+        (schema, "defaults", "Settings"),
+        (definitions["Rule"], "set", "Settings"),
+        (definitions["Rule"], "when", "SettingLists"),
+        (definitions["Experiment"], "set", "Settings"),
+        (definitions["Experiment"], "grid", "SettingLists"),
+    ):
+        owner["properties"][key] = {
+            "$ref": f"#/$defs/{name}",
+            "description": owner["properties"][key]["description"],
+        }
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema

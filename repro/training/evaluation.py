@@ -1,0 +1,94 @@
+"""Applying the metrics to a trainer's network."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from repro.training import metrics
+from repro.training.trainer import Trainer
+from repro.training.views import augmented_view, view_of
+
+
+@dataclass
+class Evaluation:
+    trainer: Trainer
+    after_batch: Callable[[], None] = lambda: None
+
+    def features(self, split: str, rows: np.ndarray) -> Tensor:
+        batches = []
+        for (features,) in self.trainer.features(split, rows, [view_of(self.trainer.settings)]):
+            batches.append(features)
+            self.after_batch()
+        return torch.cat(batches)
+
+    def accuracy(self) -> float:
+        """Weighted kNN accuracy on the test set, in per cent."""
+        dataset, selection, settings = self.trainer.dataset, self.trainer.selection, self.trainer.settings
+        predictions = metrics.knn_predict(
+            self.features("test", selection.test),
+            self.features("train", selection.bank),
+            torch.from_numpy(dataset.train.labels[selection.bank]).to(self.trainer.device),
+            len(dataset.classes),
+            settings.knn_k,
+            settings.knn_temperature,
+        )
+        correct = int((predictions.cpu().numpy() == dataset.test.labels[selection.test]).sum())
+        return 100 * correct / len(selection.test)
+
+    def alignment(self) -> float:
+        distances = []
+        views = [augmented_view(self.trainer.settings)] * 2
+        for pair in self.trainer.features("train", self.trainer.selection.subset, views):
+            distances.append(metrics.view_distances(*pair))
+            self.after_batch()
+        return torch.cat(distances).double().mean().item()
+
+    def representation(self) -> tuple[dict[str, float], list[dict[str, Any]]]:
+        """The final metrics, and the rows of the `embeddings` table. A broken network has neither."""
+        rows = self.trainer.selection.test
+        features = self.features("test", rows).cpu()
+        if not features.norm(dim=1).isfinite().all():
+            return {}, []
+        labels = torch.from_numpy(self.trainer.dataset.test.labels[rows])
+        figures = {
+            "alignment": self.alignment(),
+            "uniformity": metrics.uniformity(features),
+            "vci": metrics.vci(features, labels),
+            **metrics.class_geometry(features, labels),
+        }
+        kept = self.trainer.settings.embeddings
+        return (
+            {name: value for name, value in figures.items() if math.isfinite(value)},
+            self._embeddings(features[:kept], rows[:kept]),
+        )
+
+    def _embeddings(self, features: Tensor, rows: np.ndarray) -> list[dict[str, Any]]:
+        if len(rows) < 2:
+            return []
+        from sklearn.manifold import TSNE  # a second to import, which most cells need not pay
+
+        dataset = self.trainer.dataset
+        tsne = TSNE(perplexity=min(30, (len(rows) - 1) / 3), init="random", random_state=0)
+        points = tsne.fit_transform(metrics.unit(features).numpy())
+        return [
+            {
+                "image": row,
+                "label": label,
+                "class_name": dataset.classes[label],
+                "x": x,
+                "y": y,
+                "features": own,
+            }
+            for row, label, (x, y), own in zip(
+                rows.tolist(),
+                dataset.test.labels[rows].tolist(),
+                points.tolist(),
+                features.tolist(),
+                strict=True,
+            )
+        ]

@@ -1,0 +1,62 @@
+"""MoCo (He et al., 2020): tell a momentum encoder's key for the other view from a queue of earlier keys."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from repro.study.methods import MoCoSettings
+from repro.training.layers import follow, frozen_copy, group_batch_norms, mlp
+from repro.training.methods.base import Batch, Method
+from repro.training.precision import full_precision
+
+
+@full_precision
+def info_nce(queries: Tensor, keys: Tensor, queue: Tensor, temperature: float) -> Tensor:
+    """The mean of -log softmax([q . k, q . queue] / t) at the key. The queue holds unit vectors."""
+    queries, keys = functional.normalize(queries, dim=1), functional.normalize(keys, dim=1)
+    logits = torch.cat([(queries * keys).sum(1, keepdim=True), queries @ queue.T], dim=1) / temperature
+    return -logits.log_softmax(1)[:, 0].mean()
+
+
+class MoCo(Method):
+    Options = MoCoSettings
+    options: MoCoSettings
+    queue: Tensor
+    oldest: Tensor
+
+    def build(self) -> None:
+        options = self.options
+        if options.norm_groups > 1:
+            group_batch_norms(self.encoder, options.norm_groups)
+        self.projector = mlp(self.encoder.width, options.projector_hidden, options.projector_dim)
+        self.key_network = frozen_copy(self.encoder, self.projector)
+        queue = functional.normalize(torch.randn(options.queue_size, options.projector_dim), dim=1)
+        self.register_buffer("queue", queue)
+        self.register_buffer("oldest", torch.zeros((), dtype=torch.long))
+
+    def forward(self, batch: Batch) -> Tensor:
+        first, second = batch.views
+        one_way = self.direction(first, second, update=True)
+        return (one_way + self.direction(second, first, update=self.options.update_per_view)) / 2
+
+    def direction(self, query_view: Tensor, key_view: Tensor, update: bool) -> Tensor:
+        if update:
+            follow(self.key_network, [self.encoder, self.projector], self.options.encoder_momentum)
+        queries, keys = self.projector(self.encoder(query_view)), self.keys(key_view)
+        # A copy, because the backward pass needs the queue as it was before these keys joined it.
+        loss = info_nce(queries, keys, self.queue.clone(), self.options.temperature)
+        self.enqueue(keys)
+        return loss
+
+    @torch.no_grad()
+    def keys(self, images: Tensor) -> Tensor:
+        if self.options.norm_groups == 1:
+            return self.key_network(images)
+        # Shuffled, so that batch statistics do not give away which key belongs to a query.
+        order = torch.rand(len(images), device=images.device).argsort()
+        return self.key_network(images[order])[order.argsort()]
+
+    def enqueue(self, keys: Tensor) -> None:
+        slots = (self.oldest + torch.arange(len(keys), device=keys.device)) % len(self.queue)
+        self.queue.index_copy_(0, slots, functional.normalize(keys.to(self.queue.dtype), dim=1))
+        self.oldest.add_(len(keys)).remainder_(len(self.queue))

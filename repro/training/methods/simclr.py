@@ -1,0 +1,28 @@
+"""SimCLR (Chen et al., 2020): tell an image's other view from the rest of the batch."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from repro.study.methods import SimCLRSettings
+from repro.study.settings import Settings
+from repro.training.layers import mlp
+from repro.training.losses import loss_scale, nt_xent
+from repro.training.methods.base import Batch, Method
+
+
+class SimCLR(Method):
+    Options: ClassVar[type[Settings]] = SimCLRSettings
+    options: SimCLRSettings
+
+    def build(self) -> None:
+        self.projector = mlp(self.encoder.width, self.options.projector_hidden, self.options.projector_dim)
+
+    def forward(self, batch: Batch) -> Tensor:
+        passes = [torch.cat(batch.views)] if self.options.joint_views else batch.views
+        z = self.projector(torch.cat([self.encoder(images) for images in passes]))
+        return loss_scale(self.options.temperature, self.options.base_temperature) * self.contrast(z, batch)
+
+    def contrast(self, z: Tensor, batch: Batch) -> Tensor:
+        return nt_xent(z, self.options.temperature)

@@ -1,0 +1,24 @@
+"""A linear classifier on one view, trained with cross-entropy."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from repro.study.methods import SupervisedSettings
+from repro.training.augment.recipe import View
+from repro.training.methods.base import Batch, Method
+from repro.training.precision import full_precision
+from repro.training.views import augmented_view
+
+
+class Supervised(Method):
+    Options = SupervisedSettings
+
+    def build(self) -> None:
+        self.classifier = nn.Linear(self.encoder.width, self.classes)
+
+    def views(self) -> list[list[View]]:
+        return [[augmented_view(self.options)]]
+
+    def forward(self, batch: Batch) -> Tensor:
+        logits = self.classifier(self.encoder(batch.views[0]))
+        return full_precision(functional.cross_entropy)(logits, batch.labels)

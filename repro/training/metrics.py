@@ -1,0 +1,87 @@
+"""What features are worth: kNN accuracy, and the geometry of the representation."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+QUERY_BLOCK = 1024
+BANK_BLOCK = 16384
+PINV_CUTOFF = 1e-10  # of the largest eigenvalue, once every live unit has variance 1
+
+
+def unit(features: Tensor) -> Tensor:
+    return functional.normalize(features, dim=1, eps=1e-30)
+
+
+def knn_predict(
+    queries: Tensor, bank: Tensor, labels: Tensor, classes: int, k: int, temperature: float
+) -> Tensor:
+    """The k nearest by cosine vote with weight exp(similarity / temperature). Memory is one block's worth.
+
+    A broken network's NaN features count as zeros, so it predicts one class for everything.
+    """
+    queries, bank = (unit(features).nan_to_num(0, 0, 0) for features in (queries, bank))
+    predictions = []
+    for block in queries.split(QUERY_BLOCK):
+        best, voters = block.new_empty(len(block), 0), labels.new_empty(len(block), 0)
+        for part, part_labels in zip(bank.split(BANK_BLOCK), labels.split(BANK_BLOCK), strict=True):
+            similarity, nearest = (block @ part.T).topk(min(k, len(part)), dim=1)
+            similarity, voters = (
+                torch.cat([best, similarity], 1),
+                torch.cat([voters, part_labels[nearest]], 1),
+            )
+            best, kept = similarity.topk(min(k, similarity.shape[1]), dim=1)
+            voters = voters.gather(1, kept)
+        weights = ((best - best[:, :1]) / temperature).exp()  # shifted, so that a low temperature is safe
+        predictions.append(block.new_zeros(len(block), classes).scatter_add_(1, voters, weights).argmax(1))
+    return torch.cat(predictions)
+
+
+def view_distances(first: Tensor, second: Tensor) -> Tensor:
+    """Each image's squared distance between its two views, on the unit sphere. Their mean is alignment."""
+    return (unit(first) - unit(second)).square().sum(1)
+
+
+def uniformity(features: Tensor) -> float:
+    """The log of the mean of exp(-2 |z_i - z_j|^2) over distinct pairs of unit vectors."""
+    z, n = unit(features), len(features)
+    total = sum(
+        (4 * block @ part.T - 4).exp().sum().item()
+        for block in z.split(QUERY_BLOCK)
+        for part in z.split(BANK_BLOCK)
+    )
+    itself = (4 * z.square().sum(1) - 4).exp().sum().item()
+    return math.log((total - itself) / (n * (n - 1))) if total > itself else math.nan
+
+
+def _centres(features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each class's mean, each image's index into them, and each class's share."""
+    _, members, counts = labels.unique(return_inverse=True, return_counts=True)
+    sums = features.new_zeros(len(counts), features.shape[1]).index_add_(0, members, features)
+    return sums / counts[:, None], members, counts.to(features.dtype) / len(labels)
+
+
+def vci(features: Tensor, labels: Tensor) -> float:
+    """1 - Tr(pinv(S_T) S_B) / min(p, K - 1): 0 if each class is one point, 1 if no line tells classes apart."""
+    h = features.double()
+    width = h.shape[1]
+    h = h[:, h.amax(0) > h.amin(0)]  # dead units
+    h = (h - h.mean(0)) / h.std(0) if h.numel() else h
+    centres, _, shares = _centres(h, labels)
+    total, between = h.T @ h / len(h), centres.T @ (centres * shares[:, None])
+    explained = (torch.linalg.pinv(total, rtol=PINV_CUTOFF, hermitian=True) * between).sum().item()
+    return 1 - explained / min(width, len(centres) - 1) if len(centres) > 1 else math.nan
+
+
+def class_geometry(features: Tensor, labels: Tensor) -> dict[str, float]:
+    """Inner products between the class centres of unit features, and the mean squared distance to them."""
+    z = unit(features.double())
+    centres, members, _ = _centres(z, labels)
+    products = (centres @ centres.T)[~torch.eye(len(centres), dtype=torch.bool)]
+    return {
+        "divergence_mean": products.mean().item(),
+        "divergence_max": products.max().item() if len(products) else math.nan,
+        "intra_class_distance": (z - centres[members]).square().sum(1).mean().item(),
+    }

@@ -1,0 +1,1 @@
+"""The two ways from stored images to batches of views."""

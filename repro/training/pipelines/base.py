@@ -1,0 +1,29 @@
+"""What a pipeline is asked for, and what it gives."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from torch import Tensor
+
+from repro.training.augment.recipe import View
+
+
+@dataclass(frozen=True)
+class Feed:
+    """One stream's images for one pass, in order. It holds no labels: the trainer adds those that are allowed."""
+
+    split: str  # train | test
+    rows: np.ndarray
+    sizes: Sequence[int]  # of each step's batch
+    views: Sequence[View]
+    rng: np.random.Generator
+
+
+class Pipeline(Protocol):
+    def load(self, feeds: Sequence[Feed]) -> Iterator[list[Tensor]]:
+        """For each step, tensors on the device."""
+
+    def finish(self, views: Sequence[Sequence[View]], loaded: Sequence[Tensor]) -> list[list[Tensor]]:
+        """Each feed's views, from one step's tensors. This part runs inside the CUDA graph."""

@@ -1,0 +1,59 @@
+"""A few seconds of a cell's real work, timed and metered. Nothing is stored."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from repro.energy.meter import Meter
+from repro.training.evaluation import Evaluation
+from repro.training.graph import CaptureError
+from repro.training.pace import Pace
+from repro.training.pipelines.reference import BATCHES_IN_FLIGHT, ReferencePipeline
+from repro.training.trainer import Trainer
+
+TRAIN_SECONDS = 2.0
+EVAL_BATCHES = 4
+
+
+def probe(build: Callable[[], Trainer], meter: Meter, tick: Callable[[], None]) -> Pace:
+    began = time.monotonic()
+    trainer = build()
+    settings, sizes = trainer.settings, trainer.batch_sizes
+    if settings.epochs and trainer.wants_graph:
+        with suppress(CaptureError):
+            trainer.capture()
+    startup_seconds = time.monotonic() - began
+
+    steps = 0
+    if settings.epochs:
+        trainer.train_epoch(1, tick, steps=1)  # the first step allocates memory and chooses kernels
+        began = time.monotonic()
+        trainer.train_epoch(1, tick, steps=1)
+        # Enough to drain what the loader's workers prefetch, or they would seem to cost nothing.
+        workers = trainer.pipeline.workers if isinstance(trainer.pipeline, ReferencePipeline) else 0
+        wanted = max(TRAIN_SECONDS / (time.monotonic() - began), BATCHES_IN_FLIGHT * workers, 2)
+        steps = min(math.ceil(wanted), len(sizes))
+
+    evaluation = Evaluation(trainer, tick)
+    rows = trainer.selection.test[: EVAL_BATCHES * trainer.streams[0].batch_size]
+    evaluation.features("test", rows[: trainer.streams[0].batch_size])
+    meter.start()
+    began = time.monotonic()
+    if steps:
+        trainer.train_epoch(1, tick, steps)
+    trained = time.monotonic()
+    evaluation.features("test", rows).cpu()
+    evaluated = time.monotonic()
+    readings = meter.stop()
+
+    counted = [reading for reading in readings if reading.component == "board"] or readings
+    watts = [reading.joules / reading.seconds for reading in counted if reading.joules is not None]
+    return Pace(
+        startup_seconds=startup_seconds,
+        train_seconds_per_image=(trained - began) / max(sum(sizes[:steps]), 1),
+        eval_seconds_per_image=(evaluated - trained) / len(rows),
+        test_images=len(trainer.selection.test),
+        watts=sum(watts) if len(watts) == len(counted) else None,
+        measured=all(reading.measured for reading in counted),
+    )
