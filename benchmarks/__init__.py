@@ -1,0 +1,1 @@
+"""Speed and parity of the two pipelines. See docs/speed.md."""

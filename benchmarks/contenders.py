@@ -1,0 +1,155 @@
+"""The benchmark's worker side. Each contender has a process of its own, so that memory is its own too."""
+
+import itertools
+import logging
+import math
+import resource
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.plain import Script
+from repro.data.catalog import load
+from repro.data.dataset import Dataset
+from repro.energy.meter import Meter
+from repro.energy.reading import Reading
+from repro.study.settings import Settings
+from repro.training.catalog import build_method
+from repro.training.graph import CaptureError
+from repro.training.selection import select
+from repro.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    contender: str  # plain | reference | fast
+    settings: Settings  # one epoch of these is one round
+    trains: bool  # or else only makes the views
+    device: torch.device
+    data_dir: Path
+
+
+@dataclass(frozen=True)
+class Round:
+    seconds: float
+    readings: list[Reading]
+    step_flops: int
+    precision: str
+    cuda_graph: bool
+    host_bytes: int  # the peak so far, without loader workers
+    device_bytes: int | None
+
+
+class Plain:
+    precision = "fp32"
+
+    def __init__(self, job: Job, dataset: Dataset):
+        self.trains = job.trains
+        self.script = Script(job.settings, dataset.train, select(dataset, job.settings).subset, job.device)
+
+    def epoch(self, number: int, steps: int | None = None) -> None:
+        for batches in itertools.islice(self.script.batches(), steps):
+            if self.trains:
+                self.script.step(batches)
+
+    def capture(self) -> bool:
+        return False
+
+
+class Packaged:
+    def __init__(self, job: Job, dataset: Dataset):
+        self.trains = job.trains
+        settings = job.settings.model_copy(update={"pipeline": job.contender})
+        method = build_method(settings, len(dataset.classes))
+        self.trainer = Trainer(method, dataset, select(dataset, settings), job.device)
+        self.precision = self.trainer.precision if job.trains else "fp32"
+
+    def epoch(self, number: int, steps: int | None = None) -> None:
+        trainer = self.trainer
+        if self.trains:
+            trainer.train_epoch(number, steps=steps)
+        else:
+            for inputs in itertools.islice(trainer.inputs(number), steps):
+                trainer.pipeline.finish(trainer.views, inputs)
+
+    def capture(self) -> bool:
+        if not (
+            self.trains and self.trainer.settings.pipeline == "fast" and self.trainer.device.type == "cuda"
+        ):
+            return False
+        try:
+            self.trainer.capture()
+        except CaptureError as error:
+            log.warning("Timing the eager step, with no CUDA graph: %s.", error)
+            return False
+        return True
+
+
+def serve(job: Job, connection: Connection) -> None:
+    """Warm up and send None; then time a round for each epoch number that arrives."""
+    on_gpu = job.device.type == "cuda"
+    if on_gpu:
+        torch.cuda.set_device(job.device)
+    uuid = str(torch.cuda.get_device_properties(job.device).uuid) if on_gpu else None
+    with Meter(uuid, synchroniser(job.device)) as meter:
+        dataset = load("cifar10", job.data_dir, job.settings.image_size)
+        contender = Plain(job, dataset) if job.contender == "plain" else Packaged(job, dataset)
+        formulas = {torch.ops.aten.convolution_backward: _convolution_backward_flops}
+        with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+            contender.epoch(1, steps=1)
+        cuda_graph = contender.capture()
+        synchroniser(job.device)()
+        connection.send(None)
+        while True:
+            number = connection.recv()
+            meter.start()
+            started = time.perf_counter()
+            contender.epoch(number)
+            synchroniser(job.device)()
+            seconds = time.perf_counter() - started
+            result = Round(
+                seconds,
+                meter.stop(),
+                counter.get_total_flops(),
+                contender.precision,
+                cuda_graph,
+                host_bytes=1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+                device_bytes=torch.cuda.max_memory_reserved() if on_gpu else None,
+            )
+            connection.send(result)
+
+
+def synchroniser(device: torch.device) -> Callable[[], None]:
+    return (lambda: torch.cuda.synchronize(device)) if device.type == "cuda" else (lambda: None)
+
+
+def _convolution_backward_flops(gradient: Any, maps: Any, weight: Any, *rest: Any, **_: Any) -> int:
+    """Shapes to operations. torch's own formula counts a depthwise weight gradient as a dense one."""
+    wanted = rest[-1]
+    return 2 * math.prod(gradient) * math.prod(weight[1:]) * sum(wanted[:2])
+
+
+def matmul_flops_per_second(device: torch.device, precision: str) -> float:
+    """The best of ten large products. On a GPU, fp32 may use TF32, as cuDNN's convolutions do."""
+    side = 8192 if device.type == "cuda" else 2048
+    matrix = torch.randn(
+        side, side, device=device, dtype=torch.bfloat16 if precision == "bf16" else torch.float32
+    )
+    product, best = torch.empty_like(matrix), math.inf
+    if device.type == "cuda":
+        torch.set_float32_matmul_precision("high")
+    for _ in range(10):
+        synchroniser(device)()
+        started = time.perf_counter()
+        torch.mm(matrix, matrix, out=product)
+        synchroniser(device)()
+        best = min(best, time.perf_counter() - started)
+    return 2 * side**3 / best

@@ -1,0 +1,196 @@
+"""Time the fast and reference pipelines beside a plain lightly script, on CIFAR-10, as a Markdown table."""
+
+import argparse
+import logging
+import multiprocessing
+import os
+import statistics
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from benchmarks.contenders import Job, Round, matmul_flops_per_second, serve
+from repro.data.catalog import TRAIN_IMAGES, load
+from repro.errors import InputError
+from repro.study.methods import METHODS
+from repro.study.settings import Settings
+from repro.training.pipelines.reference import cores
+
+
+@dataclass(frozen=True)
+class Case:
+    method: str
+    backbone: str
+    cpu_batch_size: int | None = None  # where the method's own would take too long
+    trains: bool = True
+
+
+CASES = {
+    "augmentation": Case("simclr", "squeezenet", trains=False),
+    **{f"{method}-resnet18": Case(method, "resnet18") for method in ("simclr", "moco", "barlow_twins")},
+    "simclr-squeezenet": Case("simclr", "squeezenet"),
+    **{
+        f"simclr-{backbone}": Case("simclr", backbone, cpu_batch_size=128)
+        for backbone in ("efficientnet_b0", "efficientnet_b1", "efficientnet_b2", "mobilenet")
+    },
+    "supcon-resnet18_cifar": Case("supcon", "resnet18_cifar", cpu_batch_size=32),
+    "ccssl-resnet18_cifar": Case("ccssl", "resnet18_cifar", cpu_batch_size=3),
+}
+SHORT_CASES = ("augmentation", "simclr-resnet18", "ccssl-resnet18_cifar")
+CONTENDERS = ("plain", "reference", "fast")
+COLUMNS = (
+    "Case",
+    "Batch",
+    "Pipeline",
+    "Images/s (range)",
+    "Ratio to plain",
+    "Peak memory, GB",
+    "kJ an epoch",
+    "Share of matmul rate",
+)
+TRAINING_IMAGES = TRAIN_IMAGES["cifar10"]
+
+
+def case_settings(case: Case, options: argparse.Namespace) -> Settings:
+    """A cell whose epoch is `--steps` steps, or the whole of CIFAR-10 if that is fewer."""
+    on_cpu = options.device.type == "cpu"
+    values: dict[str, object] = {"method": case.method, "backbone": case.backbone}
+    if batch_size := options.batch_size or (case.cpu_batch_size if on_cpu else None):
+        values["batch_size"] = batch_size
+    settings = METHODS[case.method].model_validate(values)
+    steps = options.steps or (2 if on_cpu and case.trains else 8 if on_cpu else 24 if options.short else 48)
+    stream = settings.streams(TRAINING_IMAGES)[0]
+    images = steps * stream.batch_size * TRAINING_IMAGES // (stream.stop - stream.start)
+    return settings.model_copy(update={"max_images": min(images, TRAINING_IMAGES)})
+
+
+def race(jobs: Sequence[Job], rounds: int) -> list[list[Round]]:
+    """Each job's rounds. Only one runs at a time, and they take turns, so that drift hits all alike."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["benchmarks.contenders"])
+    with ExitStack() as stack:
+        connections = []
+        for job in jobs:
+            ours, theirs = context.Pipe()
+            process = context.Process(target=serve, args=(job, theirs))
+            process.start()
+            theirs.close()
+            stack.callback(process.join)
+            stack.callback(process.terminate)
+            ours.recv()
+            connections.append(ours)
+        results: list[list[Round]] = [[] for _ in jobs]
+        for number in range(rounds):
+            for turn in range(len(jobs)):
+                index = (number + turn) % len(jobs)
+                connections[index].send(number + 2)
+                results[index].append(connections[index].recv())
+    return results
+
+
+def energy(rounds: Sequence[Round], epochs: float) -> str:
+    """The rounds' joules, which stand for this many epochs, with where they came from."""
+    readings = [reading for result in rounds for reading in result.readings]
+    readings = [reading for reading in readings if reading.component == "board"] or readings
+    joules = [reading.joules for reading in readings if reading.joules is not None]
+    if len(joules) < len(readings):
+        return "unknown"
+    modelled = sorted({reading.component for reading in readings if not reading.measured})
+    measured = sorted({reading.component for reading in readings if reading.measured})
+    if measured and modelled:
+        origin = f"{'+'.join(measured)} measured, {'+'.join(modelled)} modelled"
+    else:
+        origin = "measured" if measured else "modelled"
+    shared = ", machine shared" if any(reading.shared for reading in readings) else ""
+    return f"{sum(joules) / epochs / 1000:.3g} ({origin}{shared})"
+
+
+def rows(name: str, options: argparse.Namespace, matmul_rate: Callable[[str], float]) -> list[list[str]]:
+    case = CASES[name]
+    settings = case_settings(case, options)
+    jobs = [Job(contender, settings, case.trains, options.device, options.data) for contender in CONTENDERS]
+    results = race(jobs, options.rounds)
+    sizes = settings.batch_sizes(settings.subset_size(TRAINING_IMAGES))
+    epoch_images = sum(settings.batch_sizes(TRAINING_IMAGES))
+    plain_rate = statistics.median(sum(sizes) / result.seconds for result in results[0])
+    table = []
+    for contender, rounds in zip(CONTENDERS, results, strict=True):
+        rates, last = [sum(sizes) / result.seconds for result in rounds], rounds[-1]
+        rate = statistics.median(rates)
+        memory = f"{last.host_bytes / 1e9:.1f}"
+        if last.device_bytes is not None:
+            memory += f" host, {last.device_bytes / 1e9:.1f} GPU"
+        flops_per_second = last.step_flops * rate / sizes[0]
+        table.append(
+            [
+                name,
+                "+".join(str(stream.batch_size) for stream in settings.streams(TRAINING_IMAGES)),
+                f"{contender}, {last.precision}{', graph' if last.cuda_graph else ''}",
+                f"{rate:,.0f} ({min(rates):,.0f} to {max(rates):,.0f})",
+                f"{rate / plain_rate:.2f}",
+                memory,
+                energy(rounds, len(rounds) * sum(sizes) / epoch_images),
+                f"{flops_per_second / matmul_rate(last.precision):.1%}" if case.trains else "",
+            ]
+        )
+    return table
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    add = parser.add_argument
+    add("--cases", nargs="+", choices=CASES, metavar="CASE", help=f"default: all of {', '.join(CASES)}")
+    add("--device", default="cuda:0" if torch.cuda.is_available() else "cpu", help="cpu, cuda or cuda:N")
+    add("--steps", type=positive, help="in a round; default: 2 on a CPU (8 for augmentation), 48 on a GPU")
+    add("--rounds", type=positive, default=3, help="timed rounds for each contender; default: 3")
+    add("--batch-size", type=positive, help="default: the method's own; less for slow cases on a CPU")
+    add("--short", action="store_true", help=f"only {', '.join(SHORT_CASES)}, and 24 steps on a GPU")
+    add("--data", type=Path, default=os.environ.get("REPRO_DATA"), help="holds cifar10/; default: REPRO_DATA")
+    options = parser.parse_args()
+    devices = ["cpu", *(f"cuda:{number}" for number in range(torch.cuda.device_count()))]
+    if (device := {"cuda": "cuda:0"}.get(options.device, options.device)) not in devices:
+        parser.error(f"there is no device {options.device!r} here. Use {', '.join(devices)}.")
+    if options.data is None:
+        parser.error("set REPRO_DATA or --data to the folder that holds, or is to hold, cifar10/.")
+    if options.batch_size and not 2 <= options.batch_size <= 2048:
+        parser.error("--batch-size must be from 2 to 2048.")
+    options.device = torch.device(device)
+    try:
+        load("cifar10", options.data, image_size=32)  # decoded once, before anything is timed
+    except InputError as error:
+        parser.error(str(error))
+    return options
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    options = parse_options()
+    rates: dict[str, float] = {}
+
+    def matmul_rate(precision: str) -> float:
+        if precision not in rates:
+            rates[precision] = matmul_flops_per_second(options.device, precision)
+        return rates[precision]
+
+    for line in (COLUMNS, ["---"] * len(COLUMNS)):
+        print(f"| {' | '.join(line)} |", flush=True)
+    for name in options.cases or (SHORT_CASES if options.short else CASES):
+        for row in rows(name, options, matmul_rate):
+            print(f"| {' | '.join(row)} |", flush=True)
+    gpu = f"{torch.cuda.get_device_name(options.device)}, " if options.device.type == "cuda" else ""
+    print(f"\n{gpu}{cores()} CPU cores, torch {torch.__version__}. Medians of {options.rounds} rounds.")
+    for precision, rate in rates.items():
+        print(f"Matrix products in {precision}: {rate / 1e9:,.0f} GFLOP/s.")
+
+
+if __name__ == "__main__":
+    main()
