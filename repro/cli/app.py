@@ -8,6 +8,10 @@ from typing import Annotated
 
 import typer
 
+from repro.cli.audit import audit
+from repro.cli.query import query
+from repro.cli.tables import tables
+from repro.cli.verify import verify
 from repro.errors import Exit, InputError
 
 app = typer.Typer(
@@ -18,6 +22,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+for command in (tables, verify, audit, query):
+    app.command()(command)
 
 
 def _print_version(asked: bool) -> None:

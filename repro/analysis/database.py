@@ -1,0 +1,134 @@
+"""An in-memory DuckDB that is safe to run a stranger's SELECT in."""
+
+import json
+import resource
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import duckdb
+import psutil
+import pyarrow as pa
+
+from repro.analysis.statement import Statement, from_tree
+from repro.study.values import nearest
+
+MAX_SECONDS = 30
+MAX_BYTES = 2 * 2**30
+MAX_ROWS = 1_000_000
+
+SEALED: dict[str, Any] = {
+    "enable_external_access": False,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "temp_directory": "",  # or a large query spills into the working directory
+    "threads": 1,  # sums in a fixed order give the same digits every time
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    columns: list[str]
+    types: list[str]
+    rows: list[tuple[Any, ...]]
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def plain(value: Any) -> Any:
+    """A value that can be hashed, and that compares alike whether it came from SQL or from a study."""
+    if isinstance(value, list | tuple):
+        return tuple(map(plain, value))
+    if isinstance(value, dict):
+        return json.dumps(value, sort_keys=True, default=str)
+    return float(value) if isinstance(value, Decimal) else value
+
+
+class _Stream:
+    """Hides a table's class from DuckDB, which would import pyarrow.dataset and pandas for it."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.table = table
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table.__arrow_c_stream__()
+
+
+@contextmanager
+def _bounded_memory() -> Iterator[None]:
+    """DuckDB's own limit does not cover what a function such as repeat() allocates."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+    limit = psutil.Process().memory_info().vms + MAX_BYTES
+    resource.setrlimit(resource.RLIMIT_AS, (limit if soft < 0 else min(limit, soft), hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
+
+
+class Database:
+    """Only `main` is open to statements. What they must not see is kept in the schema `stored`."""
+
+    def __init__(self) -> None:
+        self._connection = duckdb.connect(config=SEALED)
+        self.run(f"SET max_execution_time = {round(MAX_SECONDS * 1000)}")
+        self.run("SET enable_progress_bar = false")
+        self.run("SET lock_configuration = true")
+        self.run("CREATE SCHEMA stored")
+        self.run("CREATE MACRO strict_sum(x) AS CASE WHEN count(x) = count(*) THEN sum(x) END")
+
+    def run(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
+        """For this package's own SQL."""
+        return self._connection.execute(sql, values).fetchall()
+
+    def put(self, name: str, types: Mapping[str, str], rows: Sequence[Mapping[str, Any]]) -> None:
+        """Create or replace the table `name`, which the caller has quoted."""
+        self.run(
+            f"CREATE OR REPLACE TABLE {name} AS SELECT unnest(from_json(?, ?), max_depth := 2)",
+            json.dumps(rows, default=str),
+            json.dumps([types]),
+        )
+
+    def run_on(self, table: pa.Table, sql: str) -> None:
+        """Run SQL that reads `table` under the name `incoming`."""
+        self._connection.register("incoming", _Stream(table))
+        self.run(sql)
+        self._connection.unregister("incoming")
+
+    def parse(self, text: str, place: str, relations: Collection[str]) -> Statement:
+        ((tree,),) = self.run("SELECT json_serialize_sql(?::VARCHAR)", text)
+        statement = from_tree(text, place, json.loads(tree))
+        own = {name for name in statement.own_relations if "." not in name}
+        for name in sorted(statement.relations - own - set(relations)):
+            raise statement.error(
+                f"the SQL reads '{name}', which is not a view or table open to it. {nearest(name, relations)}"
+            )
+        return statement
+
+    def select(self, statement: Statement) -> Answer:
+        try:
+            with _bounded_memory():
+                cursor = self._connection.execute(statement.text)
+                described = cursor.description or []
+                rows = cursor.fetchmany(MAX_ROWS + 1)
+                cursor.abort()
+        except (duckdb.OutOfMemoryException, MemoryError):
+            raise statement.error(f"the SQL needs more than {MAX_BYTES / 2**30:g} GiB of memory.") from None
+        except duckdb.InterruptException:
+            raise statement.error(f"the SQL did not finish in {MAX_SECONDS:g} seconds.") from None
+        except duckdb.Error as error:
+            raise statement.error(" ".join(str(error).split("\n\nLINE ")[0].split())) from None
+        if len(rows) > MAX_ROWS:
+            raise statement.error(f"the SQL gives more than {MAX_ROWS:,} rows. Aggregate, or add a LIMIT.")
+        types = [str(column[1]) for column in described]
+        return Answer(
+            columns=[column[0] for column in described],
+            # A DECIMAL comes back as a float, and an untyped NULL must be storable.
+            types=["DOUBLE" if t.startswith(("DECIMAL", '"NULL"')) and t[-1] != "]" else t for t in types],
+            rows=rows,
+        )

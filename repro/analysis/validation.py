@@ -1,0 +1,9 @@
+"""Checking a study's SQL and reference files, with no data."""
+
+from repro.analysis.lineage import trace
+from repro.study.plan import Plan
+
+
+def check_study(plan: Plan) -> None:
+    """Raise an InputError, with file and line, for the first fault in a table, reference or claim."""
+    trace(plan)

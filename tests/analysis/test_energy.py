@@ -1,0 +1,117 @@
+import pytest
+
+from repro.analysis.findings import Findings
+from repro.analysis.formats import as_text
+from repro.analysis.layout import lay_out
+from tests.analysis.fabricate import CPU_HOST, fabricate
+from tests.analysis.studies import EXPERIMENTS, write_study
+
+STUDY = f"""{EXPERIMENTS}
+requires: gpu
+grams_co2e_per_kwh: 360
+tables:
+  cost:
+    sql: |
+      SELECT method, avg(accuracy) AS accuracy, sum(joules) AS joules
+      FROM results JOIN energy USING (cell_id)
+      WHERE phase = 'train' AND NOT warmup AND in_total GROUP BY method
+    keys: [method]
+    reference: cost.csv
+    tolerance:
+      accuracy: {{abs: 2}}
+      joules: {{ratio_to: {{method: simclr}}, rel: 20%, rank: 0.8}}
+  overall:
+    sql: SELECT sum(joules) AS everything FROM cost
+claims:
+  dearer: {{text: t, sql: "SELECT arg_max(method, joules) = 'moco' AS holds FROM cost"}}
+  learns: {{text: t, sql: SELECT min(accuracy) > 50 AS holds FROM cost}}
+"""
+COST = "method,accuracy,joules\nsimclr,60,1\nmoco,60,2\n"
+
+
+def findings(folder, change=lambda outcome: None, overrides=(), seeds=(1,)):
+    """`change` is applied to MoCo's cells with these seeds."""
+
+    def adjust(cell, outcome):
+        moco = cell.settings["method"] == "moco"
+        outcome.record["accuracy"], outcome.train_seconds = 60.0, 20.0 if moco else 10.0
+        if moco and cell.settings["seed"] in seeds:
+            change(outcome)
+
+    plan = write_study(folder, STUDY, overrides, cost=COST)
+    return Findings(fabricate(folder / "runs", plan, adjust=adjust), folder / "runs")
+
+
+def editing(condition, **values):
+    def change(outcome):
+        outcome.edit_energy = lambda row: row.update(values) if condition(row) else None
+
+    return change
+
+
+def energy_checks(found):
+    checks = found.verify()
+    assert [check.verdict for check in (*checks[:2], checks[5])] == ["pass"] * 3
+    return checks[2:5]
+
+
+def test_ratios_and_ranks_carry_across_units_and_name_their_meters(tmp_path):
+    ratio, rank, claim = energy_checks(findings(tmp_path))
+    assert (ratio.key, ratio.reference, ratio.measured, rank.measured) == ({"method": "moco"}, 2, 2, 1)
+    for check in (ratio, rank, claim):
+        assert check.verdict == "pass"
+        assert "gpu measured by nvml_counter, ram modelled by codecarbon_ram" in check.reason
+
+
+def test_a_reversed_order_fails(tmp_path):
+    found = findings(tmp_path, lambda outcome: vars(outcome).update(train_seconds=6.0), seeds=(0, 1))
+    assert [check.verdict for check in energy_checks(found)] == ["fail"] * 3
+
+
+@pytest.mark.parametrize(
+    ("change", "why", "withheld"),
+    [
+        (lambda outcome: outcome.record.update(hardware="Other"), "different hardware", True),
+        (editing(lambda row: row["epoch"] == 2, hardware="Other"), "different hardware", True),
+        (editing(lambda row: row["component"] == "gpu", source="nvml_polled"), "different sources", False),
+        (editing(lambda row: row["epoch"] == 2, shared=True), "shared", False),
+        (lambda outcome: vars(outcome).update(components=CPU_HOST), "no GPU counter", False),
+        (lambda outcome: vars(outcome).update(train_seconds=1.0), "under 5 s", False),
+        (editing(lambda row: row["epoch"] == 2 and row["component"] == "gpu", joules=None), "unknown", True),
+    ],
+)
+def test_energy_that_is_not_comparable_leaves_accuracy_alone(tmp_path, change, why, withheld):
+    found = findings(tmp_path, change)
+    for check in energy_checks(found):
+        assert check.verdict == "not_comparable"
+        assert why in check.reason
+    assert (found.measured["cost"].rows[1].entries["joules"].value is None) == withheld
+    assert (found.measured["overall"].rows[0].entries["everything"].value is None) == withheld
+
+
+def test_rows_on_different_hardware_are_shown_but_not_compared(tmp_path):
+    found = findings(tmp_path, lambda outcome: outcome.record.update(hardware="Other"), seeds=(0, 1))
+    assert {(check.verdict, check.measured) for check in energy_checks(found)} == {("not_comparable", None)}
+    text = as_text(lay_out(found.measured["cost"]))
+    assert "8000" in text and "Rows ran on different hardware" in text and "part modelled" in text
+
+
+def test_an_unknown_that_the_value_does_not_use_is_harmless(tmp_path):
+    found = findings(tmp_path, editing(lambda row: row["phase"] == "startup", joules=None))
+    assert {check.verdict for check in energy_checks(found)} == {"pass"}
+    sql = "SELECT total_joules, co2e_grams, epoch_joules FROM results WHERE method = 'moco' ORDER BY seed"
+    whole, holed = found.query(sql).rows
+    assert whole == pytest.approx((11_200, 1.12, 4000))  # 200 W for 2 + 30 + 20 + 1 + 3 s
+    assert holed == (None, None, 4000)
+    assert found.query("SELECT strict_sum(joules) FROM energy").rows == [(None,)]
+
+
+def test_another_pipeline_spoils_energy_alone(tmp_path):
+    checks = energy_checks(findings(tmp_path, overrides=["pipeline=reference"]))
+    assert {check.verdict for check in checks} == {"not_comparable"}
+
+
+def test_a_board_contains_its_parts(tmp_path):
+    found = findings(tmp_path, lambda outcome: outcome.components.update(board=(7.0, "ina3221", True)))
+    sql = "SELECT epoch_joules, energy_measured FROM results WHERE method = 'moco' ORDER BY seed"
+    assert found.query(sql).rows == [(4000, False), (140, True)]
