@@ -1,11 +1,10 @@
 """The benchmark's worker side. Each contender has a process of its own, so that memory is its own too."""
 
-import itertools
 import logging
 import math
 import resource
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -55,10 +54,12 @@ class Plain:
         self.trains = job.trains
         self.script = Script(job.settings, dataset.train, select(dataset, job.settings).subset, job.device)
 
-    def epoch(self, number: int, steps: int | None = None) -> None:
-        for batches in itertools.islice(self.script.batches(), steps):
-            if self.trains:
-                self.script.step(batches)
+    def inputs(self, epoch: int) -> Iterator[Any]:
+        return self.script.batches()
+
+    def step(self, inputs: Any) -> None:
+        if self.trains:
+            self.script.step(inputs)
 
     def capture(self) -> bool:
         return False
@@ -72,13 +73,14 @@ class Packaged:
         self.trainer = Trainer(method, dataset, select(dataset, settings), job.device)
         self.precision = self.trainer.precision if job.trains else "fp32"
 
-    def epoch(self, number: int, steps: int | None = None) -> None:
-        trainer = self.trainer
+    def inputs(self, epoch: int) -> Iterator[Any]:
+        return self.trainer.inputs(epoch)
+
+    def step(self, inputs: Any) -> None:
         if self.trains:
-            trainer.train_epoch(number, steps=steps)
+            self.trainer.step(inputs)
         else:
-            for inputs in itertools.islice(trainer.inputs(number), steps):
-                trainer.pipeline.finish(trainer.views, inputs)
+            self.trainer.pipeline.finish(self.trainer.views, inputs)
 
     def capture(self) -> bool:
         if not (
@@ -103,8 +105,9 @@ def serve(job: Job, connection: Connection) -> None:
         dataset = load("cifar10", job.data_dir, job.settings.image_size)
         contender = Plain(job, dataset) if job.contender == "plain" else Packaged(job, dataset)
         formulas = {torch.ops.aten.convolution_backward: _convolution_backward_flops}
+        first = next(contender.inputs(1))  # outside the counter, which loader workers would inherit
         with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
-            contender.epoch(1, steps=1)
+            contender.step(first)
         cuda_graph = contender.capture()
         synchroniser(job.device)()
         connection.send(None)
@@ -112,7 +115,8 @@ def serve(job: Job, connection: Connection) -> None:
             number = connection.recv()
             meter.start()
             started = time.perf_counter()
-            contender.epoch(number)
+            for inputs in contender.inputs(number):
+                contender.step(inputs)
             synchroniser(job.device)()
             seconds = time.perf_counter() - started
             result = Round(

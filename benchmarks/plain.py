@@ -1,7 +1,8 @@
 """The yardstick: training as lightly's examples write it, with PIL transforms, loader workers and fp32.
 
 It takes the unmodified backbones and the hyper-parameters from `repro`, so that the mathematics is the same.
-lightly has no SupCon loss and nothing of CCSSL, so those parts are `repro`'s own.
+lightly has no SupCon loss and nothing of CCSSL, so those parts are `repro`'s own. Its Barlow Twins loss
+standardises with the biased deviation, which costs the same.
 """
 
 import copy

@@ -70,7 +70,7 @@ def case_settings(case: Case, options: argparse.Namespace) -> Settings:
 def race(jobs: Sequence[Job], rounds: int) -> list[list[Round]]:
     """Each job's rounds. Only one runs at a time, and they take turns, so that drift hits all alike."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.contenders"])
+    context.set_forkserver_preload(["benchmarks.contenders", "torch._dynamo"])  # optimisers import it
     with ExitStack() as stack:
         connections = []
         for job in jobs:
@@ -154,13 +154,11 @@ def parse_options() -> argparse.Namespace:
     add("--rounds", type=positive, default=3, help="timed rounds for each contender; default: 3")
     add("--batch-size", type=positive, help="default: the method's own; less for slow cases on a CPU")
     add("--short", action="store_true", help=f"only {', '.join(SHORT_CASES)}, and 24 steps on a GPU")
-    add("--data", type=Path, default=os.environ.get("REPRO_DATA"), help="holds cifar10/; default: REPRO_DATA")
+    add("--data", type=Path, default=os.environ.get("REPRO_DATA") or "data", help="holds cifar10/")
     options = parser.parse_args()
     devices = ["cpu", *(f"cuda:{number}" for number in range(torch.cuda.device_count()))]
     if (device := {"cuda": "cuda:0"}.get(options.device, options.device)) not in devices:
         parser.error(f"there is no device {options.device!r} here. Use {', '.join(devices)}.")
-    if options.data is None:
-        parser.error("set REPRO_DATA or --data to the folder that holds, or is to hold, cifar10/.")
     if options.batch_size and not 2 <= options.batch_size <= 2048:
         parser.error("--batch-size must be from 2 to 2048.")
     options.device = torch.device(device)

@@ -90,7 +90,8 @@ class ResizedCrop(Stage):
     def forward(self, images: Tensor, uniforms: Tensor) -> Tensor:
         corners, sides = self.boxes(uniforms)
         weights = bilinear(corners.T.flatten(), sides.T.flatten(), self.source_size, self.size)
-        return resample(images, *weights.chunk(2))
+        down, across = weights.chunk(2)
+        return resample(images, down, across)
 
 
 class Flip(Stage):
