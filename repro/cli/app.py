@@ -9,8 +9,15 @@ from typing import Annotated
 import typer
 
 from repro.cli.audit import audit
+from repro.cli.doctor import doctor
+from repro.cli.export import export
+from repro.cli.init import init
 from repro.cli.query import query
+from repro.cli.run import run
+from repro.cli.schema import schema
+from repro.cli.status import status
 from repro.cli.tables import tables
+from repro.cli.validate import validate
 from repro.cli.verify import verify
 from repro.errors import Exit, InputError
 
@@ -22,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (tables, verify, audit, query):
+for command in (init, validate, run, status, tables, verify, audit, query, export, doctor, schema):
     app.command()(command)
 
 

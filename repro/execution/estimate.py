@@ -64,7 +64,7 @@ def _probe(worker: Worker, job: Job, stop: Stop) -> Outcome:
 def estimate(
     jobs: Sequence[Job], device: str, registry: Registry, stop: Stop, limit_seconds: float = math.inf
 ) -> dict[str, Cost]:
-    """Each cell's cost when it has `device` to itself. A kind whose probe fails or is cut short is left out."""
+    """Each cell's cost when it has `device` to itself. A kind that could not be probed is left out."""
     by_size = sorted(jobs, key=lambda job: (job.cell.settings["epochs"] > 0, job.cell.settings["fraction"]))
     largest = {_kind(job): job for job in by_size}
     paces: dict[str, Pace] = {}

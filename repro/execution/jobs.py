@@ -33,7 +33,7 @@ class Job:
         return int(self.cell.settings["epochs"]) - (attempt.epochs_done if attempt else 0)
 
     def open_attempt(self) -> Attempt:
-        """The attempt to resume, or a new one. A failure with no checkpoint stays on record. Hold the claim."""
+        """Under the cell's claim: the attempt to resume, or a new one after a failure with no checkpoint."""
         attempt = self.unfinished()
         if attempt is None or (attempt.status == "failed" and not (attempt.folder / CHECKPOINT).exists()):
             return self.new_attempt()

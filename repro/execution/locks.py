@@ -32,7 +32,7 @@ def claim_cell(root: Path, cell_id: str) -> BinaryIO | None:
 
 
 def claim_host(root: Path, exclusive: bool) -> BinaryIO | None:
-    """An exclusive cell has the whole host, since the CPU's joules and the loader's pace are in its figure."""
+    """An exclusive cell has the whole host: the CPU's joules and the loader's pace are in its figure."""
     return _try_lock(
         root / ".locks" / f"host-{socket.gethostname()}", fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
     )

@@ -97,7 +97,7 @@ def check_results_folder(root: Path, plan: Plan) -> None:
 def prepare_jobs(
     plan: Plan, cells: Sequence[Cell], root: Path, data_dir: Path, plugins: Sequence[Path], registry: Registry
 ) -> tuple[Plan, list[Job]]:
-    """Fetch and check the cells' data. Returns the plan with the digests just seen, and a job for each cell."""
+    """Fetch and check the data. Returns the plan with the digests just seen, and a job for each cell."""
     digests = dict(plan.digests)
     for cell in {(c.settings["method"], c.settings["backbone"]): c for c in plan.cells}.values():
         method, subjects = cell.settings["method"], cell.subjects()

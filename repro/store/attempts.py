@@ -25,7 +25,7 @@ def now() -> str:
 
 @dataclass
 class Attempt:
-    """One try at a cell: the single row of `attempt.parquet`, which is written last and so vouches for the rest."""
+    """One try at a cell: the row of `attempt.parquet`, which is written last and vouches for the rest."""
 
     folder: Path
     cell_id: str

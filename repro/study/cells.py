@@ -149,9 +149,12 @@ class Expansion:
             settings = self._resolve(point | _layer(self.overrides, *COMMAND_LINE), experiment)
         if self.smoke:
             kept = self._table_keys() | self.overrides.keys()
+            limits = settings.smoke_limits()
+            if "batch_size" in kept:  # the data must still fill as many batches
+                limits["max_images"] *= math.ceil(settings.batch_size / limits["batch_size"])
             shrunk = {
                 key: limit
-                for key, limit in settings.smoke_limits().items()
+                for key, limit in limits.items()
                 if key not in kept and (getattr(settings, key) is None or getattr(settings, key) > limit)
             }
             settings = settings.model_copy(update=shrunk)

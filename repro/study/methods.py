@@ -84,9 +84,9 @@ class BarlowTwinsSettings(SimSiamSettings):
     off_diagonal_weight: NonNegative = 0.005
     """The weight of the redundancy term."""
     unused_predictor: bool = True
-    """Build a prediction head whose output is discarded. It is counted, and the reference pipeline runs it."""
+    """Build a prediction head whose output is unused. It is counted, and the reference pipeline runs it."""
     host_mask: bool = False
-    """In the reference pipeline, build the off-diagonal mask on the CPU at every step. The loss is the same."""
+    """In the reference pipeline, build the off-diagonal mask on the CPU at each step. Same loss."""
 
 
 class BYOLSettings(Projected):

@@ -187,7 +187,7 @@ class Settings(Strict):
         return [stream.batch_size] * full + ([rest] if rest > 1 and not self.drop_last else [])
 
     def cautions(self, images: int) -> list[str]:
-        """What is allowed with this many images but may surprise. `validate` prints it; the cell records it."""
+        """What may surprise with this many images. `validate` prints it, and the cell records it."""
         return []
 
     def smoke_limits(self) -> dict[str, int]:

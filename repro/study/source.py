@@ -101,6 +101,6 @@ def _check(root: Node, name: str) -> None:
                 raise InputError(f"{name}:{line}: a key must be a plain name.")
             if key.value in lines:
                 raise InputError(
-                    f"{name}:{line}: the key '{key.value}' is repeated; it is first on line {lines[key.value]}."
+                    f"{name}:{line}: the key '{key.value}' is repeated from line {lines[key.value]}."
                 )
             lines[key.value] = line

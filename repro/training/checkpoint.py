@@ -31,7 +31,7 @@ class History:
 
 
 class Checkpoint:
-    """A copy of the state as the last whole epoch left it, so that a stop need not wait for the epoch's end."""
+    """The state as the last whole epoch left it, so that a stop need not wait for this epoch's end."""
 
     def __init__(self, path: Path, state: dict[str, Tensor]):
         self.path, self.live = path, state

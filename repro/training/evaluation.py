@@ -10,8 +10,16 @@ import torch
 from torch import Tensor
 
 from repro.training import metrics
+from repro.training.backbones import FEATURES
 from repro.training.trainer import Trainer
 from repro.training.views import augmented_view, view_of
+
+IMAGES_PER_DIMENSION = 4
+
+
+def vci_dimensions(images: int) -> int:
+    """VCI falls by about dimensions / images, and is 0 for any features once they are equal."""
+    return min(FEATURES, max(1, images // IMAGES_PER_DIMENSION))
 
 
 @dataclass
@@ -55,10 +63,12 @@ class Evaluation:
         if not features.norm(dim=1).isfinite().all():
             return {}, []
         labels = torch.from_numpy(self.trainer.dataset.test.labels[rows])
+        dimensions = vci_dimensions(len(rows))
+        kept_for_vci = metrics.leading_components(features, dimensions) if dimensions < FEATURES else features
         figures = {
             "alignment": self.alignment(),
             "uniformity": metrics.uniformity(features),
-            "vci": metrics.vci(features, labels),
+            "vci": metrics.vci(kept_for_vci, labels),
             **metrics.class_geometry(features, labels),
         }
         kept = self.trainer.settings.embeddings

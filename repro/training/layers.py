@@ -11,7 +11,7 @@ from torch.nn import functional
 def mlp(
     *widths: int, norm: bool = False, final_norm: bool = False, hidden_bias: bool = True
 ) -> nn.Sequential:
-    """Linear layers with ReLUs between. `norm` adds batch norm to the hidden ones, `final_norm` to the last."""
+    """Linear layers and ReLUs. `norm` adds batch norm to the hidden layers, `final_norm` to the last."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths[:-1]):
         layers.append(nn.Linear(inputs, outputs, bias=hidden_bias))

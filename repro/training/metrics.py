@@ -64,7 +64,7 @@ def _centres(features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def vci(features: Tensor, labels: Tensor) -> float:
-    """1 - Tr(pinv(S_T) S_B) / min(p, K - 1): 0 if each class is one point, 1 if no line tells classes apart."""
+    """1 - Tr(pinv(S_T) S_B) / min(p, K - 1): 0 if each class is a point, 1 if no line tells them apart."""
     h = features.double()
     width = h.shape[1]
     h = h[:, h.amax(0) > h.amin(0)]  # dead units
@@ -73,6 +73,12 @@ def vci(features: Tensor, labels: Tensor) -> float:
     total, between = h.T @ h / len(h), centres.T @ (centres * shares[:, None])
     explained = (torch.linalg.pinv(total, rtol=PINV_CUTOFF, hermitian=True) * between).sum().item()
     return 1 - explained / min(width, len(centres) - 1) if len(centres) > 1 else math.nan
+
+
+def leading_components(features: Tensor, count: int) -> Tensor:
+    centred = features.double() - features.double().mean(0)
+    u, lengths, _ = torch.linalg.svd(centred, full_matrices=False)
+    return (u * lengths.where(lengths > lengths[0] * PINV_CUTOFF**0.5, 0))[:, :count]
 
 
 def class_geometry(features: Tensor, labels: Tensor) -> dict[str, float]:

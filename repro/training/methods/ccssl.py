@@ -1,4 +1,4 @@
-"""CCSSL (Yang et al., 2022) on FixMatch: pseudo-labels, and a contrastive loss weighted by their confidence."""
+"""CCSSL (Yang et al., 2022) on FixMatch: pseudo-labels, and contrast weighted by their confidence."""
 
 import dataclasses
 
@@ -19,7 +19,7 @@ from repro.training.views import augmented_view, view_of
 def ccssl_loss(
     logits: Tensor, labels: Tensor, weak: Tensor, strong: Tensor, z: Tensor, options: CCSSLSettings
 ) -> Tensor:
-    """`weak` and `strong` are the unlabelled images' logits; `z` stacks their strong and colour projections."""
+    """`weak` and `strong` are unlabelled images' logits; `z` stacks their strong and colour projections."""
     confidence, guess = weak.detach().softmax(1).max(1)
     confident = confidence >= options.confidence_threshold
     consistency = (functional.cross_entropy(strong, guess, reduction="none") * confident).mean()

@@ -12,7 +12,7 @@ from repro.training.augment.recipe import View
 
 @dataclass(frozen=True)
 class Feed:
-    """One stream's images for one pass, in order. It holds no labels: the trainer adds those that are allowed."""
+    """One stream's images for one pass, in order. It has no labels: the trainer adds those allowed."""
 
     split: str  # train | test
     rows: np.ndarray

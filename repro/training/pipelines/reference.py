@@ -1,4 +1,4 @@
-"""The reference pipeline, which is what papers run: PIL transforms in DataLoader workers, started each epoch."""
+"""The reference pipeline, as papers run it: PIL transforms in DataLoader workers, started each epoch."""
 
 import os
 import shutil

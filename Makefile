@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: install demo test lint bench test-gpu test-container test-slurm test-install
+
+install: $(READY)
+
+$(READY): requirements-dev.lock pyproject.toml
+	$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "Python 3.11 or newer is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --require-hashes --no-deps -r requirements-dev.lock
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+demo: $(READY)
+	$(BIN)/repro run spec/smoke.yaml --device cpu
+	$(BIN)/repro tables spec/smoke.yaml
+	$(BIN)/repro verify spec/smoke.yaml
+
+test: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile -m "not gpu"
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks.speed
+
+test-gpu: $(READY)
+	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "torch sees no GPU: see repro doctor")'
+	$(BIN)/pytest -q -m gpu
+	$(BIN)/python -m benchmarks.speed --short
+
+test-container:
+	scripts/test-container.sh
+
+test-slurm: $(READY)
+	scripts/test-slurm.sh
+
+test-install: $(READY)
+	scripts/test-install.sh

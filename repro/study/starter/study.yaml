@@ -1,0 +1,41 @@
+# A small study to edit. As it stands it needs no download, and takes a few minutes on a CPU.
+name: my_study
+title: What do labels buy, and what do they cost?
+
+defaults:
+  dataset: digits       # cifar10 | eurosat | digits | {folder: PATH}
+  backbone: resnet18
+  epochs: 8
+  batch_size: 64
+  lr: 0.02
+  transforms: ad        # a: crop, b: blur, c: greyscale, d: colour jitter, e: flip
+  crop_min_area: 0.6
+  knn_k: 20
+  eval_every: 2
+
+experiments:
+  main:
+    exclusive: true     # its energy feeds a table
+    grid:
+      method: [simclr, supervised]
+      fraction: [0.2, 0.6]
+      seed: [0]
+
+tables:
+  summary:
+    title: Accuracy and training energy
+    sql: |
+      SELECT method, backbone, fraction,
+             avg(accuracy) AS accuracy,
+             avg(train_joules) / 3600 AS energy_wh,
+             avg(labelled_images) AS labels
+      FROM results
+      GROUP BY ALL
+    keys: [method, backbone, fraction]
+
+claims:
+  labels_help:
+    text: With the same data, training on labels is the more accurate.
+    sql: |
+      SELECT bool_and(best = 'supervised') AS holds
+      FROM (SELECT arg_max(method, accuracy) AS best FROM summary GROUP BY backbone, fraction)

@@ -1,0 +1,45 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from repro.execution.budget import choose
+from repro.study.methods import SimCLRSettings
+from repro.training.pace import Pace
+
+CELLS = "abcdefg"
+
+
+def needs(*checks):
+    return [frozenset(check) for check in checks]
+
+
+def test_the_most_checks_for_the_cost_come_first():
+    seconds = {"a": 10, "b": 1, "c": 4, "d": 4}
+    assert choose(needs("a", "a", "a", "b", "cd"), (), seconds, 11) == (["b", "a"], 4)
+    assert choose(needs("a", "a", "a", "b", "cd"), (), seconds, 9) == (["b", "c", "d"], 2)
+
+
+def test_finished_cells_make_a_row_cheap_and_unselected_ones_make_it_hopeless():
+    assert choose(needs("ab", "cd", "dz"), "a", {"b": 5, "c": 3, "d": 3}, 6) == (["b"], 1)
+
+
+@given(
+    st.lists(st.frozensets(st.sampled_from(CELLS), min_size=1), max_size=12),
+    st.fixed_dictionaries(dict.fromkeys(CELLS, st.integers(1, 20))),
+    st.integers(0, 80),
+)
+def test_a_choice_fits_settles_what_it_says_and_leaves_nothing_affordable(checks, seconds, budget):
+    chosen, settled = choose(checks, (), seconds, budget)
+    left = budget - sum(seconds[cell] for cell in chosen)
+    assert left >= 0 and len(set(chosen)) == len(chosen)
+    assert settled == sum(check <= set(chosen) for check in checks)
+    assert all(
+        sum(seconds[cell] for cell in rest) > left for check in checks if (rest := check - set(chosen))
+    )
+
+
+def test_a_pace_counts_the_steps_and_evaluations_left():
+    settings = SimCLRSettings(fraction=0.5, epochs=10, batch_size=40, eval_every=4, knn_bank="full")
+    training = Pace(0, 1, 0, test_images=30, watts=None, measured=False)
+    evaluation = Pace(7, 0, 1, test_images=30, watts=None, measured=False)
+    assert training.seconds(settings, 200, epochs_left=6) == 6 * 80
+    assert evaluation.seconds(settings, 200, epochs_left=6) == 7 + 2 * 230 + 30 + 200

@@ -1,0 +1,89 @@
+import json
+import re
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+
+from repro.errors import InputError
+from repro.execution.states import cell_states
+from repro.store.attempts import RECORD, counted_attempts, read_attempts
+from repro.store.snapshots import read_snapshots, save_snapshot, with_stored_digests
+from repro.study.load import load_plan
+from tests.support import stored_attempt, write_study
+
+
+@pytest.fixture
+def plan(tmp_path):
+    return load_plan(write_study(tmp_path, {"seed": [0, 1]}))
+
+
+def accuracies(root, plan):
+    return [attempt.accuracy for attempt in counted_attempts(root, plan).values()]
+
+
+def test_an_attempt_reads_back_whole(tmp_path, plan):
+    attempt = stored_attempt(
+        tmp_path, plan.cells[0], accuracy=1.5, notes=["é"], cuda_graph=True, parameters=2**40
+    )
+    assert read_attempts(tmp_path, attempt.cell_id) == [attempt]
+
+
+def test_folders_merge_by_copying_and_the_last_to_finish_counts(tmp_path, plan):
+    here, there, (first, second) = tmp_path / "here", tmp_path / "there", plan.cells
+    stored_attempt(here, first, accuracy=90)
+    stored_attempt(there, first, accuracy=50)
+    stored_attempt(there, second, accuracy=60)
+    stored_attempt(here, second, status="failed")
+    stored_attempt(here, second, status="running")
+    shutil.copytree(there, here, dirs_exist_ok=True)
+    assert len(read_attempts(here, first.id)) == 2
+    assert accuracies(here, plan) == [50, 60]
+
+
+@pytest.mark.parametrize("digest", ["data_digest", "method_revision", "plugin_digest"])
+def test_digests_are_never_mixed(tmp_path, plan, digest):
+    old = [stored_attempt(tmp_path, cell, accuracy=1) for cell in plan.cells]
+    stored_attempt(tmp_path, plan.cells[1], accuracy=2, **{digest: "new"})
+    assert accuracies(tmp_path, plan) == [2]
+    assert [state.state for state in cell_states(plan, plan.cells, tmp_path)] == ["stale", "finished"]
+    seen = {plan.cells[0].subjects()[digest]: getattr(old[0], digest)}
+    assert accuracies(tmp_path, plan.model_copy(update={"digests": seen})) == [1, 1]
+
+
+def test_a_folder_never_borrows_the_results_of_its_namesake(tmp_path):
+    cats, dogs = (load_plan(write_study(tmp_path, dataset={"folder": f"{kind}/images"})) for kind in "cd")
+    assert cats.cells[0].id == dogs.cells[0].id
+    stored_attempt(tmp_path, cats.cells[0], accuracy=1)
+    save_snapshot(tmp_path, cats.model_copy(update={"digests": {"folder:c/images": "d"}}))
+    snapshots = read_snapshots(tmp_path)
+    assert [accuracies(tmp_path, with_stored_digests(plan, snapshots)) for plan in (cats, dogs)] == [[1], []]
+
+
+def test_each_variant_has_a_snapshot_that_names_no_private_path(tmp_path):
+    path = write_study(tmp_path)
+    for overrides, smoke in (([], False), ([], True), (["epochs=1"], False), ([], False)):
+        save_snapshot(tmp_path, load_plan(path, overrides, smoke))
+    snapshots = read_snapshots(tmp_path)
+    assert [plan.heading for plan in snapshots] == ["small --smoke", "small --set epochs=1", "small"]
+    assert snapshots[-1].cells == load_plan(path).cells
+    assert not any(str(tmp_path) in file.read_text() for file in (tmp_path / "studies").iterdir())
+
+
+@pytest.mark.parametrize("keep", [0, 100, -20])
+def test_a_damaged_file_is_named(tmp_path, plan, keep):
+    path = stored_attempt(tmp_path, plan.cells[0]).folder / RECORD
+    path.write_bytes(path.read_bytes()[:keep])
+    with pytest.raises(InputError, match=re.escape(f"{path} is damaged")):
+        counted_attempts(tmp_path, plan)
+
+
+def test_a_later_format_asks_for_an_upgrade(tmp_path, plan):
+    path = stored_attempt(tmp_path, plan.cells[0]).folder / RECORD
+    pq.write_table(pq.read_table(path).replace_schema_metadata({"format_version": "2"}), path)
+    with pytest.raises(InputError, match="Upgrade repro"):
+        counted_attempts(tmp_path, plan)
+    (tmp_path / "studies").mkdir()
+    (tmp_path / "studies" / "x.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(InputError, match="Upgrade repro"):
+        read_snapshots(tmp_path)

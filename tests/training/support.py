@@ -1,0 +1,57 @@
+import functools
+
+import numpy as np
+import torch
+
+from repro.data.dataset import Dataset, Split
+from repro.study.registry import load_registry
+from repro.training.catalog import build_method
+from repro.training.selection import select
+from repro.training.trainer import Trainer
+from tests.support import TINY, VICREG
+
+METHODS = ["simclr", "moco", "simsiam", "barlow_twins", "byol", "supervised", "supcon", "ccssl", "vicreg"]
+SMALL = {
+    "backbone": "tiny",
+    "batch_size": 8,
+    "epochs": 3,
+    "workers": 0,
+    "lr": 0.01,
+    "projector_hidden": 16,
+    "projector_dim": 16,
+    "predictor_hidden": 8,
+    "queue_size": 20,
+    "norm_groups": 2,
+    "unlabelled_ratio": 1,
+    "eval_every": 1,
+}
+
+
+@functools.cache
+def registry():
+    return load_registry([TINY, VICREG], installed=False)
+
+
+def noise(side=32):
+    rng = np.random.default_rng(0)
+    splits = [
+        Split(rng.integers(256, size=(n, side, side, 3), dtype=np.uint8), np.arange(n) % 4) for n in (36, 12)
+    ]
+    return Dataset(tuple("abcd"), *splits, digest="noise")
+
+
+def settings_for(method, **changes):
+    model = registry().methods[method]
+    return model(**{k: v for k, v in SMALL.items() if k in model.model_fields} | {"method": method} | changes)
+
+
+def trainer_for(method, device="cpu", dataset=None, selection=None, **changes):
+    settings, dataset = settings_for(method, **changes), dataset or noise()
+    network = build_method(settings, len(dataset.classes), registry())
+    return Trainer(network, dataset, selection or select(dataset, settings), torch.device(device))
+
+
+def same_state(first, second):
+    return all(
+        torch.equal(a, b) for a, b in zip(first.state().values(), second.state().values(), strict=True)
+    )

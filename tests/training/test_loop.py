@@ -1,0 +1,148 @@
+import errno
+import itertools
+import json
+import math
+from collections import Counter
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+import torchvision
+
+from repro.energy.meter import Meter
+from repro.files import WriteError
+from repro.store.attempts import CHECKPOINT, WEIGHTS, Attempt
+from repro.store.weights import export_weights
+from repro.training.evaluation import Evaluation
+from repro.training.loop import Conditions, Loop, StoppedError
+from tests.training.support import METHODS, trainer_for
+
+
+@pytest.fixture(scope="module")
+def meter():
+    with Meter(None, lambda: None) as opened:
+        yield opened
+
+
+@pytest.fixture
+def train(tmp_path, meter):
+    def run(name, method="simclr", stop_at=math.inf, exclusive=False, shared=(), **changes):
+        def tick(epochs_done):
+            if epochs_done >= stop_at:
+                raise StoppedError
+
+        attempt = Attempt(tmp_path / name / "attempt", "cell", "{}", "d", "1", "")
+        loop = Loop(attempt, meter, Conditions(exclusive, frozenset(shared), tick), "this machine")
+        run.trainer = trainer_for(method, **changes)
+        loop.run(lambda: run.trainer)
+        return loop.attempt
+
+    return run
+
+
+def outcome(attempt):
+    epochs = attempt.table("epochs").drop_columns("seconds").to_pylist()
+    return epochs, attempt.accuracy, attempt.alignment, attempt.vci, (attempt.folder / WEIGHTS).read_bytes()
+
+
+@pytest.mark.parametrize("pipeline", ["fast", "reference"])
+@pytest.mark.parametrize("method", METHODS)
+def test_resumed_equals_unbroken(method, pipeline, train):
+    for stop_at in (1.5, 2.2):
+        with pytest.raises(StoppedError):
+            train("broken", method, stop_at, pipeline=pipeline)
+    resumed = train("broken", method, pipeline=pipeline)
+    assert outcome(resumed) == outcome(train("whole", method, pipeline=pipeline))
+    rows = Counter(
+        (row["epoch"], row["phase"], row["component"]) for row in resumed.table("energy").to_pylist()
+    )
+    assert set(rows.values()) == {1}
+    assert {epoch for epoch, phase, _ in rows if phase == "train"} == {1, 2, 3}
+
+
+def test_warm_up_is_marked_again_after_a_resume(train):
+    with pytest.raises(StoppedError):
+        train("cell", stop_at=3.5, epochs=6, meter_warmup_epochs=2)
+    energy = train("cell", epochs=6, meter_warmup_epochs=2, shared=["ram"]).table("energy").to_pylist()
+    assert {row["epoch"] for row in energy if row["phase"] == "train" and not row["warmup"]} == {3, 6}
+    assert {row["phase"] for row in energy} == {"startup", "train", "eval", "checkpoint", "metrics"}
+    assert all(row["shared"] for row in energy if row["component"] == "ram" and row["epoch"] > 3)
+
+
+def test_a_finished_cell_records_what_it_did_and_keeps_only_its_weights(train):
+    attempt = train("cell", "moco", checkpoint_seconds=0, queue_size=64, eval_every=2, embeddings=8)
+    names = {path.name for path in attempt.folder.iterdir()}
+    assert names == {WEIGHTS, *(f"{name}.parquet" for name in ("attempt", "epochs", "energy", "embeddings"))}
+    assert [row["accuracy"] is not None for row in attempt.table("epochs").to_pylist()] == [False, True, True]
+    assert (attempt.train_images, attempt.labelled_images, attempt.steps_per_epoch) == (36, 0, 4)
+    assert attempt.knn_k_used == 36
+    assert "queue of 64" in attempt.notes[0]
+    assert json.loads(attempt.packages)["torch"] == torch.__version__.partition("+")[0]
+    assert Counter(attempt.table("embeddings")["class_name"].to_pylist()) == dict.fromkeys("abcd", 2)
+
+
+def test_an_untrained_cell_has_an_accuracy_and_no_epoch(train):
+    attempt = train("cell", epochs=0)
+    assert (attempt.status, len(attempt.table("epochs"))) == ("finished", 0)
+    assert attempt.accuracy == Evaluation(trainer_for("simclr")).accuracy()
+
+
+@pytest.mark.parametrize(("exclusive", "epochs"), [(False, 1), (True, 3)])
+def test_divergence_is_a_result(exclusive, epochs, train):
+    attempt = train("cell", "barlow_twins", exclusive=exclusive, lr=1e30, eval_every=0)
+    assert (attempt.status, attempt.epochs_done, attempt.accuracy, attempt.vci) == (
+        "diverged",
+        epochs,
+        25,
+        None,
+    )
+    assert len(attempt.table("epochs")) == epochs
+
+
+@pytest.mark.parametrize("damage", ["truncate", "empty", "flip"])
+def test_a_damaged_checkpoint_is_named_and_never_trusted(damage, train, tmp_path, caplog):
+    with pytest.raises(StoppedError):
+        train("broken", stop_at=2.5)
+    path = tmp_path / "broken" / "attempt" / CHECKPOINT
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 0xFF
+    path.write_bytes(content[: {"truncate": len(content) // 2, "empty": 0, "flip": None}[damage]])
+    assert outcome(train("broken")) == outcome(train("whole"))
+    assert f"{path} is damaged" in caplog.text
+
+
+def test_a_full_disk_names_the_file_and_keeps_the_last_checkpoint(train, tmp_path, monkeypatch):
+    write, calls = Path.write_bytes, itertools.count()
+
+    def fill_up(path, content):
+        if next(calls):
+            write(path, content[:100])
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(path, content)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", fill_up)
+        with pytest.raises(WriteError, match=r"checkpoint\.pt: No space left"):
+            train("broken", checkpoint_seconds=0)
+    folder = tmp_path / "broken" / "attempt"
+    assert {path.name for path in folder.iterdir()} == {CHECKPOINT, "attempt.parquet"}
+    assert len(json.loads(torch.load(folder / CHECKPOINT, weights_only=True)["history"])["epochs"]) == 1
+    assert outcome(train("broken")) == outcome(train("whole"))
+
+
+@pytest.mark.parametrize(
+    ("backbone", "plain"),
+    [("resnet18", "resnet18"), ("squeezenet", "squeezenet1_0"), ("mobilenet", "mobilenet_v3_large")],
+)
+def test_exported_weights_load_into_the_plain_torchvision_model(backbone, plain, train, tmp_path):
+    attempt = train("cell", "moco", backbone=backbone, epochs=1, precision="fp32", max_images=16)
+    files = export_weights(attempt, tmp_path / "out.safetensors")
+    assert len(files) == (2 if backbone == "mobilenet" else 1)
+    model = torchvision.models.get_model(plain).eval()
+    missing, unexpected = model.load_state_dict(safetensors.torch.load_file(files[0]), strict=False)
+    assert not unexpected
+    assert all(name.startswith(("fc.", "classifier.")) for name in missing)
+    model.fc, images = torch.nn.Identity(), torch.randn(4, 3, 32, 32)
+    expected = train.trainer.method.evaluated().backbone.eval()(images)
+    torch.testing.assert_close(getattr(model, "features", model)(images), expected, rtol=1e-3, atol=1e-4)
