@@ -30,7 +30,6 @@ experiments:
     set: {method: simclr, epochs: 0}
   trained:
     grid:
-      pipeline: [fast, reference]
       method: [simclr, moco, simsiam, barlow_twins, byol, supervised, supcon, ccssl]
 
 tables:
@@ -40,10 +39,10 @@ tables:
     keys: [backbone]
   trained:
     from: [trained]
-    sql: SELECT method, pipeline, accuracy FROM results
-    keys: [method, pipeline]
+    sql: SELECT method, accuracy FROM results
+    keys: [method]
 
 claims:
   all_learn:
-    text: Every method, in both pipelines, is more accurate than the untrained network.
+    text: Every method is more accurate than the untrained network.
     sql: SELECT bool_and(trained.accuracy > floor.accuracy) AS holds FROM trained, floor

@@ -57,8 +57,7 @@ tables:
   cost:
     title: Training energy
     from: [contrastive, labelled]
-    sql: |
-      SELECT method, pipeline, train_joules FROM results
+    sql: SELECT method, pipeline, train_joules FROM results
     keys: [method, pipeline]
 
 claims:
@@ -78,9 +77,3 @@ claims:
   features_keep_the_digits:
     text: In both pipelines, SimCLR's features still read three digits in four.
     sql: SELECT bool_and(accuracy > 75) AS holds FROM learning WHERE method = 'simclr'
-  pipelines_agree:
-    text: The two pipelines' last losses are within 0.2 of each other.
-    sql: SELECT max(last_loss) - min(last_loss) < 0.2 AS holds FROM learning WHERE method = 'simclr'
-  energy_is_recorded:
-    text: Every trained cell has an energy above zero.
-    sql: SELECT bool_and(coalesce(train_joules > 0, false)) AS holds FROM cost

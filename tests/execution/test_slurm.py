@@ -59,7 +59,8 @@ def test_a_warning_lets_the_run_save_before_the_requeue(tmp_path):
     child = (
         "import os, signal, sys, time\n"
         f"signal.signal(signal.SIGTERM, lambda *_: sys.exit(open({str(tmp_path / 'saved')!r}, 'w') and 3))\n"
-        "os.kill(os.getpid(), signal.SIGUSR2); time.sleep(0.2); os.kill(os.getppid(), signal.SIGUSR2); time.sleep(60)"
+        "os.kill(os.getpid(), signal.SIGUSR2); time.sleep(0.2)\n"
+        "os.kill(os.getppid(), signal.SIGUSR2); time.sleep(60)"
     )
     task = slurm.Task([sys.executable, "-c", child])
 

@@ -1,5 +1,4 @@
 import math
-import os
 import runpy
 from importlib.util import find_spec
 
@@ -24,7 +23,7 @@ def clusters(seed, n=200, width=6, classes=4, spread=1.0):
 def test_knn_agrees_with_lightlys_whatever_the_blocks(k, block, monkeypatch):
     # By path, because importing lightly's benchmarking package loads Lightning.
     folder = find_spec("lightly").submodule_search_locations[0]
-    theirs = runpy.run_path(os.sep.join([folder, "utils", "benchmarking", "knn.py"]))["knn_predict"]
+    theirs = runpy.run_path(f"{folder}/utils/benchmarking/knn.py")["knn_predict"]
     monkeypatch.setattr(metrics, "BANK_BLOCK", block)
     monkeypatch.setattr(metrics, "QUERY_BLOCK", block)
     features, labels = clusters(k, n=260, spread=2)
