@@ -65,8 +65,10 @@ def allowance(margin: Margin, reference: float) -> float:
 
 
 def gap(measured: float, reference: float, margin: Margin) -> str:
+    if within(measured, reference, 0):
+        return "equal"
     if margin.rel is not None and reference:
-        return f"off by {(measured - reference) / abs(reference):+.1%}, {margin.rel:.0%} allowed"
+        return f"off by {(measured - reference) / abs(reference):+.1%}, {margin.rel * 100:g}% allowed"
     return f"off by {measured - reference:+.4g}, {allowance(margin, reference):.4g} allowed"
 
 

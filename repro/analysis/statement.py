@@ -57,7 +57,9 @@ def from_tree(text: str, place: str, tree: dict[str, Any]) -> Statement:
         raise InputError(f"{place}: the SQL is not valid: {tree['error_message']}")
     if tree["error"] or len(tree["statements"]) != 1:
         raise one_select
-    aliases, own, names, bare, unnamed = set(), set(), set(), set(), False
+    aliases, names, unnamed = set(), set(), False
+    own: set[str] = set()
+    bare: set[str] = set()
     for node in _nodes(tree["statements"]):
         kind = str(node.get("type"))
         if kind.endswith("_NODE") and kind not in QUERY_NODES:

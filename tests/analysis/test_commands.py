@@ -44,7 +44,7 @@ def test_verify_json_keeps_the_contract(capsys, partial):
         "measured": 70.0,
         "tolerance": {"abs": 2.0},
         "verdict": "pass",
-        "reason": "off by +0, 2 allowed",
+        "reason": "equal",
     }
     assert repro(capsys, "verify", "--only", "method=moco").status == 0
 

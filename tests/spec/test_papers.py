@@ -1,0 +1,134 @@
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from repro.analysis.checks import exit_status
+from repro.analysis.findings import Findings
+from repro.analysis.formats import as_text
+from repro.analysis.layout import lay_out
+from repro.study.bundled import find_study
+from repro.study.load import load_plan
+from tests.analysis.fabricate import CPU_HOST, fabricate
+from tests.spec.reproductions import like_fama, like_pereira
+
+# What the printed tables give. None stands for a claim that gives `holds`.
+CONTRADICTED = {
+    "fama2025": {
+        "saving_in_table1": 67.7,
+        "loss_in_table1": 12.375,
+        "barlow_loss_in_table1": 14.16,
+        "scaling_within_range": 10,
+        "simclr_is_cheapest": 11,
+        "barlow_extra_parameters": 11.225,
+    },
+    "pereira2025": {
+        "supcon_is_most_accurate": 5,
+        "supcon_doubles_the_baseline_on_eurosat": 0.556,
+        "labels_matter_more_on_less_data": None,
+        "baseline_is_competitive_on_eurosat": None,
+        "half_of_eurosat_loses_little": 1.19,
+        "labelling_doubles_supcon": None,
+        "saving_of_up_to_four": 2.646,
+        "supcon_over_simclr": 2.646,
+        "ccssl_over_simclr": 1.684,
+        "supcon_over_ccssl": 1.571,
+    },
+}
+ONLY_IN_FIGURES = {"figure2", "figure3", "figure4", "training"}
+PAPERS = list(CONTRADICTED)
+
+
+@cache
+def study(name, smoke=False):
+    return load_plan(find_study(name), smoke=smoke)
+
+
+@pytest.mark.parametrize("name", PAPERS)
+def test_audit_finds_the_arithmetic_and_upholds_the_rest(name):
+    findings = Findings(study(name), Path("no results"))
+    for check in findings.audit():
+        tables = {excerpt.table.name for excerpt in findings.lineage.claims[check.claim].excerpts}
+        if check.claim in CONTRADICTED[name]:
+            expected = CONTRADICTED[name][check.claim]
+            assert check.verdict == "fail", check
+            assert check.measured == (False if expected is None else pytest.approx(expected, rel=1e-3)), check
+        else:
+            assert check.verdict == ("not_run" if tables & ONLY_IN_FIGURES else "pass"), check
+    assert CONTRADICTED[name].keys() <= findings.lineage.claims.keys()
+
+
+@pytest.mark.parametrize(
+    ("name", "like", "counts"),
+    [
+        (
+            "fama2025",
+            like_fama,
+            {"parameters_m": 18, "accuracy": 48, "energy": 36, "alignment": 12, "vci": 12},
+        ),
+        ("pereira2025", like_pereira, {"accuracy": 24, "energy_kwh": 24}),
+    ],
+)
+def test_a_perfect_reproduction_exits_0(tmp_path, name, like, counts):
+    plan = study(name)
+    # No verdict reads a learning curve, so the long cells get none.
+    brief = [
+        c.model_copy(
+            update={"settings": c.settings | {"epochs": min(c.settings["epochs"], 7), "embeddings": 0}}
+        )
+        for c in plan.select()
+    ]
+    checks = Findings(fabricate(tmp_path, plan, brief, like(plan)), tmp_path).verify()
+    assert [check for check in checks if check.decides and check.verdict != "pass"] == []
+    assert exit_status(checks) == 0
+    assert Counter(check.column for check in checks if check.table) == counts
+    assert any(check.verdict == "fail" for check in checks)
+
+
+@pytest.mark.parametrize("name", PAPERS)
+def test_under_smoke_on_a_cpu_everything_evaluates_and_nothing_is_comparable(tmp_path, name):
+    def on_a_cpu(cell, outcome):
+        outcome.components = CPU_HOST
+
+    findings = Findings(fabricate(tmp_path, study(name, smoke=True), adjust=on_a_cpu), tmp_path)
+    for check in findings.verify():
+        assert check.verdict == "not_comparable" and check.measured is not None, check
+    for sheet in findings.measured.values():
+        text = as_text(lay_out(sheet))
+        assert "shortened by --smoke" in text and "not run" not in text and "unknown" not in text, text
+
+
+def test_the_untrained_cells_settle_every_parameter_count(tmp_path):
+    plan, only = study("fama2025"), ["experiment=untrained"]
+    findings = Findings(fabricate(tmp_path, plan, plan.select(only), like_fama(plan)), tmp_path)
+    checks = findings.verify(only)
+    assert [check.column for check in checks if check.table] == ["parameters_m"] * 18
+    assert exit_status(checks) == 0
+    grid = lay_out(findings.measured["table1"])
+    assert grid.rows[0][:8] == [
+        "SimCLR",
+        "ResNet-18",
+        "11.50",
+        "11.5",
+        "not run",
+        "67.32",
+        "not run",
+        "7.8 ± 0.28",
+    ]
+    assert len(grid.rows) == 18 and [heading[0] for heading in grid.headings].count("100%") == 5
+
+
+def test_experiments_that_name_existing_cells_add_none():
+    fama, pereira = study("fama2025"), study("pereira2025")
+    assert all("accuracy" in cell.experiments for cell in fama.select(["experiment=representations"]))
+    tsne = pereira.select(["experiment=tsne"])
+    assert len(tsne) == 4 and all(
+        "accuracy" in cell.experiments and cell.settings["embeddings"] for cell in tsne
+    )
+
+
+@pytest.mark.parametrize("name", PAPERS)
+def test_another_pipeline_or_seed_changes_no_other_setting(name):
+    plan = load_plan(find_study(name), ["pipeline=reference", "seed=9"])
+    assert {key for cell in plan.cells for key in cell.overrides} == {"pipeline", "seed"}
