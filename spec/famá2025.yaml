@@ -155,7 +155,7 @@ tables:
       efficientnet_b2: EfficientNet B2
       mobilenet: MobileNet
     columns: &epoch_columns
-      gpu: &gpu {label: GPU, unit: kJ, decimals: 2}
+      gpu: &gpu {label: GPU, unit: kJ, decimals: 2, component: gpu}
       cpu: &cpu {label: CPU, unit: kJ, decimals: 2, assumes: "the paper's constant power, params.cpu_watts"}
       ram: &ram {label: RAM, unit: kJ, decimals: 2, assumes: "the paper's constant power, params.ram_watts"}
       energy:
@@ -193,8 +193,9 @@ tables:
     title: Table II. SimCLR's representations
     from: [representations]
     sql: |
-      SELECT backbone, fraction, avg(COLUMNS(['accuracy', 'alignment', 'vci', 'uniformity',
-                                              'divergence_mean', 'divergence_max', 'intra_class_distance']))
+      SELECT backbone, fraction, avg(accuracy) AS accuracy, avg(alignment) AS alignment, avg(vci) AS vci,
+             avg(uniformity) AS uniformity, avg(divergence_mean) AS divergence_mean,
+             avg(divergence_max) AS divergence_max, avg(intra_class_distance) AS intra_class_distance
       FROM results GROUP BY backbone, fraction
     keys: [backbone, fraction]
     labels: *labels

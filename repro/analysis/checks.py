@@ -134,8 +134,8 @@ def _judge(comparison: Comparison, measured: float, reference: float) -> tuple[b
         printed = column.printed[column.project(comparison.rows[0])]
         digits = printed.decimals if tolerance.digits is True else tolerance.digits
         equal = within(measured, round(reference, digits), 0.5 * 10.0**-digits)
-        return equal, f"{'equal' if equal else 'different'} at {digits} decimals"
-    prefix = "ratio to the anchor row " if comparison.kind == "ratio" else ""
+        return equal, f"{'equal' if equal else 'different'} to the nearest {10.0**-digits:g}"
+    prefix = "as a ratio to the anchor row: " if comparison.kind == "ratio" else ""
     return within(measured, reference, allowance(tolerance, reference)), prefix + gap(
         measured, reference, tolerance
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from repro.analysis.outline import ColumnOutline, Key, TableOutline
+from repro.analysis.outline import NUMERIC, ColumnOutline, Key, TableOutline
 from repro.analysis.sheets import Entry, Row, Sheet
 from repro.analysis.standing import describe_meters
 from repro.study.values import show
@@ -55,11 +55,14 @@ def selected_rows(sheet: Sheet, selected: Collection[str] | None) -> list[Row]:
     return [row for row in sheet.rows if any(cell in selected for c in columns for cell in c.cells(row.key))]
 
 
-def _origin(column: ColumnOutline, rows: list[Row]) -> str:
+def _origin(table: TableOutline, column: ColumnOutline, rows: list[Row]) -> str:
     """The word over a column of this run's values. Only a sensor's joules are called measured."""
-    sensors = {sensor for row in rows for _, _, sensor in row.entries[column.name].standing.sources}
     if column.declared.assumes:
         return "estimated"
+    if not NUMERIC.fullmatch(column.sql_type) or not (column.energy or table.declared.reference):
+        return ""
+    sources = {source for row in rows for source in row.entries[column.name].standing.sources}
+    sensors = {sensor for part, _, sensor in sources if column.declared.component in (None, part)}
     return "measured" if False not in sensors else "part modelled" if True in sensors else "modelled"
 
 
@@ -123,7 +126,7 @@ def lay_out(sheet: Sheet, selected: Collection[str] | None = None) -> Grid:
             key_label(table, table.keys[p], v) for p, v in zip(across, group or (), strict=False)
         )
         label, unit = column.declared.label or column.name, column.declared.unit
-        origin = _origin(column, rows) if column.energy or table.declared.reference else ""
+        origin = _origin(table, column, rows)
         sides = [(" ".join(filter(None, [origin, unit and f"({unit})"])), _measured_text)]
         for side, text in sides + ([("printed", _printed_text)] if column.printed else []):
             headings.append((over, label, side))

@@ -121,6 +121,17 @@ def _grouped(cells: Iterable[Cell], keys: Sequence[str]) -> dict[Key, frozenset[
     return {key: frozenset(ids) for key, ids in groups.items()}
 
 
+def _in_grid_order(plan: Plan, table: Table, rows: list[Key]) -> list[Key]:
+    """The plan lists a cell where it first appears, which may be in another table's experiment."""
+    orders = []
+    for key, values in zip(table.keys, zip(*rows, strict=True), strict=False):
+        known = dict.fromkeys(values)
+        grids = (plan.study.experiments[name].grid.get(key, ()) for name in table.from_ or ())
+        listed = [_resolved(typed, known) for grid in grids for typed in grid]
+        orders.append({value: rank for rank, value in enumerate(dict.fromkeys([*listed, *known]))})
+    return sorted(rows, key=lambda row: [order[value] for order, value in zip(orders, row, strict=True)])
+
+
 def _outline(
     plan: Plan, name: str, statement: Statement, database: Database, earlier: Mapping[str, TableOutline]
 ) -> TableOutline:
@@ -163,7 +174,7 @@ def _outline(
             tolerance=declared.tolerance.get(column),
         )
     cells = _cells_of(plan, declared.from_ or ())
-    rows = list(_grouped(cells, declared.keys))
+    rows = _in_grid_order(plan, declared, list(_grouped(cells, declared.keys)))
     return TableOutline(
         name, declared, statement, types, frozenset(c.id for c in cells), rows, columns, reads
     )

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -18,7 +19,7 @@ MAX_COLUMNS = 200
 NOT_PRINTED = ("", "-", "–", "—", "n/a", "na")
 IN_PER_CENT = ("accuracy", "best_accuracy")
 
-_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _WRITTEN_WITH = {
     point: re.compile(
@@ -52,7 +53,7 @@ def _name(heading: str) -> str:
 
 def _readings(text: str) -> Iterator[tuple[str, list[list[str]]]]:
     """The file split by each delimiter in turn. The header, not a guess, then tells which is right."""
-    lines = text.splitlines()
+    lines = unicodedata.normalize("NFKC", text).splitlines()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "reference.csv"
         path.write_text("\n".join(lines) + "\n", encoding="utf-8")
@@ -146,22 +147,23 @@ def read_reference(text: str, keys: Sequence[str], columns: Collection[str]) -> 
         delimiter, rows = _table(text, keys, columns)
     except duckdb.Error as error:
         raise InputError(f"is not valid CSV: {str(error).splitlines()[0]}") from None
-    if not rows:
-        raise InputError("has no rows under its header.")
-    for name in rows[0]:
-        if name not in keys and name not in columns:
+    for name in [name for name in (rows[0] if rows else ()) if name not in keys and name not in columns]:
+        # A column of remarks holds nothing to check. One of numbers may be a misspelt name.
+        fields = [row.pop(name) for row in rows]
+        if any(_number(field, mark) is not None for field in fields for mark in _WRITTEN_WITH):
             raise InputError(
                 f"has the column '{name}', which the SQL does not give. {nearest(name, columns)}"
             )
     mark = _decimal_mark([_bare(field) for row in rows for field in row.values()], delimiter)
-    return [
-        Record(
-            key=tuple(_key(row[key], mark) for key in keys),
-            values={
-                name: _printed(field, name, mark)
-                for name, field in row.items()
-                if name not in keys and field.lower() not in NOT_PRINTED
-            },
-        )
-        for row in rows
-    ]
+    records = []
+    for row in rows:
+        values = {
+            name: _printed(field, name, mark)
+            for name, field in row.items()
+            if name not in keys and field.lower() not in NOT_PRINTED
+        }
+        if values:  # or it is a footnote, or a heading within the table
+            records.append(Record(tuple(_key(row[key], mark) for key in keys), values))
+    if not records:
+        raise InputError("has no rows of numbers under its header.")
+    return records

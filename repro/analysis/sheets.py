@@ -10,6 +10,7 @@ from repro.analysis.lineage import Lineage
 from repro.analysis.outline import ColumnOutline, Key, TableOutline
 from repro.analysis.standing import Evidence, Standing
 from repro.analysis.views import MEASUREMENTS, Views
+from repro.study.values import show
 
 UNKNOWN_PART = "part of the energy is unknown"
 
@@ -130,7 +131,9 @@ def measured_sheets(
     lineage: Lineage, database: Database, views: Views, evidence: Evidence
 ) -> dict[str, Sheet]:
     def stand(column: ColumnOutline, key: Key) -> Standing:
-        return evidence.standing(column.cells(key), column.cells(key) if column.energy else (), column.params)
+        if not (cells := column.cells(key)):
+            return Standing(missing=f"the study has no cell for the row {show(key)}")
+        return evidence.standing(cells, cells if column.energy else (), column.params)
 
     def compute() -> dict[str, Sheet]:
         sheets: dict[str, Sheet] = {}

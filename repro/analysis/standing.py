@@ -92,8 +92,6 @@ class Evidence:
 
     def standing(self, cells: Collection[str], metered: Collection[str], params: Collection[str]) -> Standing:
         """Of a value or a check that rests on `cells`, and on the energy of `metered`."""
-        if not cells:
-            return Standing(missing="the study has no cell for this row")
         if waiting := sum(cell not in self._attempts for cell in cells):
             return Standing(missing=f"{waiting} of {len(cells)} cells not finished")
         overrides = {k: v for cell in sorted(cells) for k, v in self._cells[cell].overrides.items()}

@@ -1,6 +1,6 @@
 """Tables and claims, as a study declares them."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -56,6 +56,8 @@ class Column(Strict):
     """The keys that this column depends on, if not all. Rows that agree in them share one value and check."""
     energy: bool | None = None
     """Whether the value depends on the machine. If left out, it does when it may come from the meter."""
+    component: Literal["gpu", "cpu", "ram", "board"] | None = None
+    """The one component that it reports, whose source then decides if it is headed measured or modelled."""
     assumes: str | None = None
     """What the SQL adds to the meter's readings, such as a constant power. Tables and verdicts repeat it."""
     label: str | None = None

@@ -21,6 +21,7 @@ def printed(folder, text):
         "method;fraction;accuracy\nsimclr;0,2;62,40\nmoco;0,2;70\n",
         'method,fraction,accuracy\nsimclr,"0,2","62,40"\nmoco,"0,2",70\n',
         "Table 1, as printed\n\n Accuracy \tMETHOD\tFraction\t\n62.40%\tSimCLR\t20%\n\t\t\n70\t MoCo\t20 %\n",
+        "method,remarks,fraction,accuracy\nsimclr,best of 3,0.2,６２.40\nmoco,,0.2,70\nSource: the paper\n",
         "sep=;\nmethod;fraction;accuracy\nsimclr;.2;62.40\nmoco;0.20;70\nbyol;0.2;-\n",
     ],
 )
