@@ -88,6 +88,10 @@ class Database:
 
     def put(self, name: str, types: Mapping[str, str], rows: Sequence[Mapping[str, Any]]) -> None:
         """Create or replace the table `name`, which the caller has quoted."""
+        if not rows:  # far quicker to bind than from_json
+            columns = ", ".join(f"{identifier(column)} {kind}" for column, kind in types.items())
+            self.run(f"CREATE OR REPLACE TABLE {name} ({columns})")
+            return
         self.run(
             f"CREATE OR REPLACE TABLE {name} AS SELECT unnest(from_json(?, ?), max_depth := 2)",
             json.dumps(rows, default=str),

@@ -8,7 +8,7 @@ from pathlib import Path
 from repro.analysis.checks import Check, Verdict, allowance, compare
 from repro.analysis.claims import judge, rounding_range, stated_margin
 from repro.analysis.database import Answer, Database
-from repro.analysis.lineage import ClaimOutline, claims_database, trace
+from repro.analysis.lineage import ClaimOutline, Comparison, claims_database, trace
 from repro.analysis.sheets import Sheet, measured_sheets, printed_sheets, put_rows
 from repro.analysis.standing import Evidence, Standing, overridden_params, read_meterings
 from repro.analysis.views import VIEWS, Views
@@ -67,11 +67,7 @@ class Findings:
         checks = []
         for comparison in self.lineage.comparisons():
             column, cells = comparison.column, comparison.cells
-            if selected is None or (
-                cells <= selected
-                if comparison.kind == "rank"
-                else column.cells(comparison.rows[0]) & selected
-            ):
+            if selected is None or self._is_about(comparison, selected):
                 entries = [rows[comparison.table.name][key].entries[column.name] for key in comparison.rows]
                 standing = self._evidence.standing(cells, cells if column.energy else (), column.params)
                 checks.append(compare(self.plan.heading, comparison, entries, standing))
@@ -91,6 +87,13 @@ class Findings:
             put_rows(self._database, sheet.table, sheet.rows)
         self._views.open_to(statement, self.attempts)
         return self._database.select(statement)
+
+    def _is_about(self, comparison: Comparison, selected: set[str]) -> bool:
+        if comparison.kind == "rank":
+            return comparison.cells <= selected
+        own, *anchor = map(comparison.column.cells, comparison.rows)
+        within_reach = all(cells & selected or cells <= self.attempts.keys() for cells in anchor)
+        return bool(own & selected) and within_reach
 
     def _verify_claim(self, claim: ClaimOutline) -> Check:
         metered = {

@@ -55,6 +55,11 @@ def selected_rows(sheet: Sheet, selected: Collection[str] | None) -> list[Row]:
     return [row for row in sheet.rows if any(cell in selected for c in columns for cell in c.cells(row.key))]
 
 
+def _shown(table: TableOutline) -> list[ColumnOutline]:
+    spreads = {column.declared.spread for column in table.columns.values()}
+    return [column for name, column in table.columns.items() if name not in spreads]
+
+
 def _origin(table: TableOutline, column: ColumnOutline, rows: list[Row]) -> str:
     """The word over a column of this run's values. Only a sensor's joules are called measured."""
     if column.declared.assumes:
@@ -94,9 +99,9 @@ def notes(sheet: Sheet, rows: list[Row]) -> list[str]:
     lines += [f"Meters: {describe_meters(*meter)}." for meter in meters]
     if len({hardware for hardware, _ in meters}) > 1:
         lines.append("Rows ran on different hardware, so their energies cannot be compared with each other.")
-    for name, column in sheet.table.columns.items():
+    for column in _shown(sheet.table):
         if column.declared.assumes:
-            lines.append(f"{column.declared.label or name} assumes {column.declared.assumes}.")
+            lines.append(f"{column.declared.label or column.name} assumes {column.declared.assumes}.")
     return list(dict.fromkeys(lines))
 
 
@@ -111,8 +116,7 @@ def lay_out(sheet: Sheet, selected: Collection[str] | None = None) -> Grid:
         line = lines.setdefault((tuple(row.key[p] for p in down), repeats[row.key]), {})
         line[tuple(row.key[p] for p in across)] = row
     groups = list(dict.fromkeys(tuple(row.key[p] for p in across) for row in rows))
-    spreads = {column.declared.spread for column in table.columns.values()}
-    shown = [column for name, column in table.columns.items() if name not in spreads]
+    shown = _shown(table)
     once = [column for column in shown if across and set(across).isdisjoint(column.positions)]
 
     def placed() -> Iterator[tuple[Key | None, ColumnOutline]]:

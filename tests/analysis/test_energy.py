@@ -115,3 +115,11 @@ def test_a_board_contains_its_parts(tmp_path):
     found = findings(tmp_path, lambda outcome: outcome.components.update(board=(7.0, "ina3221", True)))
     sql = "SELECT epoch_joules, energy_measured FROM results WHERE method = 'moco' ORDER BY seed"
     assert found.query(sql).rows == [(4000, False), (140, True)]
+
+
+def test_only_leaves_out_a_ratio_whose_anchor_is_neither_selected_nor_run(tmp_path):
+    only = ["method=moco"]
+    plan = write_study(tmp_path, STUDY, cost=COST)
+    fabricate(tmp_path / "alone", plan, plan.select(only))
+    assert [check.column for check in Findings(plan, tmp_path / "alone").verify(only)] == ["accuracy"]
+    assert [check.column for check in findings(tmp_path).verify(only)] == ["accuracy", "joules"]
