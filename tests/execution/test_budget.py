@@ -1,9 +1,14 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from repro.execution import budget as budgets
 from repro.execution.budget import choose
+from repro.execution.estimate import Cost
+from repro.execution.jobs import Job
+from repro.execution.stopping import Stop
 from repro.study.methods import SimCLRSettings
 from repro.training.pace import Pace
+from tests.support import plan_of
 
 CELLS = "abcdefg"
 
@@ -43,3 +48,29 @@ def test_a_pace_counts_the_steps_and_evaluations_left():
     evaluation = Pace(7, 0, 1, test_images=30, watts=None, measured=False)
     assert training.seconds(settings, 200, epochs_left=6) == 6 * 80
     assert evaluation.seconds(settings, 200, epochs_left=6) == 7 + 2 * 230 + 30 + 200
+
+
+def test_a_run_starts_with_the_cells_that_settle_checks_and_says_which(tmp_path, monkeypatch, caplog):
+    (tmp_path / "printed.csv").write_text("method,accuracy\nmoco,50\nbyol,50\n")
+    plan = plan_of(
+        tmp_path,
+        """
+        name: x
+        experiments: {main: {grid: {method: [simclr, byol, moco], seed: [0, 1]}}}
+        tables:
+          t:
+            sql: SELECT method, avg(accuracy) AS accuracy FROM results GROUP BY method
+            keys: [method]
+            reference: printed.csv
+            tolerance: {accuracy: {abs: 1}}
+        """,
+    )
+    seconds = {"simclr": 100, "byol": 3000, "moco": 1000}
+    costs = {cell.id: Cost(seconds[cell.settings["method"]], None, False) for cell in plan.cells}
+    monkeypatch.setattr(budgets, "estimate", lambda *_: costs)
+    jobs = [Job(cell, tmp_path, "cifar10", tmp_path, (), {}, 0) for cell in plan.cells]
+    with caplog.at_level("INFO", "repro"):
+        order = budgets.within_budget(plan, jobs, ["cpu"], None, Stop(3600))
+    assert [job.cell.settings["method"] for job in order[::2]] == ["moco", "simclr", "byol"]
+    assert "settle 1 checks" in caplog.text
+    assert [job.cell.id in caplog.text for job in order] == [True] * 2 + [False] * 4

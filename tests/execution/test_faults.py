@@ -37,8 +37,8 @@ def start():
 
     yield launch
     for process in started:
-        process.kill()
-        process.communicate()
+        with process:
+            process.kill()
 
 
 def run(study, *options, **keywords):
@@ -109,7 +109,7 @@ def test_bad_cells_are_recorded_the_rest_go_on_and_the_next_run_retries(tmp_path
 
 
 def test_a_file_that_cannot_be_written_is_named_and_no_finished_cell_is_lost(tmp_path, root):
-    study = write_study(tmp_path, {"seed": [0, 1]}, **SMALL)
+    study = write_study(tmp_path, {"seed": [0, 1]}, checkpoint_seconds=0, **SMALL)
     assert run(study, "--only", "seed=0").returncode == 0
     full = run(
         study,
@@ -127,6 +127,7 @@ def test_two_runs_share_the_work_while_it_is_read(tmp_path, root, start):
     while any(process.poll() is None for process in processes):
         assert repro("verify").returncode == 3  # the study has no check
         assert repro("query", "SELECT count(*) FROM energy").returncode == 0
+        time.sleep(1)
     starts = [process.communicate()[0].count("Starting") for process in processes]
     assert [process.returncode for process in processes] == [0, 0]
     assert sum(starts) == len(attempts(root)) == 4
@@ -159,17 +160,9 @@ def test_packed_cells_are_marked_shared_and_exclusive_ones_run_alone(tmp_path, r
     assert alone[0].updated_at < alone[1].started_at
 
 
-def test_a_budget_takes_what_settles_a_check_and_stops_cleanly(tmp_path, root):
-    study = write_study(
-        tmp_path, {"epochs": [1_000_000, 1]}, **{k: v for k, v in SMALL.items() if k != "epochs"}
-    )
-    table = {"sql": "SELECT epochs, accuracy FROM results", "keys": ["epochs"], "reference": "printed.csv"}
-    content = json.loads(study.read_text()) | {
-        "tables": {"t": table | {"tolerance": {"accuracy": {"abs": 1}}}}
-    }
-    study.write_text(json.dumps(content))
-    (tmp_path / "printed.csv").write_text("epochs,accuracy\n1000000,99\n1,50\n")
-    done = run(study, "--budget", "30s")
+def test_a_budget_ends_an_endless_cell_cleanly(tmp_path, root):
+    study = write_study(tmp_path, **SMALL | {"epochs": 10_000_000})
+    done = run(study, "--budget", "12s")
     assert done.returncode == 3
-    assert "1 of 2 cells fit" in done.stderr and "settle 1 checks" in done.stderr
-    assert [cell["state"] for cell in states(study)] == ["interrupted", "finished"]
+    assert "0 of 1 cells fit" in done.stderr and "Traceback" not in done.stderr
+    assert states(study)[0]["state"] in ("pending", "interrupted")

@@ -20,7 +20,7 @@ SMALL = {
     "projector_hidden": 16,
     "projector_dim": 16,
     "predictor_hidden": 8,
-    "queue_size": 20,
+    "queue_size": 36,
     "norm_groups": 2,
     "unlabelled_ratio": 1,
     "eval_every": 1,
