@@ -1,4 +1,4 @@
-# Do the fast and reference pipelines learn the same thing? About ten minutes on two CPU cores.
+# Do the fast and reference pipelines learn the same thing? About 20 minutes on two CPU cores.
 #   repro run benchmarks/parity.yaml && repro verify benchmarks/parity.yaml
 # A seed gives both the same subset, first weights and order, but different augmentation draws.
 name: parity
@@ -8,7 +8,7 @@ defaults:
   backbone: resnet18
   fraction: 0.1
   batch_size: 128
-  epochs: 3
+  epochs: 8
   eval_every: 0
   keep_weights: false
 experiments:
@@ -38,6 +38,6 @@ claims:
   same_accuracy:
     text: Averaged over three seeds, the two pipelines' kNN accuracies differ by less than a point.
     sql: SELECT abs(avg(fast - reference)) < 1 AS holds FROM parity
-  same_loss:  # three epochs move the loss far more than the accuracy; at chance it is ln 255 = 5.54
+  same_loss:  # a short run moves the loss far more than the accuracy; at chance it is ln 255 = 5.54
     text: Averaged over three seeds, the two pipelines' losses in the last epoch differ by less than 0.05.
     sql: SELECT abs(avg(fast_loss - reference_loss)) < 0.05 AS holds FROM parity

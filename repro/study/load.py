@@ -50,7 +50,7 @@ def load_plan(
     typed = dict(map(_override, overrides))
     settings = {key: value for key, value in typed.items() if not key.startswith(PARAM)}
     cells = Expansion(study, source, registry, settings, smoke).cells()
-    names = {name for cell in cells for name in cell.settings}
+    names = registry.setting_names()
     resolved = {
         "params": study.params | _params(study, typed),
         "tables": {name: _table(name, study, names, source) for name in study.tables},
