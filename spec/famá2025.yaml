@@ -646,3 +646,38 @@ claims:
       SELECT max(accuracy) FILTER (method = 'simsiam' AND fraction = 0.4)
            < max(accuracy) FILTER (method = 'barlow_twins' AND fraction = 0.2) AS holds
       FROM figure4
+
+figures:
+  figure2:
+    title: Fig. 2. Energy and accuracy of ResNet-18 as the data shrinks
+    table: figure2
+    x: fraction
+    y: [energy, accuracy]
+    series: method
+  figure3:
+    title: Fig. 3. Energy an epoch by component
+    table: figure3
+    kind: bar
+    x: backbone
+    y: [gpu, cpu, ram]
+    panels: [fraction, method]
+    y_label: Energy an epoch
+  figure4:
+    title: Fig. 4. Energy and accuracy of ResNet-18 by transformations
+    caption: "a: crop, b: blur, c: greyscale, d: colour jitter, e: flip."
+    table: figure4
+    x: transforms
+    y: [energy, accuracy]
+    series: method
+    panels: fraction
+    x_label: Transformations
+
+advice:
+  tables:
+    table1: &per_epoch {energy: energy, unit: kJ, epochs: 1}
+    figure2: *per_epoch
+    figure4: *per_epoch
+  printed:
+    unit: null                        # Table I prints none
+    hardware: an Intel Xeon Silver 4314, and a GPU that the paper does not name
+    train_images: {cifar10: 50000}

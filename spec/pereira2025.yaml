@@ -503,3 +503,30 @@ claims:
     sql: SELECT sum(if(method = 'simclr', -accuracy, accuracy)) AS value FROM figure2
     claimed: 6.04
     tolerance: *accuracy_tolerance
+
+figures:
+  figure1:
+    title: Fig. 1. t-SNE of each method's features of CIFAR-10's test images
+    table: figure1
+    kind: scatter
+    x: x
+    y: y
+    series: class_name
+    panels: method
+    axes: false
+  figure2:
+    title: Fig. 2. Energy by component and labelling, on half of CIFAR-10
+    table: figure2
+    kind: bar
+    x: [method, label_fraction]
+    y: [gpu_kwh, cpu_kwh, ram_kwh, labelling_kwh]
+    y_label: Extrapolated training and modelled labelling
+
+advice:
+  tables:
+    table1: {energy: energy_kwh, unit: kWh, epochs: full_epochs}
+    figure2: {energy: training_kwh, unit: kWh, epochs: full_epochs}
+  printed:
+    unit: kWh                           # stated
+    hardware: an NVIDIA GeForce GTX 1660 Ti with an Intel i7   # stated
+    train_images: {cifar10: 50000, eurosat: 19800}             # as in `params`

@@ -77,3 +77,12 @@ claims:
   features_keep_the_digits:
     text: In both pipelines, SimCLR's features still read three digits in four.
     sql: SELECT bool_and(accuracy > 75) AS holds FROM learning WHERE method = 'simclr'
+
+figures:
+  cost:
+    title: Training energy by method and pipeline
+    table: cost
+    kind: bar
+    x: [method, pipeline]
+    y: train_joules
+    y_label: Joules

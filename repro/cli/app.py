@@ -8,11 +8,13 @@ from typing import Annotated
 
 import typer
 
+from repro.cli.advise import advise
 from repro.cli.audit import audit
 from repro.cli.doctor import doctor
 from repro.cli.export import export
 from repro.cli.init import init
 from repro.cli.query import query
+from repro.cli.report import report
 from repro.cli.run import run
 from repro.cli.schema import schema
 from repro.cli.status import status
@@ -29,7 +31,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (init, validate, run, status, tables, verify, audit, query, export, doctor, schema):
+for command in (
+    init,
+    validate,
+    run,
+    status,
+    tables,
+    verify,
+    audit,
+    report,
+    query,
+    advise,
+    export,
+    doctor,
+    schema,
+):
     app.command()(command)
 
 

@@ -1,7 +1,41 @@
-"""Where `repro advise` finds a study's accuracy and energy."""
+"""Where `repro advise` finds a study's accuracy and energy, when they come from different experiments."""
 
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from repro.study.settings import Size
 from repro.study.values import Strict
+
+EnergyUnit = Literal["J", "kJ", "Wh", "kWh"]
+
+
+class Offer(Strict):
+    """A table, each row of which is one way to train."""
+
+    accuracy: str = "accuracy"
+    """The column of accuracy, in per cent."""
+    energy: str
+    """The column of training energy, without labelling."""
+    unit: EnergyUnit
+    """The unit of that column's measured values."""
+    epochs: Size | str | None = None
+    """The epochs that this column is for: a number or a param. It is scaled to those behind the accuracy."""
+
+
+class Paper(Strict):
+    """What `--printed` needs to know beside the printed values."""
+
+    unit: EnergyUnit | None
+    """The unit of the printed energy, or null if the paper gives none."""
+    hardware: str
+    """What the authors ran on."""
+    train_images: dict[str, Size]
+    """For each data set, the size of the whole training set. Labels are counted from it."""
 
 
 class Advice(Strict):
-    table: str
+    tables: Annotated[dict[str, Offer], Field(min_length=1)]
+    """The tables to choose from, by name. Rows that rest on the same cells count once."""
+    printed: Paper | None = None
+    """Allows `--printed`."""

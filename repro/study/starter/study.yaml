@@ -39,3 +39,11 @@ claims:
     sql: |
       SELECT bool_and(best = 'supervised') AS holds
       FROM (SELECT arg_max(method, accuracy) AS best FROM summary GROUP BY backbone, fraction)
+
+figures:                # `repro report` draws these, beside learning curves and the Pareto front
+  by_share:
+    title: Accuracy and training energy as the data grows
+    table: summary
+    x: fraction
+    y: [accuracy, energy_wh]
+    series: [method, backbone]

@@ -1,0 +1,46 @@
+"""`repro report`."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from repro.cli import options
+from repro.errors import Exit, InputError
+
+log = logging.getLogger(__name__)
+
+OUT = Path("report.html")
+Out = Annotated[
+    Path, typer.Option("--out", metavar="FILE", help="The HTML file. PDFs go to a folder beside it.")
+]
+
+
+def report(
+    spec: options.OptionalSpec = None,
+    out: Out = OUT,
+    overrides: options.Set = None,
+    smoke: options.Smoke = False,
+    published: options.Published = False,
+    plugins: options.Plugins = None,
+    artifacts: options.Artifacts = options.ARTIFACTS,
+) -> None:
+    """Write verdicts, tables and figures as one HTML file, and the figures as PDF."""
+    out = out.expanduser()
+    if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out names a file that ends in .html, such as {OUT}, not '{out}'.")
+    root = options.results_folder(artifacts, published)
+    plans = options.open_plans(spec, root, overrides, smoke, plugins)
+    if not plans:
+        print(
+            f"There are no results in {root}. Name a SPEC, or start with `repro run smoke`.", file=sys.stderr
+        )
+        raise typer.Exit(Exit.INCOMPLETE)
+
+    from repro.report.page import write_report
+
+    if figures := write_report(plans, root, out, published):
+        log.info("Figures as PDF: %s", figures[0].parent)
+    print(out)

@@ -1,0 +1,1 @@
+"""One HTML file, and its figures as PDF."""

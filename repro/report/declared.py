@@ -1,0 +1,219 @@
+"""The figures that a study declares, from its measured tables."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from repro.analysis.checks import undefined
+from repro.analysis.choices import origin
+from repro.analysis.findings import Findings
+from repro.analysis.outline import NUMERIC
+from repro.analysis.sheets import Entry, Row
+from repro.analysis.standing import describe_meters
+from repro.report.chart import AXIS_NAMES, Chart, Panel, Style, Trace, Wording, counted
+from repro.study.figures import Figure
+
+# The hardware and meters, and the pipeline, behind an energy value.
+Meter = tuple[str, str]
+
+
+def declared_charts(findings: Findings) -> list[Chart]:
+    """A figure whose energy comes from several machines, meters or pipelines is drawn once for each."""
+    charts = []
+    for name, figure in findings.plan.study.figures.items():
+        drawings = [Drawing(findings, figure, None)]
+        if meters := drawings[0].meters():
+            drawings = [Drawing(findings, figure, meter) for meter in meters]
+        for number, drawing in enumerate(drawings, 1):
+            chart = drawing.chart(name)
+            if len(drawings) > 1:
+                chart.title += f" ({number} of {len(drawings)})"
+                chart.notes.append("Energy from other hardware, meters or pipelines is drawn apart.")
+            charts.append(chart)
+    return charts
+
+
+class Drawing:
+    def __init__(self, findings: Findings, figure: Figure, meter: Meter | None) -> None:
+        self.figure, self.meter, self.words = figure, meter, Wording(findings.plan)
+        sheet = findings.measured[figure.table]
+        self.table, self.rows = sheet.table, sheet.rows
+        self.columns = [sheet.table.columns[n] for n in figure.x + figure.y if n in sheet.table.columns]
+        self._pipelines = {cell.id: cell.settings["pipeline"] for cell in findings.plan.cells}
+
+    def _meter_of(self, row: Row, name: str) -> Meter | None:
+        entry, column = row.entries[name], self.table.columns[name]
+        if not column.energy or undefined(entry.value):
+            return None
+        pipelines = sorted({self._pipelines[cell] for cell in column.cells(row.key)})
+        # A figure that sets pipelines side by side says so itself.
+        compared = "pipeline" in self.figure.x + self.figure.series + self.figure.panels
+        where = describe_meters(entry.standing.hardware, entry.standing.sources)
+        return where, "" if compared else " and ".join(pipelines)
+
+    def meters(self) -> list[Meter]:
+        found = (self._meter_of(row, column.name) for row in self.rows for column in self.columns)
+        return list(dict.fromkeys(filter(None, found)))
+
+    def _value(self, row: Row, name: str) -> Any:
+        if name in self.table.keys:
+            return row.key[self.table.keys.index(name)]
+        value = row.entries[name].value
+        return None if undefined(value) or self._meter_of(row, name) not in (None, self.meter) else value
+
+    def _groups(self, rows: Sequence[Row], names: Sequence[str]) -> dict[tuple[Any, ...], list[Row]]:
+        groups: dict[tuple[Any, ...], list[Row]] = {}
+        for row in rows:
+            groups.setdefault(tuple(self._value(row, name) for name in names), []).append(row)
+        return groups
+
+    def _phrase(self, names: Sequence[str], values: Sequence[Any]) -> str:
+        return self.words.phrase(zip(names, values, strict=True))
+
+    def _drawn(self, names: Sequence[str]) -> list[Entry]:
+        return [row.entries[n] for row in self.rows for n in names if self._value(row, n) is not None]
+
+    def _any_run(self, row: Row) -> bool:
+        return not all(row.entries[y].standing.missing for y in self.figure.y)
+
+    def _axis(self, names: Sequence[str], text: str | None) -> str:
+        if names[0] not in self.table.columns:
+            return text or AXIS_NAMES.get(names[0], names[0])
+        columns = [self.table.columns[name] for name in names]
+        values = [(c.declared, entry.standing) for c in columns for entry in self._drawn([c.name])]
+        basis = origin(values) if any(c.energy or c.declared.assumes for c in columns) else None
+        label = columns[0].declared.label or AXIS_NAMES.get(names[0], names[0])
+        inside = ", ".join(filter(None, [columns[0].declared.unit, basis]))
+        return (text or (label if len(names) == 1 else "Total")) + (f" ({inside})" if inside else "")
+
+    def chart(self, name: str) -> Chart:
+        figure = self.figure
+        chart = Chart(name, figure.title or self.table.declared.title or name, figure.kind, axes=figure.axes)
+        chart.notes = list(filter(None, [figure.caption])) + self._notes()
+        if not self._drawn(figure.y):
+            if any(map(self._any_run, self.rows)):
+                chart.absence = "The finished cells give no known value to draw."
+            return chart
+        groups = self._groups(self.rows, figure.panels)
+        orders = [list(dict.fromkeys(values)) for values in zip(*groups, strict=True)]
+        groups = dict(sorted(groups.items(), key=lambda group: list(map(list.index, orders, group[0]))))
+        if figure.kind == "bar":
+            chart.legend = [
+                (self.table.columns[y].declared.label or y, Style(index)) for index, y in enumerate(figure.y)
+            ][: None if len(figure.y) > 1 else 0]
+            chart.panels = [self._bars(self._phrase(figure.panels, k), rows) for k, rows in groups.items()]
+        else:
+            styles = self._styles()
+            run = self._groups([row for row in self.rows if self._any_run(row)], figure.series)
+            chart.legend = [
+                (self._phrase(figure.series, key) + " (not run)" * (key not in run), style)
+                for key, style in styles.items()
+                if key
+            ]
+            chart.panels = [
+                self._points(self._phrase(figure.panels, key), rows, y, styles)
+                for key, rows in groups.items()
+                for y in figure.y
+            ]
+        if figure.kind != "bar" and len(figure.y) > 1:
+            chart.columns = min(len(figure.y), 4)
+        else:
+            across = {key[-1] for key in groups} if len(figure.panels) > 1 else groups
+            chart.columns = min(len(across), 4)
+        return chart
+
+    def _styles(self) -> dict[tuple[Any, ...], Style]:
+        series = self.figure.series
+        keys = [k for k in self._groups(self.rows, series) if not k or any(part is not None for part in k)]
+        if not set(series) <= set(self.table.keys):
+            keys.sort(key=str)
+        methods = self.words.methods
+        known = series == ("method",) and all(key[0] in methods for key in keys)
+        places = [methods.index(key[0]) for key in keys] if known else range(len(keys))
+        dash = 0 if self.figure.kind == "line" else None
+        return {key: Style(place, place, dash) for key, place in zip(keys, places, strict=True)}
+
+    def _points(self, title: str, rows: list[Row], y: str, styles: dict[tuple[Any, ...], Style]) -> Panel:
+        figure, (x,) = self.figure, self.figure.x
+        panel = Panel(title, self._axis([x], figure.x_label), self._axis([y], figure.y_label), scale=y)
+        panel.x_in_per_cent = x in ("fraction", "label_fraction")
+        panel.y_from_zero = self.table.columns[y].energy
+        places = None
+        if not NUMERIC.fullmatch(self.table.types[x]):
+            places = [value for (value,) in self._groups(self.rows, [x]) if value is not None]
+            panel.categories = [self.words.value(x, value) for value in places]
+        for key, members in self._groups(rows, figure.series).items():
+            points = [
+                (
+                    float(places.index(at) if places else at),
+                    math.nan if (value := self._value(row, y)) is None else float(value),
+                    any(row.entries[n].standing.objections for n in (x, y) if n in row.entries),
+                )
+                for row in members
+                if (at := self._value(row, x)) is not None
+            ]
+            if key in styles and any(not math.isnan(value) for _, value, _ in points):
+                xs, ys, doubts = map(list, zip(*sorted(points, key=lambda point: point[0]), strict=True))
+                panel.traces.append(Trace(styles[key], xs, ys, doubts))
+        return panel
+
+    def _bars(self, title: str, rows: list[Row]) -> Panel:
+        """A bar is drawn whole or not at all, since one with a part missing would look cheap."""
+        figure = self.figure
+        panel = Panel(title, self._axis(figure.y, figure.y_label), figure.x_label or "", scale="bars")
+        panel.traces = [Trace(Style(index), [], []) for index in range(len(figure.y))]
+        here = self._groups(rows, figure.x)
+        for place, key in enumerate(self._groups(self.rows, figure.x)):
+            panel.categories.append(self._phrase(figure.x, key))
+            if key not in here:
+                continue
+            row, *twins = here[key]
+            parts, entries = [self._value(row, y) for y in figure.y], [row.entries[y] for y in figure.y]
+            if twins or None in parts:
+                waiting = any(entry.standing.missing for entry in entries)
+                unknown = any(undefined(entry.value) for entry in entries)
+                why = (
+                    "not run"
+                    if waiting
+                    else "duplicate"
+                    if twins
+                    else "unknown"
+                    if unknown
+                    else "drawn apart"
+                )
+                panel.texts.append((place, 0, why))
+                continue
+            for trace, part in zip(panel.traces, parts, strict=True):
+                trace.x.append(place)
+                trace.y.append(part)
+            total, mark = sum(parts), "*" * any(entry.standing.objections for entry in entries)
+            panel.texts.append((place, total, (f"{total:,.0f}" if total >= 100 else f"{total:.3g}") + mark))
+        return panel
+
+    def _notes(self) -> list[str]:
+        names = [column.name for column in self.columns]
+        drawn, notes = self._drawn(names), []
+        if not drawn:
+            return []
+        for what, absent in (
+            ("Not run", lambda entry: entry.standing.missing),
+            ("Unknown", lambda entry: not entry.standing.missing and undefined(entry.value)),
+        ):
+            if keys := {row.key for row in self.rows if any(absent(row.entries[name]) for name in names)}:
+                total = counted(len({row.key for row in self.rows}), "row")
+                notes.append(f"{what}, and so not drawn: values in {len(keys)} of the table's {total}.")
+        if objections := dict.fromkeys(text for entry in drawn for text in entry.standing.objections):
+            mark = "*" if self.figure.kind == "bar" else "open markers"
+            notes.append(f"Not comparable ({mark}): {'; '.join(objections)}.")
+        notes += dict.fromkeys(f"In some rows, {text}." for e in drawn for text in e.standing.remarks)
+        if self.meter:
+            where, pipeline = self.meter
+            notes.append(f"Meters: {where}." + (f" Pipeline: {pipeline}." if pipeline else ""))
+        assuming: dict[str, list[str]] = {}
+        for column in self.columns:
+            if column.declared.assumes:
+                assuming.setdefault(column.declared.assumes, []).append(column.declared.label or column.name)
+        return notes + [
+            f"{', '.join(labels)} assume{'s' * (len(labels) == 1)} {text}."
+            for text, labels in assuming.items()
+        ]

@@ -1,0 +1,203 @@
+"""A chart drawn by matplotlib: SVG for the page, and a PDF that carries its own title and notes."""
+
+import io
+import math
+import textwrap
+import warnings
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.transforms import Bbox
+
+from repro.analysis.formats import one_line
+from repro.report.chart import Chart, Panel, Style
+
+# Okabe and Ito's colours, then three of Tol's. Markers or dashes repeat what a colour says.
+COLOURS = (
+    *("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7"),
+    *("#56b4e9", "#222222", "#999933", "#882255", "#332288"),
+)
+MARKERS = "os^DvP<X>*"
+DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (8, 2)), (0, (3, 1, 1, 1, 1, 1)))
+GREY = "#59636e"
+WIDTH_INCHES = 9.6
+MANY_POINTS = 300
+MOST_IN_A_LEGEND = 30
+RC: dict[Any, Any] = {
+    "text.parse_math": False,  # a study's text stays text
+    "font.family": ["DejaVu Sans", "sans-serif"],
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#8c959f",
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e6e9ed",
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "xtick.labelcolor": "#1f2328",
+    "ytick.labelcolor": "#1f2328",
+    "lines.linewidth": 1.4,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "repro",
+    "pdf.fonttype": 42,
+    "savefig.dpi": 200,
+}
+
+
+def draw(chart: Chart, stamp: str) -> tuple[bytes, bytes]:
+    """SVG and PDF. `stamp` says in the PDF what the page says once: which study, and if it was shortened."""
+    with matplotlib.style.context(["default", RC]), warnings.catch_warnings():
+        # The page uses the browser's fonts, which have the scripts that DejaVu lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = _figure(chart)
+        svg, pdf = io.BytesIO(), io.BytesIO()
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+        width, height = figure.get_size_inches()
+        title = textwrap.wrap(one_line(chart.title), int(width * 10))
+        key = "; ".join(f"({number}) {text}" for number, text in enumerate(chart.numbered, 1))
+        notes = [
+            line for n in [key, *chart.notes, stamp] for line in textwrap.wrap(one_line(n), int(width * 17))
+        ]
+        figure.text(0.005, 1 + 0.05 / height, "\n".join(title), va="bottom", size=11, weight="bold")
+        figure.text(0.005, -0.08 / height, "\n".join(notes), va="top", size=7.5, color=GREY)
+        page = Bbox([[-0.15, -0.25 - 0.135 * len(notes)], [width + 0.15, height + 0.2 + 0.19 * len(title)]])
+        figure.savefig(pdf, format="pdf", bbox_inches=page, metadata={"CreationDate": None})
+    return svg.getvalue(), pdf.getvalue()
+
+
+def _short(text: str, width: int) -> str:
+    return textwrap.fill(one_line(text), width, max_lines=3, placeholder="…")
+
+
+def _look(style: Style) -> dict[str, Any]:
+    # Past the last colour the markers shift by one, so that no two of the first hundred look alike.
+    marker = None if style.marker is None else style.marker + style.marker // len(COLOURS)
+    return {
+        "color": GREY if style.colour is None else COLOURS[style.colour % len(COLOURS)],
+        "marker": "" if marker is None else MARKERS[marker % len(MARKERS)],
+        "linestyle": "" if style.dash is None else DASHES[style.dash % len(DASHES)],
+        "markersize": 6 if style.dash is None else 4.5,
+    }
+
+
+def _figure(chart: Chart) -> Figure:
+    rows = math.ceil(len(chart.panels) / chart.columns)
+    width = WIDTH_INCHES if chart.columns > 1 or len(chart.legend) > 5 else 0.8 * WIDTH_INCHES
+    if chart.kind == "bar":
+        height = 0.85 + 0.27 * min(len(chart.panels[0].categories), 150)
+    elif chart.axes:
+        height = 3.3 if rows == 1 else 2.5 if chart.columns == 2 else 2.0
+    else:
+        height = min(width / chart.columns, 4) + 0.2
+    entries = chart.legend[:MOST_IN_A_LEGEND]
+    labels = [_short(label, 40) for label, _ in entries]
+    longest = max((len(line) for label in labels for line in label.split("\n")), default=0)
+    legend_rows = math.ceil(len(entries) / max(1, int(width / (0.6 + 0.072 * longest))))
+    lines = max((label.count("\n") + 1 for label in labels), default=0)
+    legend_height = legend_rows * (0.05 + 0.14 * lines) + 0.14 * bool(entries)
+    figure = Figure((width, rows * height + legend_height))
+    scales: dict[str, Axes] = {}
+    for index, panel in enumerate(chart.panels):
+        shared = {"sharex" if chart.kind == "bar" else "sharey": scales.get(panel.scale)}
+        axes = figure.add_subplot(rows, chart.columns, index + 1, **shared)
+        if panel.scale and chart.axes:
+            scales.setdefault(panel.scale, axes)
+        room = int(width / chart.columns * 11)
+        axes.set_title(_short(panel.title, room))
+        if chart.kind == "bar":
+            _bars(axes, panel, named=index % chart.columns == 0)
+        else:
+            _points(axes, panel)
+        if chart.axes:
+            axes.set_xlabel(_short(panel.x_label, room + 5))
+            axes.set_ylabel(_short(panel.y_label, int(height * 11) + 2))
+        else:
+            axes.set(xticks=[], yticks=[])
+            axes.spines[:].set(visible=True, color="#d1d9e0")
+    if entries:
+        handles: list[Artist] = [
+            Patch(color=_look(style)["color"])
+            if style.marker is None and style.dash is None
+            else Line2D([], [], **_look(style))
+            for _, style in entries
+        ]
+        columns = math.ceil(len(entries) / legend_rows)
+        legend = figure.legend(handles, labels, loc="upper center", ncols=columns, frameon=False)
+        legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)  # or it moves up with the PDF's page
+    # Laid out once, for both formats.
+    top = 1 - legend_height / figure.get_figheight()
+    figure.set_layout_engine(engine := ConstrainedLayoutEngine(wspace=0.04, hspace=0.06, rect=(0, 0, 1, top)))
+    engine.execute(figure)
+    figure.set_layout_engine(None)
+    return figure
+
+
+def _bars(axes: Axes, panel: Panel, named: bool) -> None:
+    ends = np.zeros(len(panel.traces[0].x))
+    for trace in panel.traces:
+        colour = _look(trace.style)["color"]
+        axes.barh(trace.x, trace.y, 0.68, left=ends, color=colour, edgecolor="white", linewidth=0.6)
+        ends = ends + trace.y
+    for place, end, text in panel.texts:
+        axes.annotate(text, (end, place), (3, 0), textcoords="offset points", va="center", size=8, color=GREY)
+    names = [_short(name, 32) if named else "" for name in panel.categories]
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.margins(x=0.15)
+    axes.grid(axis="x")
+
+
+def _points(axes: Axes, panel: Panel) -> None:
+    dense = sum(len(trace.x) for trace in panel.traces if trace.style.dash is None) > MANY_POINTS
+    for trace in panel.traces:
+        look: dict[str, Any] = _look(trace.style)
+        look |= {"markersize": 2.4, "markeredgewidth": 0.2} if dense else {}
+        doubtful = np.array(trace.doubtful or [False] * len(trace.x))
+        if not doubtful.all() or look["linestyle"]:
+            axes.plot(
+                trace.x, trace.y, markevery=np.flatnonzero(~doubtful).tolist(), rasterized=dense, **look
+            )
+        if doubtful.any():
+            look |= {"linestyle": "", "markerfacecolor": "white", "markeredgewidth": 0.5 if dense else 1.2}
+            axes.plot(np.array(trace.x)[doubtful], np.array(trace.y)[doubtful], rasterized=dense, **look)
+    if panel.front:
+        axes.plot(
+            *zip(*panel.front, strict=True), drawstyle="steps-post", color=GREY, linewidth=1, zorder=1.8
+        )
+        axes.margins(0.1)
+    for x, y, text in panel.texts:
+        axes.annotate(text, (x, y), (-3, 4), textcoords="offset points", ha="right", size=8, color=GREY)
+    if panel.traces and (panel.x_from_zero or panel.y_from_zero):
+        axes.update_datalim([(0, 0)], updatex=panel.x_from_zero, updatey=panel.y_from_zero)
+        (axes.lines[0].sticky_edges.x if panel.x_from_zero else axes.lines[0].sticky_edges.y).append(0)
+    axes.grid()
+    if not panel.traces:
+        axes.text(0.5, 0.5, "no result", transform=axes.transAxes, ha="center", va="center", color=GREY)
+        axes.tick_params(bottom=False, left=False, labelbottom=False, labelleft=False)
+        axes.grid(False)
+    elif panel.categories:
+        slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len("".join(panel.categories)) > 30 else {}
+        axes.set_xticks(range(len(panel.categories)), [_short(c, 20) for c in panel.categories], **slant)
+        axes.set_xlim(-0.3, len(panel.categories) - 0.7)
+    elif panel.log_x:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    elif panel.x_in_per_cent:
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value * 100:.6g}%"))
+    elif all(float(x).is_integer() for trace in panel.traces for x in trace.x):
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10], min_n_ticks=1))

@@ -1,0 +1,84 @@
+import math
+
+import pytest
+
+from repro.analysis.findings import Findings
+from repro.report.curves import learning_curves
+from repro.report.declared import declared_charts
+from repro.report.pareto import pareto_charts
+from tests.analysis.fabricate import CPU_HOST, fabricate
+from tests.analysis.studies import EXPERIMENTS, repro, write_study
+from tests.report.pages import PRINTED, STUDY, by_share
+
+
+def findings_of(folder, adjust=lambda cell, outcome: None, without=None, text=STUDY):
+    plan = write_study(folder, text, accuracy=PRINTED)
+    cells = [cell for cell in plan.cells if (cell.settings["method"], cell.settings["fraction"]) != without]
+    plan = fabricate(folder, plan, cells, lambda *pair: (by_share(*pair), adjust(*pair)))
+    return Findings(plan, folder)
+
+
+def test_figures_hold_measured_values_and_leave_gaps(tmp_path):
+    lines, bars = declared_charts(findings_of(tmp_path, without=("moco", 0.2)))
+    simclr, moco = lines.panels[0].traces
+    assert (simclr.x, simclr.y) == ([0.2, 0.5, 1.0], [60, 67.5, 80])
+    assert moco.y == pytest.approx([math.nan, 69.5, 82], nan_ok=True)  # not the printed 63
+    assert lines.panels[1].y_label == "train (part modelled)"
+    assert any(note.startswith("Not run") for note in lines.notes)
+    (panel,) = bars.panels
+    texts = {panel.categories[place]: text for place, _, text in panel.texts}
+    assert (texts["MoCo, 20% data"], texts["MoCo, 100% data"]) == ("not run", "41,200")
+
+
+def test_energy_from_another_machine_is_drawn_apart(tmp_path):
+    def elsewhere(cell, outcome):
+        if cell.settings["method"] == "moco":
+            outcome.record["hardware"], outcome.components = "A laptop", CPU_HOST
+
+    findings = findings_of(tmp_path, elsewhere)
+    here, there, *bars = declared_charts(findings)
+    assert [trace.y for trace in here.panels[1].traces] == [[8000, 20_000, 40_000]]
+    assert [trace.y for trace in there.panels[1].traces] == [[2000, 5000, 10_000]]
+    assert there.panels[1].y_label == "train (modelled)"
+    assert [len(chart.panels[0].traces[0].y) for chart in bars] == [3, 3]
+    assert [len(chart.panels[0].traces) for chart in pareto_charts(findings, tmp_path)] == [3, 3]
+
+
+def test_a_bar_with_an_unknown_part_is_not_drawn(tmp_path):
+    def blind(cell, outcome):
+        if cell.settings["method"] == "moco":
+            outcome.edit_energy = lambda row: row.update(joules=None) if row["phase"] == "eval" else None
+
+    (panel,) = declared_charts(findings_of(tmp_path, blind))[1].panels
+    assert len(panel.traces[0].y) == 3
+    assert [text for _, _, text in panel.texts].count("unknown") == 3
+
+
+def test_a_study_with_no_tables_has_curves_and_a_front(tmp_path):
+    def by_seed(cell, outcome):
+        outcome.record["accuracy"] += 4 * cell.settings["seed"]
+
+    findings = findings_of(tmp_path, by_seed, text=EXPERIMENTS)
+    (curves,) = learning_curves(findings)
+    assert [[trace.y[-1] for trace in panel.traces] for panel in curves.panels] == [[5], [5], [62], [64]]
+    (front,) = pareto_charts(findings, tmp_path)
+    assert front.panels[0].front == [(pytest.approx(2.5 * 4000 / 3600), 64)]  # the warm-up epoch is 1.5 long
+    assert front.numbered == ["moco, 20% data"]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("lines: {table: scores", "lines: {table: score", "Did you mean 'scores'"),
+        ("y: [accuracy,", "y: [acuracy,", "Did you mean 'accuracy'"),
+        ("x: fraction", "x: fractoin", "Did you mean 'fraction'"),
+        (", series: method", "", "differ in 'method'"),
+        ("series: method", "panels: train", "not a key"),
+    ],
+)
+def test_validate_places_a_fault_in_a_figure(tmp_path, capsys, right, wrong, message):
+    write_study(tmp_path, STUDY.replace(right, wrong), accuracy=PRINTED)
+    done = repro(capsys, "validate", tmp_path / "study.yaml")
+    assert done.status == 2
+    assert "study.yaml:25: figure 'lines'" in done.err
+    assert message in done.err
