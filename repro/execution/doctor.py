@@ -175,7 +175,7 @@ def _dataset(name: str, data: Path) -> Finding:
 def _results(folder: Path) -> Finding:
     finding = _folder("results", folder, "Point --artifacts at a folder that you can write, with room.")
     if finding.status != "problem" and vanishes(folder):
-        remedy = f"Mount a volume there, as with `-v repro-results:{folder.absolute()}`."
+        remedy = f"Mount a volume there, as with `-v repro-runs:{folder.absolute()}`."
         return Finding("results", "warning", f"{folder} would vanish with this container", remedy)
     return finding
 
