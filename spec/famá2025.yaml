@@ -649,7 +649,7 @@ claims:
 
 figures:
   figure2:
-    title: Fig. 2. Energy and accuracy of ResNet-18 as the data shrinks
+    title: Fig. 2. Energy an epoch and accuracy of ResNet-18 as the data shrinks
     table: figure2
     x: fraction
     y: [energy, accuracy]
@@ -663,7 +663,7 @@ figures:
     panels: [fraction, method]
     y_label: Energy an epoch
   figure4:
-    title: Fig. 4. Energy and accuracy of ResNet-18 by transformations
+    title: Fig. 4. Energy an epoch and accuracy of ResNet-18 by transformations
     caption: "a: crop, b: blur, c: greyscale, d: colour jitter, e: flip."
     table: figure4
     x: transforms

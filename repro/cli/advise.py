@@ -54,8 +54,8 @@ def advise(
     """
     from repro.analysis import formats
     from repro.analysis.answers import answer, answer_record, answer_text
-    from repro.analysis.choices import gather
     from repro.analysis.findings import Findings
+    from repro.analysis.menu import gather
     from repro.analysis.question import label_cost, read_question
     from repro.analysis.selection import matching_plans
 

@@ -10,11 +10,13 @@ from repro.analysis.findings import Findings
 from repro.analysis.outline import NUMERIC
 from repro.analysis.sheets import Entry, Row
 from repro.analysis.standing import describe_meters
+from repro.errors import InputError
 from repro.report.chart import AXIS_NAMES, Chart, Panel, Style, Trace, Wording, counted
 from repro.study.figures import Figure
 
 # The hardware and meters, and the pipeline, behind an energy value.
 Meter = tuple[str, str]
+MAX_GROUPS = 100
 
 
 def declared_charts(findings: Findings) -> list[Chart]:
@@ -22,6 +24,11 @@ def declared_charts(findings: Findings) -> list[Chart]:
     charts = []
     for name, figure in findings.plan.study.figures.items():
         drawings = [Drawing(findings, figure, None)]
+        if (count := drawings[0].group_count()) > MAX_GROUPS:
+            raise InputError(
+                f"{findings.plan.places[f'figures.{name}']}: figure '{name}' has {count:,} bars, series or "
+                f"names on an axis; the limit is {MAX_GROUPS}. Aggregate its table."
+            )
         if meters := drawings[0].meters():
             drawings = [Drawing(findings, figure, meter) for meter in meters]
         for number, drawing in enumerate(drawings, 1):
@@ -54,6 +61,11 @@ class Drawing:
     def meters(self) -> list[Meter]:
         found = (self._meter_of(row, column.name) for row in self.rows for column in self.columns)
         return list(dict.fromkeys(filter(None, found)))
+
+    def group_count(self) -> int:
+        figure = self.figure
+        named = figure.kind == "bar" or not NUMERIC.fullmatch(self.table.types[figure.x[0]])
+        return max(len(self._groups(self.rows, names)) for names in (figure.series, figure.x * named))
 
     def _value(self, row: Row, name: str) -> Any:
         if name in self.table.keys:
@@ -91,7 +103,7 @@ class Drawing:
         chart = Chart(name, figure.title or self.table.declared.title or name, figure.kind, axes=figure.axes)
         chart.notes = list(filter(None, [figure.caption])) + self._notes()
         if not self._drawn(figure.y):
-            if any(map(self._any_run, self.rows)):
+            if not self.rows or any(map(self._any_run, self.rows)):
                 chart.absence = "The finished cells give no known value to draw."
             return chart
         groups = self._groups(self.rows, figure.panels)

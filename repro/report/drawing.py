@@ -96,7 +96,7 @@ def _figure(chart: Chart) -> Figure:
     rows = math.ceil(len(chart.panels) / chart.columns)
     width = WIDTH_INCHES if chart.columns > 1 or len(chart.legend) > 5 else 0.8 * WIDTH_INCHES
     if chart.kind == "bar":
-        height = 0.85 + 0.27 * min(len(chart.panels[0].categories), 150)
+        height = 0.85 + 0.27 * len(chart.panels[0].categories)
     elif chart.axes:
         height = 3.3 if rows == 1 else 2.5 if chart.columns == 2 else 2.0
     else:
@@ -121,7 +121,7 @@ def _figure(chart: Chart) -> Figure:
         else:
             _points(axes, panel)
         if chart.axes:
-            axes.set_xlabel(_short(panel.x_label, room + 5))
+            axes.set_xlabel(_short(panel.x_label + ", log scale" * panel.log_x, room + 5))
             axes.set_ylabel(_short(panel.y_label, int(height * 11) + 2))
         else:
             axes.set(xticks=[], yticks=[])

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from repro.analysis.advice import Question, pareto_front
 from repro.analysis.answers import digits, unit_for
-from repro.analysis.choices import JOULES, Choice, Ground, gather
+from repro.analysis.choices import JOULES, Choice, Ground
 from repro.analysis.findings import Findings
+from repro.analysis.menu import gather
 from repro.analysis.question import label_cost
 from repro.report.chart import Chart, Panel, Style, Trace, Wording
 
@@ -16,7 +17,8 @@ WIDE_RANGE = 6
 def pareto_charts(findings: Findings, root: Path) -> list[Chart]:
     menu = gather(findings, root)
     charts = [_chart(findings, ground, choices) for ground, choices in menu.grounds.items()]
-    for chart in charts:
+    for chart, ground in zip(charts, menu.grounds, strict=True):
+        chart.title += f" on {ground.hardware}" * any(g.hardware != ground.hardware for g in menu.grounds)
         chart.notes += [f"Left out of the study's choices: {n} {why}." for why, n in menu.left_out.items()]
     return charts
 

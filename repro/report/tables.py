@@ -30,7 +30,8 @@ class Display:
     title: str
     header: list[list[Field]]
     rows: list[list[Field]]
-    """Empty if the table has neither printed nor measured values."""
+    absence: str
+    """Why it has no rows, if so."""
     rules: list[str]
     ranks: list[tuple[str, Check]]
     notes: list[str]
@@ -125,6 +126,7 @@ def display(sheet: Sheet, checks: Sequence[Check]) -> Display:
         title=grid.title,
         header=header,
         rows=rows[:MOST_ROWS] if anything else [],
+        absence="Not run." if sheet.rows else "Its SQL gives no rows.",
         rules=[
             _rule(labels[name], column.tolerance)
             for name, column in table.columns.items()

@@ -3,6 +3,7 @@ import math
 import pytest
 
 from repro.analysis.findings import Findings
+from repro.errors import InputError
 from repro.report.curves import learning_curves
 from repro.report.declared import declared_charts
 from repro.report.pareto import pareto_charts
@@ -82,3 +83,10 @@ def test_validate_places_a_fault_in_a_figure(tmp_path, capsys, right, wrong, mes
     assert done.status == 2
     assert "study.yaml:25: figure 'lines'" in done.err
     assert message in done.err
+
+
+def test_a_figure_with_too_many_bars_is_refused(tmp_path):
+    table = "tables:\n  many: {sql: 'SELECT range AS n FROM range(101)'}\n"
+    figure = "figures:\n  wall: {table: many, kind: bar, x: n, y: n}\n"
+    with pytest.raises(InputError, match="101 bars"):
+        declared_charts(findings_of(tmp_path, text=EXPERIMENTS + table + figure))
