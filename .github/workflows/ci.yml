@@ -35,4 +35,5 @@ jobs:
       - uses: actions/checkout@v4
       - name: Make room for the image
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+      - uses: hadolint/hadolint-action@v3.1.0
       - run: make test-container
