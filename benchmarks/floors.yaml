@@ -1,15 +1,20 @@
 # Does every method learn from real images? A short run of each, against the untrained network.
+#   repro run benchmarks/floors.yaml --plugin benchmarks/small_net.py && repro verify benchmarks/floors.yaml
 name: floors
 title: Every method beats its untrained floor
 
 defaults:
   dataset: cifar10
-  backbone: resnet18
+  backbone: small_net
   fraction: 0.1
-  epochs: 10
+  epochs: 15
   batch_size: 128
+  lr: 0.1
+  transforms: acde
   crop_min_area: 0.2
-  blur_probability: 0
+  projector_hidden: 256
+  projector_dim: 128
+  predictor_hidden: 128
   eval_every: 0
   keep_weights: false
 
@@ -17,13 +22,9 @@ rules:
   - when: {method: moco}
     set: {queue_size: 1024}
   - when: {method: barlow_twins}
-    set: {lr: 0.005, projector_hidden: 512, projector_dim: 256}
-  - when: {method: simsiam}
-    set: {projector_hidden: 512, projector_dim: 512, predictor_hidden: 128}
-  - when: {method: [supervised, supcon]}
-    set: {lr: 0.03}
+    set: {lr: 0.01}
   - when: {method: ccssl}
-    set: {batch_size: 32, unlabelled_ratio: 2}
+    set: {lr: 0.03, batch_size: 32, unlabelled_ratio: 2}
 
 experiments:
   untrained:

@@ -10,7 +10,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from repro.store.attempts import read_attempts, stored_cells
+from repro.store.attempts import PROGRESS, read_attempts, stored_cells
 from repro.store.snapshots import read_snapshots, save_snapshot, with_stored_digests
 from repro.study.bundled import find_study
 from repro.study.load import load_plan
@@ -24,7 +24,7 @@ for name in ("fama2025", "pereira2025"):
             if attempt.finished:
                 target = published / attempt.folder.relative_to(results)
                 target.mkdir(parents=True, exist_ok=True)
-                for path in attempt.folder.glob("*.parquet"):
+                for path in {*attempt.folder.glob("*.parquet")} - {attempt.folder / PROGRESS}:
                     shutil.copyfile(path, target / path.name)
     save_snapshot(published, with_stored_digests(plan, read_snapshots(published) + read_snapshots(results)))
 PYTHON

@@ -33,6 +33,8 @@ def tally(checks: Sequence[Check]) -> str:
 
 
 def _value(value: float | bool | None) -> str:
+    if isinstance(value, float) and 1e5 <= abs(value) < 1e15:  # a count, which 5 digits would hide
+        return f"{value:.0f}"
     return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else show(value)
 
 

@@ -59,7 +59,7 @@ def open_plans(
 
     Plugins that a stored run used are recalled from its snapshot, so reading results imports no torch.
     """
-    from repro.store.snapshots import read_snapshots, with_stored_digests
+    from repro.store.snapshots import located, read_snapshots, with_stored_digests
     from repro.study.bundled import find_study
     from repro.study.load import load_with_plugins
 
@@ -69,5 +69,11 @@ def open_plans(
             raise InputError("--set and --smoke need a SPEC. Without one, every stored variant is read.")
         return [with_stored_digests(plan, snapshots) for plan in sorted(snapshots, key=lambda p: p.heading)]
     recalled = [snapshot.plugins for snapshot in reversed(snapshots)]
-    plan, _ = load_with_plugins(find_study(spec), overrides or (), smoke, plugins or (), recalled)
-    return [with_stored_digests(plan, snapshots)]
+    plan, registry = load_with_plugins(find_study(spec), overrides or (), smoke, plugins or (), recalled)
+    plan = with_stored_digests(located(plan, root), snapshots)
+    loaded = [
+        cell
+        for cell in plan.cells
+        if registry.has_code_for(cell.settings["method"], cell.settings["backbone"])
+    ]
+    return [plan.with_code_digests(loaded, registry)]

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def run(
+    context: typer.Context,
     spec: Spec,
     only: Only = None,
     overrides: Set = None,
@@ -58,7 +59,7 @@ def run(
     from repro.execution.slurm import Cluster, check_cluster, submit
     from repro.execution.stopping import Stop
     from repro.store.attempts import now
-    from repro.store.snapshots import read_snapshots, save_snapshot, with_stored_digests
+    from repro.store.snapshots import located, read_snapshots, save_snapshot, with_stored_digests
     from repro.study.bundled import find_study
     from repro.study.load import load_with_plugins
 
@@ -77,10 +78,13 @@ def run(
         cluster = Cluster(partition, "0" if device == "cpu" else gpus, cpus, memory, minutes, image)
         check_cluster(cluster)
     else:
+        for name in ("partition", "gpus", "cpus", "memory", "time_limit", "image"):
+            if (source := context.get_parameter_source(name)) and source.name != "DEFAULT":
+                raise InputError(f"--{name.replace('_', '-')} needs --slurm. Without it, training runs here.")
         devices = preflight.choose_devices(device, plan)
     preflight.check_results_folder(root, plan)
 
-    plan = with_stored_digests(plan, read_snapshots(root))
+    plan = with_stored_digests(located(plan, root), read_snapshots(root))
     plan, jobs = preflight.prepare_jobs(plan, cells, root, data, plugins or (), registry)
     save_snapshot(root, plan)
     if rerun:

@@ -1,11 +1,24 @@
 """A cell with all that another process needs to run it."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from repro.store.attempts import CHECKPOINT, Attempt, latest_finished, new_folder, read_attempts
+from repro.store.attempts import CHECKPOINT, Attempt, new_folder, read_attempts
 from repro.study.plan import Cell
+
+
+def standing_result(attempts: Sequence[Attempt], cell: Cell) -> Attempt | None:
+    """Of a cell's attempts with the current digests, the last to finish, unless work on the cell remains."""
+    result = next((attempt for attempt in reversed(attempts) if attempt.finished), None)
+    if result is None:
+        return None
+    last = attempts[-1]
+    rerun_to_resume = last.started_at > result.updated_at and (last.folder / CHECKPOINT).exists()
+    # It diverged and stopped early, before an experiment came to need its energy.
+    cut_short = cell.exclusive and result.epochs_done < cell.settings["epochs"]
+    return None if rerun_to_resume or cut_short else result
 
 
 @dataclass(frozen=True)
@@ -20,12 +33,16 @@ class Job:
     not_before: str = ""  # with --rerun, the time before which a finished attempt does not count
 
     def result(self) -> Attempt | None:
-        attempt = latest_finished(read_attempts(self.root, self.cell.id), self.cell, self.digests)
+        """The finished attempt that makes running this job needless, if there is one."""
+        attempt = standing_result(self._attempts(), self.cell)
         return attempt if attempt and attempt.updated_at > self.not_before else None
+
+    def _attempts(self) -> list[Attempt]:
+        return [a for a in read_attempts(self.root, self.cell.id) if a.agrees(self.cell, self.digests)]
 
     def unfinished(self) -> Attempt | None:
         """The latest attempt with this job's digests, if it did not finish."""
-        attempts = [a for a in read_attempts(self.root, self.cell.id) if a.agrees(self.cell, self.digests)]
+        attempts = self._attempts()
         return attempts[-1] if attempts and not attempts[-1].finished else None
 
     def epochs_left(self) -> int:

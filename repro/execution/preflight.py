@@ -22,16 +22,18 @@ def check_sizes(cell: Cell, available: int, registry: Registry) -> list[str]:
     settings = registry.settings(cell.settings)
     images = settings.subset_size(available)
     where = f"{settings.method} on {settings.fraction:.4g} of {cell.settings['dataset']} ({images} images)"
-    first, *others = settings.streams(images)
+    streams = settings.streams(images)
+    first = streams[0]
     if images < 2:
         raise InputError(f"{where}: a cell needs at least two. Raise fraction.")
+    for stream in streams if settings.epochs else ():
+        if stream.stop == stream.start:
+            raise InputError(f"{where}: its {'' if stream.labelled else 'un'}labelled part would be empty.")
     if settings.epochs and not settings.batch_sizes(images):
         raise InputError(
             f"{where}: an epoch would have no step, since a step takes {first.batch_size} of the "
             f"{first.stop - first.start} that it draws from. Lower batch_size, or set drop_last: false."
         )
-    if settings.epochs and any(stream.stop == stream.start for stream in others):
-        raise InputError(f"{where}: one of its streams, such as the labelled one, would be empty.")
     return settings.cautions(images)
 
 
@@ -98,11 +100,7 @@ def prepare_jobs(
     plan: Plan, cells: Sequence[Cell], root: Path, data_dir: Path, plugins: Sequence[Path], registry: Registry
 ) -> tuple[Plan, list[Job]]:
     """Fetch and check the data. Returns the plan with the digests just seen, and a job for each cell."""
-    digests = dict(plan.digests)
-    for cell in {(c.settings["method"], c.settings["backbone"]): c for c in plan.cells}.values():
-        method, subjects = cell.settings["method"], cell.subjects()
-        digests[subjects["method_revision"]] = str(registry.methods[method].revision)
-        digests[subjects["plugin_digest"]] = registry.plugin_digest(method, cell.settings["backbone"])
+    digests = dict(plan.with_code_digests(plan.cells, registry).digests)
     available: dict[tuple[str | Path, int], int] = {}
     jobs = []
     for cell in cells:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from repro.execution.jobs import standing_result
 from repro.execution.locks import is_claimed
-from repro.store.attempts import current_digests, latest_finished, read_attempts
+from repro.store.attempts import current_digests, read_attempts
 from repro.study.plan import Cell, Plan
 
 FINISHED = ("finished", "diverged")
@@ -29,7 +30,7 @@ def cell_states(plan: Plan, cells: Sequence[Cell], root: Path) -> list[CellState
         if is_claimed(root, cell.id):
             unfinished = current and not current[-1].finished
             state = CellState(cell, "running", current[-1].epochs_done if unfinished else 0)
-        elif done := latest_finished(current, cell, digests):
+        elif done := standing_result(current, cell):
             state = CellState(cell, done.status, done.epochs_done, done.accuracy, done.reason)
         elif current:
             last = current[-1]

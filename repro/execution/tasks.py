@@ -52,6 +52,8 @@ class Tasks(ExitStack):
     def perform(self, request: Request) -> Outcome:
         try:
             self.tick(None)
+            gc.collect()  # the last cell's network
+            torch.cuda.empty_cache()
             if request.task == "probe":
                 return Outcome("done", probe(lambda: self.trainer(request.job), self.meter, self.tick))
             return Outcome("done", self.train(request))
@@ -96,8 +98,6 @@ class Tasks(ExitStack):
 
     def train(self, request: Request) -> Attempt:
         job, meter, hardware = request.job, self.meter, provenance.hardware(self.device)
-        gc.collect()  # the last cell's network
-        torch.cuda.empty_cache()
         provenance.reset_peak_memory(self.device)
         attempt = job.open_attempt()
         if job.cell.exclusive and attempt.hardware not in (None, hardware):

@@ -13,6 +13,8 @@ from repro.store.parquet import SCHEMAS, DamagedError, read_table, write_rows
 from repro.study.plan import Cell, Plan
 
 RECORD = "attempt.parquet"
+# Until it finishes. The name differs so that copying an older folder over this one cannot undo a result.
+PROGRESS = "progress.parquet"
 CHECKPOINT = "checkpoint.pt"
 WEIGHTS = "backbone.safetensors"
 
@@ -71,13 +73,17 @@ class Attempt:
     def finished(self) -> bool:
         return self.status in ("finished", "diverged")
 
+    @property
+    def digests(self) -> tuple[str, str, str]:
+        return self.data_digest, self.method_revision, self.plugin_digest
+
     def agrees(self, cell: Cell, digests: Mapping[str, str]) -> bool:
         """Whether it was made from the data, method and plugin that `digests` describes."""
         return all(getattr(self, name) == digests.get(subject) for name, subject in cell.subjects().items())
 
     def save(self) -> None:
         self.updated_at = now()
-        write_rows(self.folder / RECORD, [vars(self)], ATTEMPT)
+        write_rows(self.folder / (RECORD if self.finished else PROGRESS), [vars(self)], ATTEMPT)
 
     def table(self, name: str) -> pa.Table:
         """A finished attempt's `epochs`, `energy` or `embeddings`."""
@@ -109,10 +115,13 @@ def new_folder(root: Path, cell_id: str) -> Path:
 def read_attempts(root: Path, cell_id: str) -> list[Attempt]:
     """A cell's attempts, oldest first."""
     attempts = []
-    for path in cell_folder(root, cell_id).glob(f"*/{RECORD}"):
+    for folder in cell_folder(root, cell_id).glob("*/"):
+        path = folder / RECORD if (folder / RECORD).exists() else folder / PROGRESS
+        if not path.exists():
+            continue
         try:
             (row,) = read_table(path).to_pylist()
-            attempts.append(Attempt(path.parent, **row))
+            attempts.append(Attempt(folder, **row))
         except (TypeError, ValueError) as error:
             raise DamagedError(path, error) from error
     return sorted(attempts, key=lambda attempt: (attempt.updated_at, attempt.folder.name))

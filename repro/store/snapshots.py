@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from pathlib import Path
 
 from repro.errors import InputError
@@ -10,11 +11,14 @@ from repro.store.attempts import now
 from repro.store.parquet import FORMAT_VERSION, check_version
 from repro.study.cells import slug
 from repro.study.plan import Plan
+from repro.study.registry import Registry
 
 
 def save_snapshot(root: Path, plan: Plan) -> None:
     folders = sorted({cell.folder for cell in plan.cells if cell.folder})
-    variant = hashlib.sha256(json.dumps([plan.heading, folders]).encode()).hexdigest()[:8]
+    variant = hashlib.sha256(
+        json.dumps([plan.heading, folders, *filter(None, [plan.origin])]).encode()
+    ).hexdigest()[:8]
     # Results get shared, so they keep the file's name and not where it was.
     name = Path(plan.path).name
     places = {key: f"{name}:{place.rpartition(':')[2]}" for key, place in plan.places.items()}
@@ -40,9 +44,28 @@ def read_snapshots(root: Path) -> list[Plan]:
 
 
 def with_stored_digests(plan: Plan, snapshots: list[Plan]) -> Plan:
-    """A plan fresh from its file, told what `run` last saw of its data, methods and plugins."""
+    """A plan, told what `run` last saw of its data, methods and plugins.
+
+    A namesake elsewhere may mean other images by the same path. Its word on a folder is taken only where
+    there is no such folder, as when results are read on another machine.
+    """
+    present = {
+        cell.subjects()["data_digest"]
+        for cell in plan.cells
+        if cell.folder and Path(plan.dataset(cell)).exists()
+    }
     digests: dict[str, str] = {}
-    for snapshot in snapshots:
+    for snapshot in sorted(snapshots, key=lambda snapshot: snapshot.origin == plan.origin):
         if snapshot.study.name == plan.study.name:
-            digests |= snapshot.digests
+            own = snapshot.origin == plan.origin
+            digests |= {key: digest for key, digest in snapshot.digests.items() if own or key not in present}
     return plan.model_copy(update={"digests": digests})
+
+
+def located(plan: Plan, root: Path) -> Plan:
+    """A plan fresh from its file, with its origin: its place relative to the results, so both can move."""
+    built_in = Registry()
+    if all(not c.folder and built_in.knows(c.settings["method"], c.settings["backbone"]) for c in plan.cells):
+        return plan
+    place = os.path.relpath(Path(plan.path).parent.resolve(), root.resolve())
+    return plan.model_copy(update={"origin": hashlib.sha256(os.fsencode(place)).hexdigest()[:12]})

@@ -13,6 +13,8 @@ from repro.store.parquet import DamagedError
 
 def export_weights(attempt: Attempt, out: Path) -> list[Path]:
     """Write the backbone under its plain model's names and, if it has an adapter, that beside it."""
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder. Name a file, such as backbone.safetensors.")
     stored = attempt.folder / WEIGHTS
     if not stored.exists():
         raise InputError(f"{attempt.cell_id} kept no weights. Train it with --rerun --set keep_weights=true.")

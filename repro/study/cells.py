@@ -81,13 +81,16 @@ class Expansion:
                     message = f"two data sets are called '{dataset}'. Write {{folder: PATH, name: NAME}}."
                     raise self.source.error(("experiments", name), message)
                 if twin := cells.get(cell.id):
+                    keep_weights = twin.settings["keep_weights"] or cell.settings["keep_weights"]
                     merged = {
+                        "settings": twin.settings | {"keep_weights": keep_weights},
                         "experiments": tuple(dict.fromkeys((*twin.experiments, name))),
                         "exclusive": twin.exclusive or experiment.exclusive,
                         "overrides": twin.overrides | cell.overrides,
                     }
                     cell = twin.model_copy(update=merged)
                 cells[cell.id] = cell
+        self._check_rules(list(sources))
         for location in sorted(self.offered - self.used, key=str):
             owners = [name for name, m in self.registry.methods.items() if location[-1] in m.model_fields]
             message = f"'{location[-1]}' is a setting of {', '.join(owners)}, which no cell here uses."
@@ -117,12 +120,33 @@ class Expansion:
                 if key not in valid:
                     error = self._error(location, f"unknown key '{key}'. {nearest(key, valid)}")
                     raise UnknownNameError(error)
+
+    def _check_rules(self, datasets: list[str]) -> None:
+        """A misspelt condition would match no cell, and so drop its rule in silence."""
+        names = {"method": list(self.registry.methods), "backbone": self.registry.backbones}
         for index, rule in enumerate(self.study.rules):
-            for key, known in (("method", self.registry.methods), ("backbone", self.registry.backbones)):
-                for value in rule.when.get(key, ()):
-                    self._check_name(key, value, list(known), ("rules", index, "when", key))
+            entries = [("when", key, value) for key, values in rule.when.items() for value in values]
+            for part, key, value in entries + [("set", *entry) for entry in rule.set.items()]:
+                location = ("rules", index, part, key)
+                if key in names:
+                    self._check_name(key, value, names[key], location)
+                elif (part, key) != ("when", "dataset") or not any(matches(d, value) for d in datasets):
+                    self._check_value(key, value, location)
+
+    def _check_value(self, key: str, value: Any, location: Location) -> None:
+        model = next(model for model in self.registry.methods.values() if key in model.model_fields)
+        try:
+            model.model_validate({key: value})
+        except ValidationError as error:
+            inner, message = first_problem(error, model)
+            if inner and inner[0] == key:
+                raise self._error(location, message) from None
 
     def _check_name(self, key: str, value: Any, known: list[str], location: Location) -> None:
+        if isinstance(value, list):
+            raise self._error(
+                location, f"{key} takes one value here. A list belongs in an experiment's grid."
+            )
         if fold(value) not in known:
             message = (
                 f"unknown {key} '{show(value)}'. {nearest(value, known)} Your own needs --plugin FILE.py."

@@ -1,12 +1,13 @@
 """A study resolved into its cells. It needs no other file, so it is also the stored snapshot."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from repro.errors import InputError
 from repro.study.model import Study
-from repro.study.registry import PluginRecord
+from repro.study.registry import PluginRecord, Registry
 from repro.study.values import Strict, matches, nearest, show
 
 
@@ -47,6 +48,8 @@ class Plan(Strict):
     plugins: PluginRecord = PluginRecord()
     digests: dict[str, str] = {}
     """What `run` last found each subject's digest to be."""
+    origin: str = ""
+    """Tells apart studies of one name whose folders of images or plugins may differ."""
 
     @property
     def heading(self) -> str:
@@ -56,8 +59,17 @@ class Plan(Strict):
 
     def dataset(self, cell: Cell) -> str | Path:
         if cell.folder:
-            return Path(self.path).parent / Path(cell.folder).expanduser()
+            return Path(self.path).parent / os.path.expanduser(cell.folder)  # noqa: PTH111
         return str(cell.settings["dataset"])
+
+    def with_code_digests(self, cells: Iterable[Cell], registry: Registry) -> Self:
+        """With the revisions and plugin digests that these cells would be trained with now."""
+        digests = dict(self.digests)
+        for cell in {(c.settings["method"], c.settings["backbone"]): c for c in cells}.values():
+            method, subjects = cell.settings["method"], cell.subjects()
+            digests[subjects["method_revision"]] = str(registry.methods[method].revision)
+            digests[subjects["plugin_digest"]] = registry.plugin_digest(method, cell.settings["backbone"])
+        return self.model_copy(update={"digests": digests})
 
     def select(self, only: Sequence[str] = ()) -> list[Cell]:
         """The cells that `--only` filters leave. Optional experiments must be asked for by name."""

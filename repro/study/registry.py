@@ -11,12 +11,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
 
-from pydantic import create_model
+from pydantic import BeforeValidator, create_model
 
 from repro.errors import InputError
 from repro.study.methods import METHODS
 from repro.study.settings import NEUTRAL, RUN_ONLY, Settings
-from repro.study.values import Strict, fold
+from repro.study.values import Strict, fold, percent
 
 ENTRY_POINTS = "repro.plugins"
 BACKBONES = (
@@ -54,6 +54,11 @@ class Registry:
 
     def knows(self, method: str, backbone: str) -> bool:
         return method in self.methods and backbone in self.backbones
+
+    def has_code_for(self, method: str, backbone: str) -> bool:
+        """Whether a cell uses plugins, and all of them are loaded and not merely recalled."""
+        loaded = (method in self.method_plugins, backbone in self.backbone_plugins)
+        return any(loaded) and (loaded[0] or method in METHODS) and (loaded[1] or backbone in BACKBONES)
 
     def setting_names(self) -> set[str]:
         return {name for model in self.methods.values() for name in model.model_fields}
@@ -117,7 +122,8 @@ def _recalled(method: str, options: Mapping[str, Option]) -> type[Settings]:
     fields: dict[str, Any] = {}
     for name, option in options.items():
         common = Settings.model_fields.get(name)
-        kind: Any = common.rebuild_annotation() if common else Any
+        own = Any if isinstance(option.default, str) else Annotated[Any, BeforeValidator(percent)]
+        kind: Any = common.rebuild_annotation() if common else own
         mark = RUN_ONLY if option.run_only else NEUTRAL if option.neutral else None
         default = tuple(option.default) if isinstance(option.default, list) else option.default
         fields[name] = (Annotated[kind, mark], default)

@@ -1,7 +1,7 @@
 """The settings that every method has. A method's own model extends these."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
@@ -150,7 +150,9 @@ class Settings(Strict):
     @field_validator("*", mode="before")
     @classmethod
     def _no_truth_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:
-        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation in (int, float):
+        kind = cls.model_fields[str(info.field_name)].annotation
+        numeric = kind in (int, float) or any(get_origin(one) is Annotated for one in get_args(kind))
+        if isinstance(value, bool) and numeric:
             raise ValueError("must be a number")
         return value
 

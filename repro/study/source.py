@@ -56,7 +56,7 @@ class Source:
             raise InputError(f"{name}:{mark.line + 1}: not valid YAML: {error.problem}.{hint}") from None
         except RecursionError:
             raise InputError(f"{name} is nested too deeply.") from None
-        except (YAMLError, ValueError, TypeError) as error:
+        except (YAMLError, KeyError, ValueError, TypeError) as error:
             raise InputError(f"{name}: not valid YAML: {error}") from None
 
     def place(self, location: Location) -> str:

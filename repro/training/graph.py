@@ -65,9 +65,10 @@ def capture(
         return loss, update, counters
 
     try:
+        expected = outcome(step)  # first, so that its memory is free again for the graph's own pool
         replay = record(lambda: step(static))
         names = ("loss", "update", "count")
-        for name, eager, graphed in zip(names, outcome(step), outcome(replayed), strict=True):
+        for name, eager, graphed in zip(names, expected, outcome(replayed), strict=True):
             if not (graphed - eager).norm() <= AGREEMENT * eager.norm():
                 raise CaptureError(f"a replay's {name} differs from an eager step's")
     except RuntimeError as error:

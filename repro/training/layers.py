@@ -16,7 +16,7 @@ def mlp(
     for inputs, outputs in pairwise(widths[:-1]):
         layers.append(nn.Linear(inputs, outputs, bias=hidden_bias))
         layers += [nn.BatchNorm1d(outputs), nn.ReLU()] if norm else [nn.ReLU()]
-    layers.append(nn.Linear(*widths[-2:]))
+    layers.append(nn.Linear(widths[-2], widths[-1]))
     return nn.Sequential(*layers, *([nn.BatchNorm1d(widths[-1])] if final_norm else []))
 
 

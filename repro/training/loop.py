@@ -12,7 +12,7 @@ import safetensors.torch
 
 from repro.energy.meter import Meter
 from repro.files import atomic
-from repro.store.attempts import CHECKPOINT, WEIGHTS, Attempt
+from repro.store.attempts import CHECKPOINT, WEIGHTS, Attempt, read_attempts
 from repro.store.parquet import SCHEMAS, write_rows
 from repro.training import provenance
 from repro.training.checkpoint import Checkpoint, DamagedCheckpointError, History, Row
@@ -169,6 +169,8 @@ class Loop:
         )
         result.save()
         self.attempt = result
-        for pattern in (f"*/{CHECKPOINT}", "*/.*.partial"):
-            for leftover in attempt.folder.parent.glob(pattern):
-                leftover.unlink()
+        # The progress record stays, since a reader may be about to open it.
+        for earlier in read_attempts(attempt.folder.parents[2], attempt.cell_id):
+            if earlier.digests == attempt.digests:
+                for leftover in (earlier.folder / CHECKPOINT, *earlier.folder.glob(".*.partial")):
+                    leftover.unlink(missing_ok=True)

@@ -4,7 +4,6 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 QUERY_BLOCK = 1024
 BANK_BLOCK = 16384
@@ -12,7 +11,9 @@ PINV_CUTOFF = 1e-10  # of the largest eigenvalue, once every live unit has varia
 
 
 def unit(features: Tensor) -> Tensor:
-    return functional.normalize(features, dim=1, eps=1e-30)
+    """Rows of length 1. Rows of zeros all get one direction, so that a dead network reads as collapsed."""
+    lengths = features.norm(dim=1, keepdim=True)
+    return (features / lengths).masked_fill(lengths == 0, features.shape[1] ** -0.5)
 
 
 def knn_predict(

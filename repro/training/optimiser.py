@@ -1,6 +1,7 @@
 """SGD and its schedule."""
 
 import math
+from typing import Any
 
 import torch
 from torch import nn
@@ -21,8 +22,9 @@ def build_optimiser(network: nn.Module, settings: Settings, device: torch.device
     decayed = [p for p in trained if settings.decay_bias_and_norm or p.dim() > 1]
     spared = [p for p in trained if not (settings.decay_bias_and_norm or p.dim() > 1)]
     fused = settings.pipeline == "fast"
+    groups: list[dict[str, Any]] = [{"params": decayed}, {"params": spared, "weight_decay": 0.0}]
     optimiser = torch.optim.SGD(
-        [{"params": decayed}, {"params": spared, "weight_decay": 0.0}],
+        groups,
         lr=settings.lr,
         momentum=settings.momentum,
         nesterov=settings.nesterov,

@@ -40,7 +40,7 @@ class Trainer:
             self.pipeline = FastPipeline(images, device)
             for encoder in [module for module in method.modules() if isinstance(module, Encoder)]:
                 speed_up(encoder.backbone, device)
-                encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                encoder.to(memory_format=torch.channels_last)
         else:
             self.pipeline = ReferencePipeline(images, device, settings.workers)
         self.optimiser = build_optimiser(method, settings, device)

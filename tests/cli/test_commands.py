@@ -100,6 +100,11 @@ def test_a_bad_study_stops_with_one_message_before_any_training(tmp_path, old, n
     assert not (tmp_path / "artifacts").exists()
 
 
+def test_slurms_options_never_start_a_local_run():
+    done = repro("run", "mini.yaml", "--partition", "gpu")
+    assert (done.returncode, "needs --slurm" in done.stderr) == (2, True)
+
+
 @pytest.mark.parametrize("utf8_mode", ["1", "0"])
 def test_the_accented_study_opens_in_the_c_locale(utf8_mode):
     environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": utf8_mode}
@@ -128,6 +133,7 @@ def test_a_plugin_gets_both_pipelines_and_its_results_open_without_it(tmp_path):
     assert rows("SELECT sum(variance_weight) AS w FROM results", "--study", study) == [{"w": 50}]
     assert "0 of 2 cells to run" in repro(*run).stderr
     (tmp_path / "vicreg.py").write_text(VICREG.read_text().replace("1e-4", "1e-3"))
+    assert json.loads(repro("status", *run[1:6], "--json").stdout)["counts"] == {"stale": 2}
     assert "1 of 1 cells to run" in repro(*run, "--only", "pipeline=fast").stderr
     assert json.loads(repro("status", study, "--json").stdout)["counts"] == {"finished": 1, "stale": 1}
 

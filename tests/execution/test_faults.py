@@ -11,7 +11,7 @@ from collections import Counter
 import pytest
 
 from repro.execution.locks import claim_cell, claim_host
-from repro.store.attempts import CHECKPOINT, RECORD, WEIGHTS, read_attempts, stored_cells
+from repro.store.attempts import CHECKPOINT, PROGRESS, WEIGHTS, read_attempts, stored_cells
 from repro.study.methods import METHODS
 from tests.support import REPRO, TINY, repro, write_study
 
@@ -123,7 +123,7 @@ def test_a_file_that_cannot_be_written_is_named_and_no_finished_cell_is_lost(tmp
 def test_two_runs_share_the_work_while_it_is_read(tmp_path, root, start):
     study = write_study(tmp_path, {"seed": [0, 1, 2, 3]}, method="faulty", fault="slow", **SMALL)
     processes = [start(study) for _ in range(2)]
-    until(lambda: any(root.glob(f"cells/*/*/{RECORD}")), processes[0])
+    until(lambda: any(root.glob(f"cells/*/*/{PROGRESS}")), processes[0])
     while any(process.poll() is None for process in processes):
         assert repro("verify").returncode == 3  # the study has no check
         assert repro("query", "SELECT count(*) FROM energy").returncode == 0

@@ -21,8 +21,8 @@ def check(folder, **settings):
     [
         ({"fraction": 0.1}, "an epoch would have no step, since a step takes 512 of the 144"),
         ({"fraction": 0.0001, "epochs": 0}, "at least two"),
-        ({"method": "ccssl", "label_fraction": 1}, "no step"),
-        ({"method": "ccssl", "label_fraction": 0.0001}, "would be empty"),
+        ({"method": "ccssl", "label_fraction": 1}, "its unlabelled part would be empty"),
+        ({"method": "ccssl", "label_fraction": 0.0001}, "its labelled part would be empty"),
     ],
 )
 def test_a_cell_with_nothing_to_train_on_is_refused(tmp_path, settings, message):

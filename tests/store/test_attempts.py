@@ -7,8 +7,8 @@ import pytest
 
 from repro.errors import InputError
 from repro.execution.states import cell_states
-from repro.store.attempts import RECORD, counted_attempts, read_attempts
-from repro.store.snapshots import read_snapshots, save_snapshot, with_stored_digests
+from repro.store.attempts import CHECKPOINT, RECORD, counted_attempts, read_attempts
+from repro.store.snapshots import located, read_snapshots, save_snapshot, with_stored_digests
 from repro.study.load import load_plan
 from tests.support import stored_attempt, write_study
 
@@ -58,6 +58,39 @@ def test_a_folder_never_borrows_the_results_of_its_namesake(tmp_path):
     save_snapshot(tmp_path, cats.model_copy(update={"digests": {"folder:c/images": "d"}}))
     snapshots = read_snapshots(tmp_path)
     assert [accuracies(tmp_path, with_stored_digests(plan, snapshots)) for plan in (cats, dogs)] == [[1], []]
+
+
+def test_studies_of_one_name_keep_their_own_images(tmp_path):
+    root, plans = tmp_path / "runs", {}
+    for kind in ("birds", "cars", "unrun", "elsewhere"):
+        (tmp_path / kind / ("nothing" if kind == "elsewhere" else "images")).mkdir(parents=True)
+        plans[kind] = located(load_plan(write_study(tmp_path / kind, dataset={"folder": "images"})), root)
+    for kind, accuracy in (("birds", 1), ("cars", 2)):
+        stored_attempt(root, plans[kind].cells[0], accuracy=accuracy, data_digest=kind)
+        save_snapshot(root, plans[kind].model_copy(update={"digests": {"folder:images": kind}}))
+    snapshots = read_snapshots(root)
+    found = [accuracies(root, with_stored_digests(plan, snapshots)) for plan in (*plans.values(), *snapshots)]
+    assert found == [[1], [2], [], [2], [1], [2]]
+
+
+def test_copying_an_older_folder_back_undoes_no_result(tmp_path, plan):
+    attempt = stored_attempt(tmp_path / "here", plan.cells[0], status="running")
+    shutil.copytree(tmp_path / "here", tmp_path / "backup")
+    attempt.status, attempt.accuracy = "finished", 70
+    attempt.save()
+    shutil.copytree(tmp_path / "backup", tmp_path / "here", dirs_exist_ok=True)
+    assert accuracies(tmp_path / "here", plan) == [70]
+
+
+def test_work_remains_after_an_interrupted_rerun_or_a_divergence_whose_energy_is_now_needed(tmp_path, plan):
+    def state(exclusive=False):
+        cell = plan.cells[0].model_copy(update={"exclusive": exclusive})
+        return cell_states(plan, [cell], tmp_path)[0].state
+
+    stored_attempt(tmp_path, plan.cells[0], status="diverged", epochs_done=1)
+    assert (state(), state(exclusive=True)) == ("diverged", "interrupted")
+    (stored_attempt(tmp_path, plan.cells[0], status="running").folder / CHECKPOINT).touch()
+    assert state() == "interrupted"
 
 
 def test_each_variant_has_a_snapshot_that_names_no_private_path(tmp_path):

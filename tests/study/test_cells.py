@@ -13,7 +13,7 @@ from tests.support import plan_of
 STUDY = """\
 name: layers
 params: {watts: 30}
-defaults: {epochs: 800, lr: 0.1, temperature: 0.3}
+defaults: {epochs: 800, lr: 0.1, temperature: 0.3, keep_weights: false}
 rules:
   - when: {method: [MoCo, supervised], fraction: 20%}
     set: {lr: 0.2}
@@ -22,7 +22,7 @@ experiments:
     grid: {method: [simclr, moco, supervised], fraction: [0.2, 1], seed: [3, 4]}
   energy:
     exclusive: true
-    set: {method: simclr, seed: 3}
+    set: {method: simclr, seed: 3, keep_weights: true}
   extra:
     optional: true
     set: {method: moco, fraction: 0.2, lr: 0.3}
@@ -84,6 +84,7 @@ def test_layers_override_in_order(tmp_path):
 def test_a_cell_of_two_experiments_is_one_cell(tmp_path):
     (cell,) = plan_of(tmp_path, STUDY).select(["experiment=energy"])
     assert (cell.experiments, cell.exclusive) == (("main", "energy"), True)
+    assert cell.settings["keep_weights"]
 
 
 def test_only_real_changes_count_as_overrides(tmp_path):

@@ -32,6 +32,14 @@ def test_a_recorded_plugin_gives_the_same_cells_without_its_code(tmp_path, smoke
     assert not registry.method_plugins
 
 
+def test_a_recorded_share_may_be_typed_in_per_cent(tmp_path):
+    plugin = tmp_path / "plugin.py"
+    plugin.write_text(VICREG.read_text().replace("NonNegative", "Share").replace("25.0", "0.5"))
+    study = write_study(tmp_path, method="vicreg", variance_weight="20%")
+    plan, _ = load_with_plugins(study, (), False, [plugin])
+    assert load_with_plugins(study, (), False, [], [plan.plugins])[0].cells == plan.cells
+
+
 def test_an_entry_point_needs_no_option(tmp_path, monkeypatch):
     (tmp_path / "my_nets.py").write_text(BACKBONE)
     info = tmp_path / "my_nets-1.0.dist-info"

@@ -32,7 +32,7 @@ def train(tmp_path, meter):
             if epochs_done >= stop_at:
                 raise StoppedError
 
-        attempt = Attempt(tmp_path / name / "attempt", "cell", "{}", "d", "1", "")
+        attempt = Attempt(tmp_path / "cells" / name / "attempt", name, "{}", "d", "1", "")
         loop = Loop(attempt, meter, Conditions(exclusive, frozenset(shared), tick), "this machine")
         run.trainer = trainer_for(method, **changes)
         loop.run(lambda: run.trainer)
@@ -42,7 +42,7 @@ def train(tmp_path, meter):
 
 
 def outcome(attempt):
-    epochs = attempt.table("epochs").drop_columns("seconds").to_pylist()
+    epochs = attempt.table("epochs").drop_columns(["seconds", "cell_id"]).to_pylist()
     return epochs, attempt.accuracy, attempt.alignment, attempt.vci, (attempt.folder / WEIGHTS).read_bytes()
 
 
@@ -73,7 +73,10 @@ def test_warm_up_is_marked_again_after_a_resume(train):
 def test_a_finished_cell_records_what_it_did_and_keeps_only_its_weights(train):
     attempt = train("cell", "moco", checkpoint_seconds=0, queue_size=64, eval_every=2, embeddings=8)
     names = {path.name for path in attempt.folder.iterdir()}
-    assert names == {WEIGHTS, *(f"{name}.parquet" for name in ("attempt", "epochs", "energy", "embeddings"))}
+    assert names == {
+        WEIGHTS,
+        *(f"{name}.parquet" for name in ("attempt", "progress", "epochs", "energy", "embeddings")),
+    }
     assert [row["accuracy"] is not None for row in attempt.table("epochs").to_pylist()] == [False, True, True]
     assert (attempt.train_images, attempt.labelled_images, attempt.steps_per_epoch) == (36, 0, 4)
     assert attempt.knn_k_used == 36
@@ -104,7 +107,7 @@ def test_divergence_is_a_result(exclusive, epochs, train):
 def test_a_damaged_checkpoint_is_named_and_never_trusted(damage, train, tmp_path, caplog):
     with pytest.raises(StoppedError):
         train("broken", stop_at=2.5)
-    path = tmp_path / "broken" / "attempt" / CHECKPOINT
+    path = tmp_path / "cells" / "broken" / "attempt" / CHECKPOINT
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 0xFF
     path.write_bytes(content[: {"truncate": len(content) // 2, "empty": 0, "flip": None}[damage]])
@@ -125,8 +128,8 @@ def test_a_full_disk_names_the_file_and_keeps_the_last_checkpoint(train, tmp_pat
         patch.setattr(Path, "write_bytes", fill_up)
         with pytest.raises(WriteError, match=r"checkpoint\.pt: No space left"):
             train("broken", checkpoint_seconds=0)
-    folder = tmp_path / "broken" / "attempt"
-    assert {path.name for path in folder.iterdir()} == {CHECKPOINT, "attempt.parquet"}
+    folder = tmp_path / "cells" / "broken" / "attempt"
+    assert {path.name for path in folder.iterdir()} == {CHECKPOINT, "progress.parquet"}
     assert len(json.loads(torch.load(folder / CHECKPOINT, weights_only=True)["history"])["epochs"]) == 1
     assert outcome(train("broken")) == outcome(train("whole"))
 

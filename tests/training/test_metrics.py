@@ -91,6 +91,12 @@ def test_uniformity_and_alignment_are_their_equations(monkeypatch):
     )
 
 
+def test_a_dead_network_reads_as_collapsed():
+    dead = torch.zeros(12, 8)
+    assert metrics.uniformity(dead) == pytest.approx(0, abs=1e-5)
+    assert metrics.class_geometry(dead, torch.arange(12) % 3)["divergence_mean"] == pytest.approx(1)
+
+
 def test_class_geometry_by_hand():
     features = torch.tensor([[2.0, 0], [0, 3], [5, 0], [-1, 0]])
     figures = metrics.class_geometry(features, torch.tensor([0, 0, 1, 2]))
