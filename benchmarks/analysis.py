@@ -18,7 +18,7 @@ from repro.study.bundled import find_study
 from repro.study.load import load_plan
 
 STUDIES = ("fama2025", "pereira2025")
-COMMANDS = (["tables"], ["verify"], ["audit"], ["query", "SELECT count(*), max(accuracy) FROM results"])
+QUERY = "SELECT count(*), max(accuracy) FROM results"
 
 
 def with_more_seeds(name: str, factor: int, folder: Path) -> Path:
@@ -45,10 +45,10 @@ def main() -> None:
     for factor in (1, 10):
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch) / "runs"
-            plans = [
-                fabricate(root, load_plan(with_more_seeds(name, factor, Path(scratch)))) for name in STUDIES
-            ]
-            for command in COMMANDS:
+            studies = [with_more_seeds(name, factor, Path(scratch)) for name in STUDIES]
+            plans = [fabricate(root, load_plan(study)) for study in studies]
+            largest = max(zip(plans, studies, strict=True), key=lambda pair: len(pair[0].cells))[1]
+            for command in (["status", str(largest)], ["tables"], ["verify"], ["audit"], ["query", QUERY]):
                 wall, cpu = time.perf_counter(), cpu_seconds()
                 done = subprocess.run(
                     [sys.executable, "-m", "repro", *command, "--artifacts", root],

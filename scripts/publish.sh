@@ -26,6 +26,9 @@ for name in ("fama2025", "pereira2025"):
                 target.mkdir(parents=True, exist_ok=True)
                 for path in {*attempt.folder.glob("*.parquet")} - {attempt.folder / PROGRESS}:
                     shutil.copyfile(path, target / path.name)
-    save_snapshot(published, with_stored_digests(plan, read_snapshots(published) + read_snapshots(results)))
+    plan = with_stored_digests(plan, read_snapshots(published) + read_snapshots(results))
+    for earlier in (published / "studies").glob(f"{name}-*.json"):
+        earlier.unlink()
+    save_snapshot(published, plan)
 PYTHON
 .venv/bin/repro verify --published | grep -E '^#|checks:' || true

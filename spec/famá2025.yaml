@@ -23,6 +23,8 @@ defaults:
   pipeline: fast                      # inferred: the same mathematics; energy is metered in `reference`
   precision: auto                     # upstream is fp32, as `reference` is; `fast` uses bf16 where native
   workers: 8                          # upstream
+  cudnn_benchmark: false              # upstream runs in deterministic mode
+  pin_memory: false                   # inferred: PyTorch's default
   momentum: 0.9                       # upstream
   nesterov: false                     # upstream
   weight_decay: 5.0e-4                # upstream
@@ -166,7 +168,7 @@ tables:
         assumes: &constants "the paper's constant watts for CPU and RAM, added to the GPU's joules"
       energy_std: {assumes: *constants}
       meters: &meters {label: All meters, unit: kJ, decimals: 2}
-      seconds: {label: Time, unit: s, decimals: 1}
+      seconds: {label: Time, unit: s, decimals: 1, component: clock}
 
   table1:
     title: Table I. Parameters, kNN accuracy and energy an epoch (printed with no unit)

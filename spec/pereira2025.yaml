@@ -35,6 +35,8 @@ defaults:
   pipeline: fast                        # inferred: the same mathematics; energy is metered in `reference`
   precision: auto                       # upstream is fp32, as `reference` is; `fast` uses bf16 where native
   workers: 8                            # inferred
+  cudnn_benchmark: true                 # upstream
+  pin_memory: true                      # upstream
   transforms: acde                      # upstream: no blur
   crop_min_area: 0.2                    # upstream
   jitter_probability: 0.8               # upstream

@@ -108,7 +108,10 @@ class Findings:
         declared = claim.declared
         margin = None if declared.claimed is None else declared.tolerance or stated_margin(declared)
         check = judge(self.plan.heading, claim, self.measured, standing, margin, self._claims_database)
-        return replace(check, audit=self._audit_claim(claim).verdict)
+        audit = self._audit_claim(claim)
+        # SQL that gives no answer is the study's fault, and no contradiction in the paper.
+        unanswered = audit.verdict == Verdict.FAIL and audit.measured is None
+        return replace(check, audit=Verdict.NOT_RUN if unanswered else audit.verdict)
 
     def _audit_claim(self, claim: ClaimOutline) -> Check:
         declared, database = claim.declared, self._claims_database

@@ -8,8 +8,8 @@ from typing import Any
 from repro.analysis.database import Database, identifier, plain
 from repro.analysis.lineage import Lineage
 from repro.analysis.outline import ColumnOutline, Key, TableOutline
-from repro.analysis.standing import Evidence, Standing
-from repro.analysis.views import MEASUREMENTS, Views
+from repro.analysis.standing import SHARED, Evidence, Standing
+from repro.analysis.views import MEASUREMENTS, SHARED_WARMUP, UNKNOWN_JOULES, Views
 from repro.study.values import show
 
 UNKNOWN_PART = "part of the energy is unknown"
@@ -112,8 +112,8 @@ def _same(first: Any, second: Any) -> bool:
     return bool(first == second)
 
 
-def _withhold_unknown(sheet: Sheet, probe: Sheet) -> None:
-    """Blank each energy value that is different in `probe`, where unknown joules were given a value."""
+def _object_where_moved(sheet: Sheet, probe: Sheet, objection: str) -> None:
+    """Mark each energy value that is different in `probe`. One with an unknown part is also withheld."""
     others: dict[Key, list[Row]] = {}
     for row in reversed(probe.rows):
         others.setdefault(row.key, []).append(row)
@@ -123,8 +123,9 @@ def _withhold_unknown(sheet: Sheet, probe: Sheet) -> None:
             if sheet.table.columns[name].energy and not (
                 name in other and _same(entry.value, other[name].value)
             ):
-                objections = (*entry.standing.objections, UNKNOWN_PART)
-                row.entries[name] = Entry(None, replace(entry.standing, objections=objections))
+                objections = tuple(dict.fromkeys((*entry.standing.objections, objection)))
+                value = None if objection == UNKNOWN_PART else entry.value
+                row.entries[name] = Entry(value, replace(entry.standing, objections=objections))
 
 
 def measured_sheets(
@@ -143,11 +144,12 @@ def measured_sheets(
         return sheets
 
     sheets = compute()
-    if views.has_unknown_joules():
-        with views.unknown_joules_filled():
-            probes = compute()
-        for name, sheet in sheets.items():
-            _withhold_unknown(sheet, probes[name])
+    for rows, objection in ((SHARED_WARMUP, SHARED), (UNKNOWN_JOULES, UNKNOWN_PART)):
+        if views.has_energy(rows):
+            with views.energy_disturbed(rows):
+                probes = compute()
+            for name, sheet in sheets.items():
+                _object_where_moved(sheet, probes[name], objection)
     return sheets
 
 

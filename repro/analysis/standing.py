@@ -12,6 +12,7 @@ from repro.study.plan import Plan
 HARMLESS_TO_ACCURACY = ("pipeline", "precision", "seed")
 # 50 updates of the slowest counter, which keeps the error at the windows' ends within 2%.
 LEAST_POOLED_SECONDS = 5.0
+SHARED = "the device or host was shared (`energy_shared` in `results` marks the cells to run again)"
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,9 @@ class Metering:
     sources: frozenset[tuple[str, str, bool]]
     """Component, counter or model, and whether it is a sensor."""
     shared: bool
+    """After the warm-up. A shared warm-up spoils only the values that use it."""
     short: bool
+    steady: bool
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,14 @@ def read_meterings(database: Database) -> dict[str, Metering]:
     """Of each cell whose energy has been loaded."""
     rows = database.run(
         """
-        SELECT cell_id, flatten(list(hardware)), flatten(list(sources)), bool_or(shared), bool_or(short)
+        SELECT cell_id, flatten(list(hardware)), flatten(list(sources)),
+            bool_or(shared), bool_or(short), bool_or(steady)
         FROM (
             SELECT cell_id,
                 list(DISTINCT coalesce(hardware, 'unknown hardware')) AS hardware,
                 list(DISTINCT (component, source, measured)) AS sources,
-                bool_or(shared) AS shared,
+                bool_or(shared AND NOT warmup) AS shared,
+                bool_or(steady) AS steady,
                 -- A study pools the steady epochs where there are any.
                 coalesce(
                     bool_or(short) FILTER (steady) AND sum(seconds) FILTER (steady) < $1,
@@ -61,8 +66,8 @@ def read_meterings(database: Database) -> dict[str, Metering]:
         LEAST_POOLED_SECONDS,
     )
     return {
-        cell: Metering(frozenset(hardware), frozenset(map(tuple, sources)), shared, short)
-        for cell, hardware, sources, shared, short in rows
+        cell: Metering(frozenset(hardware), frozenset(map(tuple, sources)), *flags)
+        for cell, hardware, sources, *flags in rows
     }
 
 
@@ -108,12 +113,19 @@ class Evidence:
         meterings = [self._meterings[cell] for cell in metered if cell in self._meterings]
         if len(meterings) < len(metered):
             objections.append("a cell has no energy readings")
+        if any(map(self._only_warmed_up, metered)):
+            objections.append("a cell was stopped so often or so early that all its epochs are warm-up")
         return Standing(
             objections=(*objections, *self._energy_objections(meterings)),
             remarks=tuple(remarks),
             hardware=frozenset().union(*(metering.hardware for metering in meterings)),
             sources=frozenset().union(*(metering.sources for metering in meterings)),
         )
+
+    def _only_warmed_up(self, cell: str) -> bool:
+        """SQL over steady epochs would lose this cell without a word."""
+        settings, metering = self._cells[cell].settings, self._meterings.get(cell)
+        return settings["epochs"] > settings["meter_warmup_epochs"] and bool(metering and not metering.steady)
 
     def _energy_objections(self, meterings: list[Metering]) -> list[str]:
         sources = {metering.sources for metering in meterings}
@@ -122,7 +134,7 @@ class Evidence:
         found = {
             "energy from different hardware": len({name for m in meterings for name in m.hardware}) > 1,
             "energy from different sources": len(sources) > 1 or switched,
-            "the device or host was shared": any(metering.shared for metering in meterings),
+            SHARED: any(metering.shared for metering in meterings),
             "no GPU counter, in a study that requires a GPU": self._plan.study.requires and not metered_gpu,
             f"metered for under {LEAST_POOLED_SECONDS:g} s in all": any(m.short for m in meterings),
         }

@@ -18,6 +18,13 @@ MEASUREMENTS = ("results", *SCHEMAS)
 VIEWS = (*MEASUREMENTS, "params")
 CELLS_IN_A_BATCH = 200
 
+UNKNOWN_JOULES = "joules IS NULL"  # which SQL's sum() would skip
+SHARED_WARMUP = "shared AND warmup AND phase IN ('train', 'eval')"
+DISTURBANCES = {
+    UNKNOWN_JOULES: "joules = 1e6",
+    SHARED_WARMUP: "joules = joules + 1e6, seconds = seconds + 1e6",
+}
+
 METRICS = (
     "accuracy",
     "best_accuracy",
@@ -144,14 +151,14 @@ class Views:
             raise DamagedError(self._attempts[cell].folder / f"{name}.parquet", "it has other columns")
         return table
 
-    def has_unknown_joules(self) -> bool:
-        return bool(self._database.run("FROM stored.energy WHERE joules IS NULL LIMIT 1"))
+    def has_energy(self, condition: str) -> bool:
+        return bool(self._database.run(f"FROM stored.energy WHERE {condition} LIMIT 1"))
 
     @contextmanager
-    def unknown_joules_filled(self) -> Iterator[None]:
-        """SQL's sum() skips a NULL. A value that moves when the unknowns are filled in has left one out."""
+    def energy_disturbed(self, condition: str) -> Iterator[None]:
+        """For a while, these rows hold other figures. A value that moves then depends on them."""
         self._database.run("BEGIN")
-        self._database.run("UPDATE stored.energy SET joules = 1e6 WHERE joules IS NULL")
+        self._database.run(f"UPDATE stored.energy SET {DISTURBANCES[condition]} WHERE {condition}")
         try:
             yield
         finally:

@@ -29,7 +29,7 @@ def audit(
     plans = options.open_plans(spec, root, overrides, smoke, plugins)
     plans = plans or [plan for plan in map(load_plan, bundled_studies().values()) if plan.references]
     # Variants of a study print the same tables. The plainest has the shortest heading.
-    studies = {plan.study.name: plan for plan in sorted(plans, key=lambda plan: -len(plan.heading))}
+    studies = {(p.study.name, p.origin): p for p in sorted(plans, key=lambda plan: -len(plan.heading))}
     judged = [(plan.heading, Findings(plan, root).audit()) for _, plan in sorted(studies.items())]
     checks = [check for _, group in judged for check in group]
     if as_json:

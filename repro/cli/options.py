@@ -59,7 +59,7 @@ def open_plans(
 
     Plugins that a stored run used are recalled from its snapshot, so reading results imports no torch.
     """
-    from repro.store.snapshots import located, read_snapshots, with_stored_digests
+    from repro.store.snapshots import located, read_snapshots, stored_variants, with_stored_digests
     from repro.study.bundled import find_study
     from repro.study.load import load_with_plugins
 
@@ -67,7 +67,7 @@ def open_plans(
     if spec is None:
         if overrides or smoke:
             raise InputError("--set and --smoke need a SPEC. Without one, every stored variant is read.")
-        return [with_stored_digests(plan, snapshots) for plan in sorted(snapshots, key=lambda p: p.heading)]
+        return stored_variants(snapshots)
     recalled = [snapshot.plugins for snapshot in reversed(snapshots)]
     plan, registry = load_with_plugins(find_study(spec), overrides or (), smoke, plugins or (), recalled)
     plan = with_stored_digests(located(plan, root), snapshots)

@@ -84,9 +84,9 @@ def run(
         devices = preflight.choose_devices(device, plan)
     preflight.check_results_folder(root, plan)
 
-    plan = with_stored_digests(located(plan, root), read_snapshots(root))
-    plan, jobs = preflight.prepare_jobs(plan, cells, root, data, plugins or (), registry)
+    plan, jobs = preflight.prepare_jobs(located(plan, root), cells, root, data, plugins or (), registry)
     save_snapshot(root, plan)
+    plan = with_stored_digests(plan, read_snapshots(root))
     if rerun:
         jobs = [replace(job, not_before=now()) for job in jobs]
     pending = [job for job in jobs if not job.result()]

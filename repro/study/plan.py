@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from pydantic import Field
+
 from repro.errors import InputError
 from repro.study.model import Study
 from repro.study.registry import PluginRecord, Registry
@@ -49,13 +51,16 @@ class Plan(Strict):
     digests: dict[str, str] = {}
     """What `run` last found each subject's digest to be."""
     origin: str = ""
-    """Tells apart studies of one name whose folders of images or plugins may differ."""
+    """Tells apart study files of one name. Empty for a bundled study."""
+    source: str = Field("", exclude=True)
+    """Words for the heading, where a namesake is shown too."""
 
     @property
     def heading(self) -> str:
         """The study's name, with the options that select this variant."""
         options = [f"--set {key}={show(value)}" for key, value in self.overrides.items()]
-        return " ".join([self.study.name, *["--smoke"] * self.smoke, *options])
+        source = f" ({self.source})" if self.source else ""
+        return " ".join([self.study.name, *["--smoke"] * self.smoke, *options]) + source
 
     def dataset(self, cell: Cell) -> str | Path:
         if cell.folder:

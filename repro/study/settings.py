@@ -88,6 +88,10 @@ class Settings(Strict):
     """auto is bf16 in the fast pipeline where the device has it natively, and otherwise fp32."""
     workers: Count = 8
     """The reference pipeline's loader workers, up to the number of cores."""
+    cudnn_benchmark: Annotated[bool, NEUTRAL] = False
+    """Let cuDNN time its kernels in the reference pipeline, as in the fast one. Else it is deterministic."""
+    pin_memory: Annotated[bool, NEUTRAL] = False
+    """The reference pipeline's loader pins its batches, and copies them to a GPU without waiting."""
 
     lr: Positive = 0.06
     """SGD's learning rate. It is not scaled by the batch size."""

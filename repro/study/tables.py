@@ -56,8 +56,8 @@ class Column(Strict):
     """The keys that this column depends on, if not all. Rows that agree in them share one value and check."""
     energy: bool | None = None
     """Whether the value depends on the machine. If left out, it does when it may come from the meter."""
-    component: Literal["gpu", "cpu", "ram", "board"] | None = None
-    """The one component that it reports, whose source then decides if it is headed measured or modelled."""
+    component: Literal["gpu", "cpu", "ram", "board", "clock"] | None = None
+    """The one component that it reports, or `clock` for a time. That decides if it is headed measured."""
     assumes: str | None = None
     """What the SQL adds to the meter's readings, such as a constant power. Tables and verdicts repeat it."""
     label: str | None = None

@@ -44,7 +44,8 @@ def capture(
     It is recorded on the first of `batches` and checked against an eager step on the last, which also catches
     a value frozen into the recording. A batch of another shape runs eagerly.
     """
-    before = [tensor.clone() for tensor in state]
+    # The check's copies stay on the host, or they would count in the cell's peak of GPU memory.
+    before = [tensor.to("cpu", copy=True) for tensor in state]
     static = [tensor.clone() for tensor in batches[0]]
 
     def replayed(inputs: Sequence[Tensor]) -> Tensor:
@@ -54,11 +55,15 @@ def capture(
             kept.copy_(given)
         return replay()
 
+    def restore() -> None:
+        for tensor, kept in zip(state, before, strict=True):
+            tensor.copy_(kept)
+
     def outcome(run: Step) -> tuple[Tensor, Tensor, Tensor]:
-        torch._foreach_copy_(list(state), before)
+        restore()
         torch.manual_seed(0)
-        loss = run(batches[-1]).clone()
-        changes = [(new - old).flatten() for new, old in zip(state, before, strict=True)]
+        loss = run(batches[-1]).to("cpu", copy=True)
+        changes = [(new.cpu() - old).flatten() for new, old in zip(state, before, strict=True)]
         # Kept apart, or a queue's position would drown the weights.
         update = torch.cat([change for change in changes if change.is_floating_point()])
         counters = torch.cat([loss.new_zeros(1), *(c for c in changes if not c.is_floating_point())])
@@ -74,5 +79,5 @@ def capture(
     except RuntimeError as error:
         raise CaptureError(str(error).strip().splitlines()[0]) from error
     finally:
-        torch._foreach_copy_(list(state), before)
+        restore()
     return replayed

@@ -33,7 +33,8 @@ class Trainer:
         self.views = method.views()
 
         fast = settings.pipeline == "fast"
-        torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = fast, not fast
+        tuned = fast or settings.cudnn_benchmark
+        torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = tuned, not tuned
         images = {"train": dataset.train.images, "test": dataset.test.images}
         self.pipeline: Pipeline
         if fast:
@@ -42,7 +43,7 @@ class Trainer:
                 speed_up(encoder.backbone, device)
                 encoder.to(memory_format=torch.channels_last)
         else:
-            self.pipeline = ReferencePipeline(images, device, settings.workers)
+            self.pipeline = ReferencePipeline(images, device, settings.workers, settings.pin_memory)
         self.optimiser = build_optimiser(method, settings, device)
         self.step: graph.Step = self.eager_step
         self.wants_graph = fast and device.type == "cuda"

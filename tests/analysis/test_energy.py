@@ -29,7 +29,7 @@ claims:
 COST = "method,accuracy,joules\nsimclr,60,1\nmoco,60,2\n"
 
 
-def findings(folder, change=lambda outcome: None, overrides=(), seeds=(1,)):
+def adjusting(change, seeds=(1,)):
     """`change` is applied to MoCo's cells with these seeds."""
 
     def adjust(cell, outcome):
@@ -38,8 +38,12 @@ def findings(folder, change=lambda outcome: None, overrides=(), seeds=(1,)):
         if moco and cell.settings["seed"] in seeds:
             change(outcome)
 
+    return adjust
+
+
+def findings(folder, change=lambda outcome: None, overrides=(), seeds=(1,)):
     plan = write_study(folder, STUDY, overrides, cost=COST)
-    return Findings(fabricate(folder / "runs", plan, adjust=adjust), folder / "runs")
+    return Findings(fabricate(folder / "runs", plan, adjust=adjusting(change, seeds)), folder / "runs")
 
 
 def editing(condition, **values):
@@ -75,6 +79,7 @@ def test_a_reversed_order_fails(tmp_path):
         (editing(lambda row: row["epoch"] == 2, hardware="Other"), "different hardware", True),
         (editing(lambda row: row["component"] == "gpu", source="nvml_polled"), "different sources", False),
         (editing(lambda row: row["epoch"] == 2, shared=True), "shared", False),
+        (editing(lambda row: True, warmup=True), "all its epochs are warm-up", False),
         (lambda outcome: vars(outcome).update(components=CPU_HOST), "no GPU counter", False),
         (lambda outcome: vars(outcome).update(train_seconds=1.0), "under 5 s", False),
         (editing(lambda row: row["epoch"] == 2 and row["component"] == "gpu", joules=None), "unknown", True),
@@ -106,6 +111,16 @@ def test_an_unknown_that_the_value_does_not_use_is_harmless(tmp_path):
     assert found.query("SELECT strict_sum(joules) FROM energy").rows == [(None,)]
 
 
+@pytest.mark.parametrize(("rows", "verdict"), [("NOT warmup", "pass"), ("epoch > 0", "not_comparable")])
+def test_a_shared_warm_up_spoils_only_the_values_that_use_it(tmp_path, rows, verdict):
+    share = editing(lambda row: row["warmup"], shared=True)
+    plan = write_study(tmp_path, STUDY.replace("NOT warmup", rows), cost=COST)
+    fabricate(tmp_path / "runs", plan, adjust=adjusting(share))
+    found = Findings(plan, tmp_path / "runs")
+    assert {check.verdict for check in energy_checks(found)} == {verdict}
+    assert found.measured["cost"].rows[1].entries["joules"].value is not None
+
+
 def test_another_pipeline_spoils_energy_alone(tmp_path):
     checks = energy_checks(findings(tmp_path, overrides=["pipeline=reference"]))
     assert {check.verdict for check in checks} == {"not_comparable"}
@@ -123,3 +138,13 @@ def test_only_leaves_out_a_ratio_whose_anchor_is_neither_selected_nor_run(tmp_pa
     fabricate(tmp_path / "alone", plan, plan.select(only))
     assert [check.column for check in Findings(plan, tmp_path / "alone").verify(only)] == ["accuracy"]
     assert [check.column for check in findings(tmp_path).verify(only)] == ["accuracy", "joules"]
+
+
+@pytest.mark.parametrize(
+    ("component", "heading"),
+    [("null", "part modelled"), ("gpu", "measured"), ("ram", "modelled"), ("clock", "measured")],
+)
+def test_a_column_is_headed_by_its_own_components_source(tmp_path, component, heading):
+    study = STUDY.replace("  overall:", f"    columns: {{joules: {{component: {component}}}}}\n  overall:")
+    plan = fabricate(tmp_path / "runs", write_study(tmp_path, study, cost=COST))
+    assert ("joules", heading) in lay_out(Findings(plan, tmp_path / "runs").measured["cost"]).headings

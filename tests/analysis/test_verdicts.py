@@ -126,6 +126,13 @@ def test_a_contradicted_claim_is_shown_but_does_not_decide(tmp_path):
     assert (checks[2].verdict, checks[2].audit, exit_status(checks)) == ("fail", "fail", 0)
 
 
+@pytest.mark.parametrize("holds", ["accuracy > 0", "max(accuracy) FILTER (method = 'MoCo') > 0"])
+def test_sql_that_gives_no_answer_fails_and_is_not_blamed_on_the_paper(tmp_path, holds):
+    claim = f'  broken: {{text: t, sql: "SELECT {holds} AS holds FROM accuracy"}}\n'
+    checks = verify(tmp_path, write_study(tmp_path, MINI + claim))
+    assert (checks[-1].verdict, checks[-1].decides, exit_status(checks)) == ("fail", True, 1)
+
+
 def test_a_claim_with_nothing_printed_is_judged_by_verify_alone(tmp_path):
     plan = write_study(tmp_path, MINI.replace("reference: accuracy.csv", ""))
     assert verdicts(Findings(plan, tmp_path).audit()) == ["not_run"]

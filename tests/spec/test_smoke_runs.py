@@ -59,4 +59,5 @@ def test_a_smoke_run_fills_every_table_and_claim(study, quick, real_data, tmp_pa
     checks = findings.verify()
     assert {check.verdict for check in checks} == {"not_comparable"}
     unevaluated = {check.claim or check.column for check in checks if check.measured is None}
-    assert all("gpu" in name or "component" in name for name in unevaluated), unevaluated
+    # Every data share is cut to the same images, so this one ratio of accuracy lost is 0 / 0.
+    assert unevaluated <= {"double_loss_without_negatives"}

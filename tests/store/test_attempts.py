@@ -5,10 +5,11 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 
+from repro.analysis.runs import all_runs
 from repro.errors import InputError
 from repro.execution.states import cell_states
 from repro.store.attempts import CHECKPOINT, RECORD, counted_attempts, read_attempts
-from repro.store.snapshots import located, read_snapshots, save_snapshot, with_stored_digests
+from repro.store.snapshots import located, read_snapshots, save_snapshot, stored_variants, with_stored_digests
 from repro.study.load import load_plan
 from tests.support import stored_attempt, write_study
 
@@ -73,6 +74,55 @@ def test_studies_of_one_name_keep_their_own_images(tmp_path):
     assert found == [[1], [2], [], [2], [1], [2]]
 
 
+def ran(root, plan, cell, digest, accuracy):
+    """What `run` leaves after training one cell on images with this digest."""
+    stored_attempt(root, cell, accuracy=accuracy, data_digest=digest)
+    save_snapshot(root, plan.model_copy(update={"digests": {cell.subjects()["data_digest"]: digest}}))
+
+
+def stored_accuracies(root):
+    return [accuracies(root, plan) for plan in stored_variants(read_snapshots(root))]
+
+
+def test_a_merge_keeps_each_machines_images_and_never_brings_back_old_ones(tmp_path):
+    plan = load_plan(write_study(tmp_path, {"dataset": [{"folder": "a"}, {"folder": "b"}]}))
+    here, there, (a, b) = tmp_path / "here", tmp_path / "there", plan.cells
+    ran(here, plan, a, "old", 1)
+    shutil.copytree(here, tmp_path / "backup")
+    ran(there, plan, b, "other", 2)
+    ran(here, plan, a, "new", 3)
+    for copied in (there, tmp_path / "backup"):
+        shutil.copytree(copied, here, dirs_exist_ok=True)
+        assert stored_accuracies(here) == [[3, 2]]
+    save_snapshot(here, plan.model_copy(update={"digests": {"folder:a": "old"}}))
+    assert stored_accuracies(here) == [[1, 2]]
+
+
+def test_an_edit_replaces_a_study_a_move_does_not_double_it_and_a_namesake_does_not_hide_it(tmp_path):
+    def headings_after(folder, **settings):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        save_snapshot(tmp_path, located(load_plan(write_study(tmp_path / folder, **settings)), tmp_path))
+        return [plan.heading for plan in stored_variants(read_snapshots(tmp_path))]
+
+    assert headings_after("first") == ["small"]
+    assert headings_after("first", dataset={"folder": "images"}) == ["small"]
+    assert headings_after("moved", dataset={"folder": "images"}) == ["small"]
+    headings = headings_after("namesake", seed=7)
+    assert len(set(headings)) == len(headings) == 2
+    for heading in headings:
+        stem = re.fullmatch(r"small \(study.yaml, stored as (.+)\)", heading)[1]
+        assert list((tmp_path / "studies").glob(f"{stem}-*.json"))
+
+
+def test_all_runs_holds_the_cells_of_studies_that_mean_other_images_by_one_path(tmp_path):
+    for accuracy, name in enumerate(("birds", "cars")):
+        (tmp_path / name).mkdir()
+        study = write_study(tmp_path / name, dataset={"folder": "images", "name": name})
+        plan = located(load_plan(study), tmp_path)
+        ran(tmp_path, plan, plan.cells[0], name, accuracy)
+    assert accuracies(tmp_path, all_runs(tmp_path)) == [0, 1]
+
+
 def test_copying_an_older_folder_back_undoes_no_result(tmp_path, plan):
     attempt = stored_attempt(tmp_path / "here", plan.cells[0], status="running")
     shutil.copytree(tmp_path / "here", tmp_path / "backup")
@@ -98,8 +148,9 @@ def test_each_variant_has_a_snapshot_that_names_no_private_path(tmp_path):
     for overrides, smoke in (([], False), ([], True), (["epochs=1"], False), ([], False)):
         save_snapshot(tmp_path, load_plan(path, overrides, smoke))
     snapshots = read_snapshots(tmp_path)
-    assert [plan.heading for plan in snapshots] == ["small --smoke", "small --set epochs=1", "small"]
-    assert snapshots[-1].cells == load_plan(path).cells
+    assert [plan.heading for plan in snapshots] == ["small", "small --smoke", "small --set epochs=1"]
+    assert len(list((tmp_path / "studies").iterdir())) == 3
+    assert snapshots[0].cells == load_plan(path).cells
     assert not any(str(tmp_path) in file.read_text() for file in (tmp_path / "studies").iterdir())
 
 

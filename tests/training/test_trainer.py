@@ -139,6 +139,24 @@ def test_loader_workers_change_nothing_even_without_shared_memory(free_bytes, mo
     assert same_state(alone, helped)
 
 
+@pytest.mark.parametrize(
+    ("pipeline", "asked", "tuned"),
+    [("fast", False, True), ("reference", False, False), ("reference", True, True)],
+)
+def test_cudnn_is_deterministic_in_the_reference_pipeline_unless_asked(pipeline, asked, tuned):
+    trainer_for("simclr", pipeline=pipeline, cudnn_benchmark=asked)
+    assert (torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic) == (tuned, not tuned)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_pinning_changes_no_view(device):
+    plain, pinned = (
+        list(trainer_for("simclr", device, pipeline="reference", pin_memory=pin).inputs(1))
+        for pin in (False, True)
+    )
+    torch.testing.assert_close(pinned, plain, rtol=0, atol=0)
+
+
 def test_streaming_from_the_host_equals_resident_data(monkeypatch):
     streamed = trainer_for("simclr")
     monkeypatch.setattr(FastPipeline, "room", lambda _: math.inf)

@@ -52,8 +52,9 @@ class Steps(Dataset):
 
 
 class ReferencePipeline:
-    def __init__(self, images: dict[str, np.ndarray], device: torch.device, workers: int):
+    def __init__(self, images: dict[str, np.ndarray], device: torch.device, workers: int, pin_memory: bool):
         self.images, self.device, self.workers = images, device, min(workers, cores())
+        self.pin_memory = pin_memory and device.type == "cuda"
 
     def load(self, feeds: Sequence[Feed]) -> Iterator[list[Tensor]]:
         loader = DataLoader(
@@ -61,11 +62,12 @@ class ReferencePipeline:
             batch_size=None,
             collate_fn=list,
             num_workers=self.workers,
+            pin_memory=self.pin_memory,
             multiprocessing_context="fork" if self.workers else None,
             generator=torch.Generator(),  # or it would draw from the network's stream
         )
         for views in loader:
-            yield [torch.as_tensor(view).to(self.device) for view in views]
+            yield [torch.as_tensor(view).to(self.device, non_blocking=self.pin_memory) for view in views]
 
     def finish(self, views: Sequence[Sequence[View]], loaded: Sequence[Tensor]) -> list[list[Tensor]]:
         remaining = iter(loaded)
