@@ -169,7 +169,7 @@ def _dataset(name: str, data: Path) -> Finding:
         return Finding(name, "warning", str(error), "Point --data at a folder with one readable, whole copy.")
     if path is None:
         return Finding(name, "warning", f"not in {data}", remedy)
-    return Finding(name, "ok", f"found at {path}")
+    return Finding(name, "ok", f"found at {path}; a run checks that it is whole")
 
 
 def _results(folder: Path) -> Finding:

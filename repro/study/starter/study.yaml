@@ -32,6 +32,8 @@ tables:
       FROM results
       GROUP BY ALL
     keys: [method, backbone, fraction]
+    columns:
+      labels: {energy: false}   # a count: it does not come from the meter
 
 claims:
   labels_help:
