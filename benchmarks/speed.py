@@ -14,6 +14,7 @@ import torch
 
 from benchmarks.contenders import Job, Round, matmul_flops_per_second, serve
 from repro.data.catalog import TRAIN_IMAGES, load
+from repro.energy.neighbours import SPAN_SECONDS
 from repro.errors import InputError
 from repro.study.methods import METHODS
 from repro.study.settings import Settings
@@ -104,7 +105,8 @@ def energy(rounds: Sequence[Round], epochs: float) -> str:
         origin = f"{'+'.join(measured)} measured, {'+'.join(modelled)} modelled"
     else:
         origin = "measured" if measured else "modelled"
-    shared = ", machine shared" if any(reading.shared for reading in readings) else ""
+    # A shorter round inherits the verdict on the other contenders' turns.
+    shared = ", machine shared" if any(r.shared and r.seconds >= SPAN_SECONDS for r in readings) else ""
     return f"{sum(joules) / epochs / 1000:.3g} ({origin}{shared})"
 
 
