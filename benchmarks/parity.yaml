@@ -1,4 +1,4 @@
-# Do the fast and reference pipelines learn the same thing? About 20 minutes on two CPU cores.
+# Do the fast and reference pipelines learn the same thing? About 15 minutes on one CPU core with bfloat16.
 #   repro run benchmarks/parity.yaml && repro verify benchmarks/parity.yaml
 # A seed gives both the same subset, first weights and order, but different augmentation draws.
 name: parity
