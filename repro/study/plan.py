@@ -52,7 +52,7 @@ class Plan(Strict):
     """What `run` last found each subject's digest to be."""
     origin: str = ""
     """Tells apart study files of one name. Empty for a bundled study."""
-    source: str = Field("", exclude=True)
+    source: str = Field(default="", exclude=True)
     """Words for the heading, where a namesake is shown too."""
 
     @property
