@@ -1,3 +1,4 @@
+import logging
 import os
 import unicodedata
 
@@ -27,7 +28,10 @@ def test_a_fifth_of_each_class_is_held_out(tmp_path):
     assert pairs(data.train) | pairs(data.test) == everything
 
 
-def test_an_untidy_folder_gives_the_same_as_a_clean_one(tmp_path, caplog):
+def test_an_untidy_folder_gives_the_same_as_a_clean_one(tmp_path, caplog, monkeypatch):
+    # Kept out of pytest's report, in which xdist cannot send a name that is not UTF-8.
+    monkeypatch.setattr(logging.getLogger("repro"), "handlers", [caplog.handler])
+    monkeypatch.setattr(logging.getLogger("repro"), "propagate", False)
     root = tmp_path / "untidy [1]" / "photos"
     for name, seeds in CLASSES.items():
         for seed in seeds:
