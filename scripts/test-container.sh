@@ -76,7 +76,7 @@ expect 2 "would vanish" -- run spec/famá2025.yaml --device cpu --artifacts "$tr
 expect 2 "Cannot write" --volume "$results:/results:ro" -- run spec/smoke.yaml
 expect 0 smoke --user "$stranger" --volume "$results:/results" -- run spec/smoke.yaml
 expect 0 pass --volume "$results:/results:ro" -- verify
-expect "0|3" "" -- verify --published
+expect "0|1|3" "off by" -- verify --published # the verdicts are the papers' matter, not the image's
 
 # SIGTERM is what `docker stop` sends. The first line of progress comes long before a checkpoint is due.
 # shellcheck disable=SC2016

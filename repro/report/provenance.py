@@ -42,7 +42,10 @@ class Provenance:
 
     @property
     def hardware(self) -> list[str]:
-        return sorted({attempt.hardware or "unknown hardware" for attempt in self.attempts})
+        """A resumed attempt names each machine that it ran on."""
+        return sorted(
+            {name for a in self.attempts for name in (a.hardware or "unknown hardware").split("; ")}
+        )
 
     @property
     def dates(self) -> str:
