@@ -21,8 +21,13 @@ CELLS_IN_A_BATCH = 200
 UNKNOWN_JOULES = "joules IS NULL"  # which SQL's sum() would skip
 SHARED_WARMUP = "shared AND warmup AND phase IN ('train', 'eval')"
 DISTURBANCES = {
-    UNKNOWN_JOULES: "joules = 1e6",
-    SHARED_WARMUP: "joules = joules + 1e6, seconds = seconds + 1e6",
+    UNKNOWN_JOULES: [f"UPDATE stored.energy SET joules = 1e6 WHERE {UNKNOWN_JOULES}"],
+    SHARED_WARMUP: [
+        f"UPDATE stored.energy SET joules = joules + 1e6, seconds = seconds + 1e6 WHERE {SHARED_WARMUP}",
+        # An epoch's seconds are those of its training phase.
+        "UPDATE stored.epochs SET seconds = seconds + 1e6 WHERE (cell_id, epoch) IN "
+        f"(SELECT cell_id, epoch FROM stored.energy WHERE {SHARED_WARMUP} AND phase = 'train')",
+    ],
 }
 
 METRICS = (
@@ -158,7 +163,8 @@ class Views:
     def energy_disturbed(self, condition: str) -> Iterator[None]:
         """For a while, these rows hold other figures. A value that moves then depends on them."""
         self._database.run("BEGIN")
-        self._database.run(f"UPDATE stored.energy SET {DISTURBANCES[condition]} WHERE {condition}")
+        for update in DISTURBANCES[condition]:
+            self._database.run(update)
         try:
             yield
         finally:

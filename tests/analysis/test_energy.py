@@ -121,6 +121,23 @@ def test_a_shared_warm_up_spoils_only_the_values_that_use_it(tmp_path, rows, ver
     assert found.measured["cost"].rows[1].entries["joules"].value is not None
 
 
+@pytest.mark.parametrize(("epochs", "verdict"), [("epoch > 1", "pass"), ("epoch > 0", "not_comparable")])
+def test_a_shared_warm_up_also_spoils_a_time_taken_from_epochs(tmp_path, epochs, verdict):
+    study = (
+        STUDY.replace(
+            "avg(accuracy) AS accuracy, sum(joules)", "avg(results.accuracy) AS accuracy, avg(seconds)"
+        )
+        .replace("JOIN energy", "JOIN epochs")
+        .replace("phase = 'train' AND NOT warmup AND in_total", epochs)
+        .replace("  overall:", "    columns: {joules: {energy: true, component: clock}}\n  overall:")
+    )
+    plan = write_study(tmp_path, study, cost=COST)
+    fabricate(tmp_path / "runs", plan, adjust=adjusting(editing(lambda row: row["warmup"], shared=True)))
+    found = Findings(plan, tmp_path / "runs")
+    assert {check.verdict for check in energy_checks(found)} == {verdict}
+    assert found.query("SELECT max(seconds) FROM epochs").rows == [(20,)]
+
+
 def test_another_pipeline_spoils_energy_alone(tmp_path):
     checks = energy_checks(findings(tmp_path, overrides=["pipeline=reference"]))
     assert {check.verdict for check in checks} == {"not_comparable"}
