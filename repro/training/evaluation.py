@@ -27,9 +27,9 @@ class Evaluation:
     trainer: Trainer
     after_batch: Callable[[], None] = lambda: None
 
-    def features(self, split: str, rows: np.ndarray) -> Tensor:
+    def features(self, split: str, rows: np.ndarray, fp32: bool = False) -> Tensor:
         batches = []
-        for (features,) in self.trainer.features(split, rows, [view_of(self.trainer.settings)]):
+        for (features,) in self.trainer.features(split, rows, [view_of(self.trainer.settings)], fp32):
             batches.append(features)
             self.after_batch()
         return torch.cat(batches)
@@ -59,7 +59,8 @@ class Evaluation:
     def representation(self) -> tuple[dict[str, float], list[dict[str, Any]]]:
         """The final metrics, and the rows of the `embeddings` table. A broken network has neither."""
         rows = self.trainer.selection.test
-        features = self.features("test", rows).cpu()
+        # VCI ignores a direction's scale, so it would fit the classes to bf16's rounding in the empty ones.
+        features = self.features("test", rows, fp32=True).cpu()
         if not features.norm(dim=1).isfinite().all():
             return {}, []
         labels = torch.from_numpy(self.trainer.dataset.test.labels[rows])

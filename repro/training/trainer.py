@@ -115,7 +115,9 @@ class Trainer:
         return total.item() / count
 
     @torch.no_grad()
-    def features(self, split: str, rows: np.ndarray, views: Sequence[View]) -> Iterator[list[Tensor]]:
+    def features(
+        self, split: str, rows: np.ndarray, views: Sequence[View], fp32: bool = False
+    ) -> Iterator[list[Tensor]]:
         """Batch by batch, the evaluated encoder's features of each view of these images."""
         self.method.eval()
         size = self.streams[0].batch_size
@@ -123,6 +125,6 @@ class Trainer:
         rng = randomness.generator(self.settings.seed, 0, randomness.ALIGNMENT)
         for loaded in self.pipeline.load([Feed(split, rows, sizes, views, rng)]):
             (images,) = self.pipeline.finish([views], loaded)
-            with self.autocast():
+            with nullcontext() if fp32 else self.autocast():
                 features = [self.method.evaluated()(view).float() for view in images]
             yield features

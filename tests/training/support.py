@@ -32,10 +32,10 @@ def registry():
     return load_registry([TINY, VICREG], installed=False)
 
 
-def noise(side=32):
+def noise(side=32, sizes=(36, 12)):
     rng = np.random.default_rng(0)
     splits = [
-        Split(rng.integers(256, size=(n, side, side, 3), dtype=np.uint8), np.arange(n) % 4) for n in (36, 12)
+        Split(rng.integers(256, size=(n, side, side, 3), dtype=np.uint8), np.arange(n) % 4) for n in sizes
     ]
     return Dataset(tuple("abcd"), *splits, digest="noise")
 
