@@ -58,7 +58,7 @@ class Checkpoint:
         buffer = io.BytesIO()  # torch's own writer reports a full disk without saying so
         torch.save(content, buffer)
         with atomic(self.path) as scratch:
-            scratch.write_bytes(buffer.getbuffer())
+            scratch.write_bytes(buffer.getvalue())  # after an error, getbuffer() crashes Python 3.12.1's GC
         self.epochs_on_disk = len(self.history.epochs)
 
     def resume(self) -> History:

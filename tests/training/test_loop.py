@@ -1,4 +1,5 @@
 import errno
+import gc
 import itertools
 import json
 import math
@@ -115,6 +116,7 @@ def test_a_damaged_checkpoint_is_named_and_never_trusted(damage, train, tmp_path
     assert f"{path} is damaged" in caplog.text
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_a_full_disk_names_the_file_and_keeps_the_last_checkpoint(train, tmp_path, monkeypatch):
     write, calls = Path.write_bytes, itertools.count()
 
@@ -128,6 +130,7 @@ def test_a_full_disk_names_the_file_and_keeps_the_last_checkpoint(train, tmp_pat
         patch.setattr(Path, "write_bytes", fill_up)
         with pytest.raises(WriteError, match=r"checkpoint\.pt: No space left"):
             train("broken", checkpoint_seconds=0)
+    gc.collect()  # the failed write must leave nothing that the collector trips over
     folder = tmp_path / "cells" / "broken" / "attempt"
     assert {path.name for path in folder.iterdir()} == {CHECKPOINT, "progress.parquet"}
     assert len(json.loads(torch.load(folder / CHECKPOINT, weights_only=True)["history"])["epochs"]) == 1
