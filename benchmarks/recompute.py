@@ -1,7 +1,7 @@
 """Recompute a CIFAR-10 cell's metrics from the file that `repro export` wrote.
 
 It is a second opinion: the unmodified network in fp32, PIL's views and NumPy, with nothing from the fast
-pipeline or from `repro.training.metrics`. VCI is given on each set of images that a paper might have meant.
+pipeline or from `repro.training.metrics`. It tries each kNN bank, and each set of images for VCI.
 """
 
 import argparse
@@ -91,7 +91,7 @@ def vci(features: np.ndarray, labels: np.ndarray) -> float:
 def recompute(settings: Settings, encoder: Encoder, dataset: Dataset) -> dict[str, float]:
     selection = select(dataset, settings)
     everything = select(dataset, settings.model_copy(update={"knn_bank": "full"})).bank
-    size, bank = len(selection.subset), len(selection.bank)  # each is a prefix of `everything`
+    size = len(selection.subset)  # it is a prefix of `everything`
     images, labels = dataset.train.images[everything], dataset.train.labels[everything]
     answers = dataset.test.labels[selection.test]
 
@@ -100,10 +100,11 @@ def recompute(settings: Settings, encoder: Encoder, dataset: Dataset) -> dict[st
     torch.manual_seed(settings.seed)
     first, second = (encode(encoder, images[:size], augmented_view(settings)) for _ in range(2))
 
-    figures = {
-        "accuracy": 100 * float((knn(test, train[:bank], labels[:bank], settings) == answers).mean()),
-        "alignment": float(np.square(unit(first) - unit(second)).sum(1).mean()),
-    }
+    figures = {}
+    for name, bank in (("full", len(train)), ("subset", size)):
+        predictions = knn(test, train[:bank], labels[:bank], settings)
+        figures[f"accuracy, {name} bank"] = 100 * float((predictions == answers).mean())
+    figures["alignment"] = float(np.square(unit(first) - unit(second)).sum(1).mean())
     for name, (features, classes) in {
         "test set": (test, answers),
         "training subset": (train[:size], labels[:size]),

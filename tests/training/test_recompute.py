@@ -46,7 +46,9 @@ def test_exported_weights_give_the_stored_metrics_again(real_data, tmp_path):
     command = [sys.executable, "-m", "benchmarks.recompute", weights, "--data", real_data]
     lines = subprocess.check_output(command, cwd=CHECKOUT, text=True).splitlines()
     found = {name: float(value) for name, value in (line.rsplit(None, 1) for line in lines)}
-    assert found["accuracy"] == pytest.approx(stored["accuracy"], abs=1)  # the cell may have used bf16
+    assert found["accuracy, full bank"] == pytest.approx(
+        stored["accuracy"], abs=1
+    )  # the cell may have used bf16
     assert found["vci, test set"] == pytest.approx(stored["vci"], abs=1e-3)
     assert found["alignment"] == pytest.approx(stored["alignment"], rel=0.15)  # other draws
 
