@@ -136,6 +136,10 @@ experiments:
       method: [simclr, barlow_twins]
       fraction: [0.2, 1.0]
       host_mask: [true, false]
+  second_reading:                     # Table II, with two settings that the paper leaves open taken the other way
+    optional: true                    # chosen with the misses in view, so it decides no verdict
+    set: {method: simclr, knn_bank: subset, geometry_layer: projector}
+    grid: {backbone: *backbones, fraction: [1.0, 0.2]}
 
 tables:
   epoch_energy:

@@ -1,11 +1,13 @@
 """Each built-in method's options and defaults."""
 
-from typing import Self
+from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
 from repro.study.settings import (
+    NEUTRAL,
     BatchSize,
+    Folded,
     Letters,
     NonNegative,
     Positive,
@@ -22,6 +24,8 @@ class Projected(Settings):
     """The width of the projection head's hidden layers."""
     projector_dim: Size = 128
     """The width of the projection head's output."""
+    geometry_layer: Annotated[Literal["backbone", "projector"], Folded, NEUTRAL] = "backbone"
+    """Whose output alignment, VCI and the other geometry describe. Accuracy is always the backbone's."""
 
 
 class SimCLRSettings(Projected):

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from repro.study.methods import Projected
+from repro.study.settings import Settings
 from repro.training import metrics
 from repro.training.backbones import FEATURES
 from repro.training.trainer import Trainer
@@ -22,14 +24,30 @@ def vci_dimensions(images: int) -> int:
     return min(FEATURES, max(1, images // IMAGES_PER_DIMENSION))
 
 
+def projected_width(settings: Settings) -> int | None:
+    """The width of the projector's output, if that is what the geometry describes."""
+    if isinstance(settings, Projected) and settings.geometry_layer == "projector":
+        return settings.projector_dim
+    return None
+
+
 @dataclass
 class Evaluation:
     trainer: Trainer
     after_batch: Callable[[], None] = lambda: None
 
-    def features(self, split: str, rows: np.ndarray, fp32: bool = False) -> Tensor:
-        batches = []
-        for (features,) in self.trainer.features(split, rows, [view_of(self.trainer.settings)], fp32):
+    def geometry_network(self) -> nn.Module:
+        method = self.trainer.method
+        if projected_width(self.trainer.settings):
+            # The head was trained on this encoder, and not on a weight average of it.
+            return nn.Sequential(method.encoder, method.get_submodule("projector"))
+        return method.evaluated()
+
+    def features(self, split: str, rows: np.ndarray, geometry: bool = False) -> Tensor:
+        """The geometry's are in fp32. VCI ignores scale, so it would count bf16's rounding as features."""
+        network = self.geometry_network() if geometry else self.trainer.method.evaluated()
+        views, batches = [view_of(self.trainer.settings)], []
+        for (features,) in self.trainer.features(network, split, rows, views, fp32=geometry):
             batches.append(features)
             self.after_batch()
         return torch.cat(batches)
@@ -51,7 +69,9 @@ class Evaluation:
     def alignment(self) -> float:
         distances = []
         views = [augmented_view(self.trainer.settings)] * 2
-        for pair in self.trainer.features("train", self.trainer.selection.subset, views):
+        for pair in self.trainer.features(
+            self.geometry_network(), "train", self.trainer.selection.subset, views
+        ):
             distances.append(metrics.view_distances(*pair))
             self.after_batch()
         return torch.cat(distances).double().mean().item()
@@ -59,13 +79,13 @@ class Evaluation:
     def representation(self) -> tuple[dict[str, float], list[dict[str, Any]]]:
         """The final metrics, and the rows of the `embeddings` table. A broken network has neither."""
         rows = self.trainer.selection.test
-        # VCI ignores a direction's scale, so it would fit the classes to bf16's rounding in the empty ones.
-        features = self.features("test", rows, fp32=True).cpu()
+        features = self.features("test", rows, geometry=True).cpu()
         if not features.norm(dim=1).isfinite().all():
             return {}, []
         labels = torch.from_numpy(self.trainer.dataset.test.labels[rows])
         dimensions = vci_dimensions(len(rows))
-        kept_for_vci = metrics.leading_components(features, dimensions) if dimensions < FEATURES else features
+        too_wide = features.shape[1] > dimensions
+        kept_for_vci = metrics.leading_components(features, dimensions) if too_wide else features
         figures = {
             "alignment": self.alignment(),
             "uniformity": metrics.uniformity(features),

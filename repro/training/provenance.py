@@ -16,7 +16,7 @@ import torch
 from repro.energy.meter import Meter
 from repro.store.attempts import Attempt
 from repro.training.backbones import FEATURES
-from repro.training.evaluation import vci_dimensions
+from repro.training.evaluation import projected_width, vci_dimensions
 from repro.training.pipelines.reference import ReferencePipeline, cores
 from repro.training.trainer import Trainer
 
@@ -80,10 +80,9 @@ def describe(attempt: Attempt, trainer: Trainer, meter: Meter, resumed: bool) ->
     attempt.workers_used = trainer.pipeline.workers if isinstance(trainer.pipeline, ReferencePipeline) else 0
     attempt.knn_k_used = min(settings.knn_k, len(selection.bank))
     attempt.notes = settings.cautions(len(selection.subset))
-    if (dimensions := vci_dimensions(len(selection.test))) < FEATURES:
-        attempt.notes.append(
-            f"The test set is small, so VCI is of its {dimensions} leading principal components."
-        )
+    if (dimensions := vci_dimensions(len(selection.test))) < (projected_width(settings) or FEATURES):
+        why = "The test set is small" if dimensions < FEATURES else "The projector's output is wide"
+        attempt.notes.append(f"{why}, so VCI is of its {dimensions} leading principal components.")
     attempt.train_images = len(selection.subset)
     attempt.labelled_images = sum(s.stop - s.start for s in trainer.streams if s.labelled)
     attempt.steps_per_epoch = len(trainer.batch_sizes)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from repro.data.dataset import Dataset
 from repro.training import graph, randomness
@@ -116,9 +116,9 @@ class Trainer:
 
     @torch.no_grad()
     def features(
-        self, split: str, rows: np.ndarray, views: Sequence[View], fp32: bool = False
+        self, network: nn.Module, split: str, rows: np.ndarray, views: Sequence[View], fp32: bool = False
     ) -> Iterator[list[Tensor]]:
-        """Batch by batch, the evaluated encoder's features of each view of these images."""
+        """Batch by batch, what a part of the method makes of each view of these images."""
         self.method.eval()
         size = self.streams[0].batch_size
         sizes = [min(size, len(rows) - start) for start in range(0, len(rows), size)]
@@ -126,5 +126,5 @@ class Trainer:
         for loaded in self.pipeline.load([Feed(split, rows, sizes, views, rng)]):
             (images,) = self.pipeline.finish([views], loaded)
             with nullcontext() if fp32 else self.autocast():
-                features = [self.method.evaluated()(view).float() for view in images]
+                features = [network(view).float() for view in images]
             yield features

@@ -1,7 +1,8 @@
 import pytest
+import torch
 
 from repro.training.evaluation import Evaluation
-from tests.training.support import noise, trainer_for
+from tests.training.support import METHODS, noise, same_state, trainer_for
 
 
 def test_rounding_in_bf16_does_not_lower_the_vci_of_collapsed_features():
@@ -11,3 +12,21 @@ def test_rounding_in_bf16_does_not_lower_the_vci_of_collapsed_features():
     exact, rounded = (Evaluation(trainer).representation()[0]["vci"] for trainer in trainers)
     assert exact == pytest.approx(1 - 32 / 400, abs=0.03)  # 32 directions of noise, fitted to 400 images
     assert rounded == pytest.approx(exact)
+
+
+@pytest.mark.parametrize("method", [m for m in METHODS if m not in ("supervised", "vicreg")])
+def test_the_projectors_geometry_changes_neither_training_nor_accuracy(method):
+    plain, projected = (
+        trainer_for(method, geometry_layer=layer, precision="fp32", embeddings=4)
+        for layer in ("backbone", "projector")
+    )
+    for trainer in (plain, projected):
+        trainer.train_epoch(1)
+    (before, wide), (after, narrow) = (Evaluation(t).representation() for t in (plain, projected))
+    assert Evaluation(plain).accuracy() == Evaluation(projected).accuracy()
+    assert same_state(plain, projected)
+    assert all(before[name] != after[name] for name in ("alignment", "vci", "uniformity"))
+    features, outputs = (torch.tensor([row["features"] for row in rows]) for rows in (wide, narrow))
+    assert (features.shape, outputs.shape) == ((4, 512), (4, 16))
+    if method != "ccssl":  # whose backbone features are its weight average's
+        torch.testing.assert_close(outputs, plain.method.projector(features), rtol=1e-4, atol=1e-4)
