@@ -56,6 +56,7 @@ rules:
       joint_views: false              # upstream
       projector_hidden: 512           # upstream
       projector_dim: 128              # stated
+      geometry_layer: backbone        # inferred: the paper speaks of the feature extractor
   - when: {method: moco}
     set:
       lr: 0.08                        # upstream
@@ -266,6 +267,24 @@ tables:
     keys: [method, backbone, fraction, transforms, host_mask]
     labels: *labels
     columns: *epoch_columns
+
+  second_reading:
+    title: Table II again, with the subset as kNN bank and the projector's geometry (chosen afterwards, and not judged)
+    from: [second_reading]
+    sql: |
+      SELECT backbone, fraction, avg(accuracy) AS accuracy, avg(alignment) AS alignment, avg(vci) AS vci
+      FROM results GROUP BY backbone, fraction
+    keys: [backbone, fraction]
+    labels: *labels
+    reference: fama2025/table2.csv
+    columns:
+      accuracy: {label: Accuracy (%), decimals: 2}
+      alignment: {label: Alignment, decimals: 4}
+      vci: {label: VCI, decimals: 4}
+    tolerance:
+      accuracy: {ignore: true}
+      alignment: {ignore: true}
+      vci: {ignore: true}
 
 # A claim about "every" case counts the cases in which it holds, so a near miss shows as 11 of 12.
 # Where the paper is qualitative, the text gives the threshold that stands for its words.
