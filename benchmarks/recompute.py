@@ -1,7 +1,7 @@
 """Recompute a CIFAR-10 cell's metrics from the file that `repro export` wrote.
 
 It is a second opinion: the unmodified network in fp32, PIL's views and NumPy, with nothing from the fast
-pipeline or from `repro.training.metrics`. It tries each kNN bank, and each set of images for VCI.
+pipeline or from `repro.evaluation.metrics`. It tries each kNN bank, and each set of images for VCI.
 """
 
 import argparse

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable
 
-from repro.analysis.lineage import Lineage
-from repro.analysis.outline import NUMERIC, TableOutline
+from repro.analysis.tables.lineage import Lineage
+from repro.analysis.tables.schema import NUMERIC, TableSchema
 from repro.errors import InputError
 from repro.study.figures import Figure
 from repro.study.values import nearest
@@ -17,7 +17,7 @@ def require_known(place: str, what: str, names: Iterable[str], valid: Collection
             raise InputError(f"{place}: '{name}' is not {what}. {nearest(name, valid)}")
 
 
-def require_numbers(place: str, table: TableOutline, names: Iterable[str]) -> None:
+def require_numbers(place: str, table: TableSchema, names: Iterable[str]) -> None:
     numbers = [name for name, column in table.columns.items() if NUMERIC.fullmatch(column.sql_type)]
     require_known(place, f"a column of numbers in the table '{table.name}'", names, numbers)
 
@@ -29,7 +29,7 @@ def check_figures(lineage: Lineage) -> None:
         _check(place, figure, lineage.tables[figure.table])
 
 
-def _check(place: str, figure: Figure, table: TableOutline) -> None:
+def _check(place: str, figure: Figure, table: TableSchema) -> None:
     require_known(place, f"a key or column of '{table.name}'", figure.x + figure.series, table.types)
     require_known(place, f"a key of '{table.name}'", figure.panels, table.keys)
     require_numbers(place, table, figure.y)

@@ -1,8 +1,8 @@
 """Checking a study's SQL and reference files, with no data."""
 
-from repro.analysis.choices import check_advice
+from repro.advice.choices import check_advice
 from repro.analysis.figures import check_figures
-from repro.analysis.lineage import trace
+from repro.analysis.tables.lineage import trace
 from repro.study.plan import Plan
 
 

@@ -52,19 +52,19 @@ def advise(
 
     With --budget, the most accurate that fits. With --accuracy, or both, the cheapest that reaches it.
     """
-    from repro.analysis import formats
-    from repro.analysis.answers import answer, answer_record, answer_text
-    from repro.analysis.findings import Findings
-    from repro.analysis.menu import gather
-    from repro.analysis.question import label_cost, read_question
-    from repro.analysis.selection import matching_plans
+    from repro.advice.candidates import gather
+    from repro.advice.constraints import label_cost, read_question
+    from repro.advice.output import answer, answer_record, answer_text
+    from repro.analysis.plans import matching_plans, open_plans
+    from repro.analysis.results import Results
+    from repro.render import formats
 
     if printed and (spec is None or smoke or any(not o.startswith("params.") for o in overrides or ())):
         raise InputError("--printed needs a SPEC as the paper ran it: no --smoke, and --set for params only.")
     root = options.results_folder(artifacts, published)
     answers, left_out = [], []
-    for plan in matching_plans(options.open_plans(spec, root, overrides, smoke, plugins), only or ()):
-        menu = gather(Findings(plan, root), root, only or (), printed)
+    for plan in matching_plans(open_plans(spec, root, overrides, smoke, plugins), only or ()):
+        menu = gather(Results(plan, root), root, only or (), printed)
         cost = label_cost(plan.study.params, watts, seconds)
         answers += answer(
             plan.heading, menu, read_question(budget, accuracy, cost, count_knn_labels, menu), cost

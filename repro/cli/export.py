@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from repro.cli.options import ARTIFACTS, Artifacts, Only, Plugins, Set, Smoke, Spec, open_plans
+from repro.cli.options import ARTIFACTS, Artifacts, Only, Plugins, Set, Smoke, Spec
 from repro.errors import Exit, InputError
 
 log = logging.getLogger(__name__)
@@ -24,6 +24,7 @@ def export(
     artifacts: Artifacts = ARTIFACTS,
 ) -> None:
     """Write the backbone of the cell that --only picks, as safetensors."""
+    from repro.analysis.plans import open_plans
     from repro.store.attempts import counted_attempts
     from repro.store.weights import export_weights
     from repro.study.values import show

@@ -5,10 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from repro.errors import InputError
-
 if TYPE_CHECKING:
-    from repro.study.plan import Plan
+    pass
 
 ARTIFACTS = Path("artifacts/runs")
 DATA = Path("data")
@@ -50,30 +48,3 @@ def results_folder(artifacts: Path, published: bool) -> Path:
     from repro.study.bundled import published_folder
 
     return published_folder() if published else artifacts.expanduser()
-
-
-def open_plans(
-    spec: str | None, root: Path, overrides: list[str] | None, smoke: bool, plugins: list[Path] | None
-) -> list["Plan"]:
-    """The study that SPEC names or, without one, each variant stored in `root`. There may be none.
-
-    Plugins that a stored run used are recalled from its snapshot, so reading results imports no torch.
-    """
-    from repro.store.snapshots import located, read_snapshots, stored_variants, with_stored_digests
-    from repro.study.bundled import find_study
-    from repro.study.load import load_with_plugins
-
-    snapshots = read_snapshots(root)
-    if spec is None:
-        if overrides or smoke:
-            raise InputError("--set and --smoke need a SPEC. Without one, every stored variant is read.")
-        return stored_variants(snapshots)
-    recalled = [snapshot.plugins for snapshot in reversed(snapshots)]
-    plan, registry = load_with_plugins(find_study(spec), overrides or (), smoke, plugins or (), recalled)
-    plan = with_stored_digests(located(plan, root), snapshots)
-    loaded = [
-        cell
-        for cell in plan.cells
-        if registry.has_code_for(cell.settings["method"], cell.settings["backbone"])
-    ]
-    return [plan.with_code_digests(loaded, registry)]

@@ -25,17 +25,17 @@ def query(
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
     """Run SQL over the views results, epochs, energy, embeddings and params."""
-    from repro.analysis import formats
-    from repro.analysis.findings import Findings
-    from repro.analysis.layout import Grid
-    from repro.analysis.runs import all_runs
+    from repro.analysis.plans import all_runs, open_plans
+    from repro.analysis.results import Results
+    from repro.render import formats
+    from repro.render.layout import Grid
     from repro.study.values import show
 
     root = options.results_folder(artifacts, published)
     if study is None and (overrides or smoke):
         raise InputError("--set and --smoke need --study.")
-    plan = all_runs(root) if study is None else options.open_plans(study, root, overrides, smoke, plugins)[0]
-    answer = Findings(plan, root).query(sql)
+    plan = all_runs(root) if study is None else open_plans(study, root, overrides, smoke, plugins)[0]
+    answer = Results(plan, root).query(sql)
     if form == Format.json:
         if len(set(answer.columns)) < len(answer.columns):
             raise InputError("Two columns have the same name, which JSON cannot hold. Rename one with AS.")

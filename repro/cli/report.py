@@ -28,11 +28,13 @@ def report(
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
     """Write verdicts, tables and figures as one HTML file, and the figures as PDF."""
+    from repro.analysis.plans import open_plans
+
     out = out.expanduser()
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out names a file that ends in .html, such as {OUT}, not '{out}'.")
     root = options.results_folder(artifacts, published)
-    plans = options.open_plans(spec, root, overrides, smoke, plugins)
+    plans = open_plans(spec, root, overrides, smoke, plugins)
     if not plans:
         print(
             f"There are no results in {root}. Name a SPEC, or start with `repro run smoke`.", file=sys.stderr

@@ -19,7 +19,6 @@ from repro.cli.options import (
     Set,
     Smoke,
     Spec,
-    open_plans,
     results_folder,
 )
 from repro.errors import Exit
@@ -44,6 +43,7 @@ def status(
     data: Data = DATA,
 ) -> None:
     """Show each cell's state."""
+    from repro.analysis.plans import open_plans
     from repro.execution.states import FINISHED, cell_states
 
     root = results_folder(artifacts, published)

@@ -11,7 +11,7 @@ from repro.cli import options
 from repro.errors import Exit, InputError
 
 if TYPE_CHECKING:
-    from repro.analysis.sheets import Sheet
+    from repro.analysis.tables.compute import TableValues
 
 
 class Format(StrEnum):
@@ -25,7 +25,7 @@ class Format(StrEnum):
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print.")]
 Names = Annotated[list[str] | None, typer.Option("--table", metavar="NAME", help="Print only this table.")]
 # A study's heading, one of its tables, and the cells that `--only` selected.
-Shown = tuple[str, "Sheet", set[str] | None]
+Shown = tuple[str, "TableValues", set[str] | None]
 
 
 def tables(
@@ -40,23 +40,23 @@ def tables(
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
     """Print a study's tables, measured beside printed."""
-    from repro.analysis.findings import Findings
-    from repro.analysis.layout import selected_rows
-    from repro.analysis.selection import matching_plans
+    from repro.analysis.plans import matching_plans, open_plans
+    from repro.analysis.results import Results
+    from repro.render.layout import selected_rows
     from repro.study.values import nearest
 
     root = options.results_folder(artifacts, published)
-    plans = matching_plans(options.open_plans(spec, root, overrides, smoke, plugins), only or ())
+    plans = matching_plans(open_plans(spec, root, overrides, smoke, plugins), only or ())
     known = {name for plan in plans for name in plan.study.tables}
     for name in names or ():
         if plans and name not in known:
             raise InputError(f"--table: there is no table '{name}'. {nearest(name, known)}")
     shown: list[Shown] = []
     for plan in plans:
-        findings = Findings(plan, root)
+        results = Results(plan, root)
         selected = {cell.id for cell in plan.select(only)} if only else None
-        for name, sheet in findings.measured.items():
-            wanted = name in names if names else findings.listed(name, selected)
+        for name, sheet in results.measured.items():
+            wanted = name in names if names else results.listed(name, selected)
             if wanted and selected_rows(sheet, selected):
                 shown.append((plan.heading, sheet, selected))
     if shown or form == Format.json:
@@ -68,8 +68,8 @@ def tables(
 
 
 def _render(shown: list[Shown], form: Format) -> str:
-    from repro.analysis import formats
-    from repro.analysis.layout import lay_out, notes, records, selected_rows
+    from repro.render import formats
+    from repro.render.layout import lay_out, notes, records, selected_rows
 
     if form == Format.json:
         described = [

@@ -18,15 +18,15 @@ def verify(
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
     """Judge each printed value and claim against what was measured."""
-    from repro.analysis import formats
-    from repro.analysis.checks import exit_status
-    from repro.analysis.findings import Findings
-    from repro.analysis.listing import check_record, listing
-    from repro.analysis.selection import matching_plans
+    from repro.analysis.plans import matching_plans, open_plans
+    from repro.analysis.results import Results
+    from repro.analysis.verdicts.checks import exit_status
+    from repro.render import formats
+    from repro.render.listing import check_record, listing
 
     root = options.results_folder(artifacts, published)
-    plans = matching_plans(options.open_plans(spec, root, overrides, smoke, plugins), only or ())
-    judged = [(plan.heading, Findings(plan, root).verify(only or ())) for plan in plans]
+    plans = matching_plans(open_plans(spec, root, overrides, smoke, plugins), only or ())
+    judged = [(plan.heading, Results(plan, root).verify(only or ())) for plan in plans]
     checks = [check for _, group in judged for check in group]
     if as_json:
         print(formats.as_json({"checks": list(map(check_record, checks))}))

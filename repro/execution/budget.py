@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from repro.analysis.lineage import settlements
+from repro.analysis.tables.lineage import required_cells
 from repro.execution.durations import show_seconds
 from repro.execution.estimate import estimate, wall_seconds
 from repro.execution.jobs import Job
@@ -27,7 +27,7 @@ def within_budget(
     jobs = {job.cell.id: job for job in pending}
     seconds = {name: wall_seconds(cost, jobs[name], len(devices)) for name, cost in costs.items()}
     finished = counted_attempts(pending[0].root, plan).keys() - jobs.keys()
-    chosen, settled = choose(settlements(plan), finished, seconds, stop.seconds_left)
+    chosen, settled = choose(required_cells(plan), finished, seconds, stop.seconds_left)
     if unprobed := len(jobs) - len(costs):
         log.warning("%d cells have no estimate, so they come last.", unprobed)
     log.info(

@@ -9,8 +9,9 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from repro.execution.jobs import Job
+from repro.execution.messages import Outcome, Request
 from repro.execution.stopping import Stop
-from repro.execution.worker import Outcome, Request, Worker
+from repro.execution.worker import Worker
 from repro.study.registry import Registry
 from repro.training.pace import Pace
 

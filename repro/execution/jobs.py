@@ -9,7 +9,7 @@ from repro.store.attempts import CHECKPOINT, Attempt, new_folder, read_attempts
 from repro.study.plan import Cell
 
 
-def standing_result(attempts: Sequence[Attempt], cell: Cell) -> Attempt | None:
+def current_result(attempts: Sequence[Attempt], cell: Cell) -> Attempt | None:
     """Of a cell's attempts with the current digests, the last to finish, unless work on the cell remains."""
     result = next((attempt for attempt in reversed(attempts) if attempt.finished), None)
     if result is None:
@@ -34,7 +34,7 @@ class Job:
 
     def result(self) -> Attempt | None:
         """The finished attempt that makes running this job needless, if there is one."""
-        attempt = standing_result(self._attempts(), self.cell)
+        attempt = current_result(self._attempts(), self.cell)
         return attempt if attempt and attempt.updated_at > self.not_before else None
 
     def _attempts(self) -> list[Attempt]:

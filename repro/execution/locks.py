@@ -27,18 +27,18 @@ def _cell_lock(root: Path, cell_id: str) -> Path:
     return root / ".locks" / cell_id
 
 
-def claim_cell(root: Path, cell_id: str) -> BinaryIO | None:
+def lock_cell(root: Path, cell_id: str) -> BinaryIO | None:
     return _try_lock(_cell_lock(root, cell_id), fcntl.LOCK_EX)
 
 
-def claim_host(root: Path, exclusive: bool) -> BinaryIO | None:
+def lock_host(root: Path, exclusive: bool) -> BinaryIO | None:
     """An exclusive cell has the whole host: the CPU's joules and the loader's pace are in its figure."""
     return _try_lock(
         root / ".locks" / f"host-{socket.gethostname()}", fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
     )
 
 
-def is_claimed(root: Path, cell_id: str) -> bool:
+def is_locked(root: Path, cell_id: str) -> bool:
     """This creates nothing, so it works on a read-only folder."""
     try:
         with _cell_lock(root, cell_id).open("rb") as file:

@@ -9,10 +9,11 @@ from multiprocessing.connection import wait
 
 from repro.execution.durations import show_seconds
 from repro.execution.jobs import Job
-from repro.execution.locks import claim_cell, claim_host
+from repro.execution.locks import lock_cell, lock_host
+from repro.execution.messages import Outcome, Request
 from repro.execution.progress import Progress
 from repro.execution.stopping import Stop
-from repro.execution.worker import Outcome, Request, Worker
+from repro.execution.worker import Worker
 from repro.files import WriteError
 from repro.store.attempts import Attempt
 
@@ -88,14 +89,14 @@ class Runner:
             if not free:
                 return
             with ExitStack() as claims:
-                if not (claim := claim_cell(job.root, job.cell.id)):
+                if not (claim := lock_cell(job.root, job.cell.id)):
                     continue
                 claims.enter_context(claim)
                 if result := job.result():
                     self.queue.remove(job)
                     self.progress.end(job, f"{_summary(result)}, in another run")
                     continue
-                if not (host := claim_host(job.root, job.cell.exclusive)):
+                if not (host := lock_host(job.root, job.cell.exclusive)):
                     break
                 claims.enter_context(host)
                 self.queue.remove(job)

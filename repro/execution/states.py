@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from repro.execution.jobs import standing_result
-from repro.execution.locks import is_claimed
+from repro.execution.jobs import current_result
+from repro.execution.locks import is_locked
 from repro.store.attempts import current_digests, read_attempts
 from repro.study.plan import Cell, Plan
 
@@ -27,10 +27,10 @@ def cell_states(plan: Plan, cells: Sequence[Cell], root: Path) -> list[CellState
     states = []
     for cell in cells:
         current = [attempt for attempt in history[cell.id] if attempt.agrees(cell, digests)]
-        if is_claimed(root, cell.id):
+        if is_locked(root, cell.id):
             unfinished = current and not current[-1].finished
             state = CellState(cell, "running", current[-1].epochs_done if unfinished else 0)
-        elif done := standing_result(current, cell):
+        elif done := current_result(current, cell):
             state = CellState(cell, done.status, done.epochs_done, done.accuracy, done.reason)
         elif current:
             last = current[-1]

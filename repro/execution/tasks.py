@@ -14,15 +14,15 @@ from repro.data import catalog
 from repro.energy.meter import Meter
 from repro.errors import InputError
 from repro.execution.jobs import Job
-from repro.execution.worker import Outcome, Request
+from repro.execution.messages import Outcome, Request
 from repro.files import WriteError
 from repro.store.attempts import Attempt
 from repro.study.registry import Registry, load_registry
 from repro.training import provenance
 from repro.training.catalog import build_method
 from repro.training.loop import Conditions, Loop, StoppedError
-from repro.training.probe import probe
 from repro.training.selection import select
+from repro.training.timing import probe
 from repro.training.trainer import Trainer
 
 log = logging.getLogger(__name__)

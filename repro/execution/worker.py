@@ -7,31 +7,12 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import Any, Literal
 
-from repro.execution.jobs import Job
+from repro.execution.messages import Event, Outcome, Request
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 EXIT_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class Request:
-    task: Literal["train", "probe"]
-    job: Job
-    shared_components: frozenset[str] = frozenset()
-
-
-@dataclass(frozen=True)
-class Outcome:
-    kind: Literal["done", "stopped", "failed", "unwritable"]
-    value: Any = None  # what the task returned, or the reason
-
-
-# A float is the epochs done so far, and a string is a line for the log.
-Event = Outcome | float | str
 
 
 class Worker:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from repro.analysis.layout import SHARES
+from repro.render.layout import SHARES
 from repro.study.plan import Plan
 from repro.study.values import show
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from repro.analysis.choices import REPEATS, varying
-from repro.analysis.database import plain
-from repro.analysis.findings import Findings
+from repro.advice.choices import REPEATS, varying
+from repro.analysis.results import Results
+from repro.analysis.sql.database import plain
 from repro.report.chart import Chart, Panel, Style, Trace, Wording
 from repro.study.plan import Cell
 
@@ -17,19 +17,19 @@ METHODS_IN_A_CHART = 4
 MEASURES = {"loss": "Training loss", "accuracy": "kNN accuracy (%)"}
 
 
-def learning_curves(findings: Findings) -> list[Chart]:
+def learning_curves(results: Results) -> list[Chart]:
     charts = []
-    for name, cells in _groups(findings):
+    for name, cells in _groups(results):
         methods = list(dict.fromkeys(cell.settings["method"] for cell in cells))
         for start in range(0, len(methods), METHODS_IN_A_CHART):
-            charts.append(_chart(findings, name, cells, methods[start : start + METHODS_IN_A_CHART]))
+            charts.append(_chart(results, name, cells, methods[start : start + METHODS_IN_A_CHART]))
     return charts
 
 
-def _groups(findings: Findings) -> Iterator[tuple[str, list[Cell]]]:
+def _groups(results: Results) -> Iterator[tuple[str, list[Cell]]]:
     """A small study is one group. Otherwise each experiment is, unless it adds no cell or is only metered."""
-    plan = findings.plan
-    trained = [cell for cell in plan.cells if cell.id in findings.attempts and cell.settings["epochs"]]
+    plan = results.plan
+    trained = [cell for cell in plan.cells if cell.id in results.attempts and cell.settings["epochs"]]
     if len(trained) <= FEW_CELLS:
         yield "", trained
         return
@@ -65,8 +65,8 @@ def _numbered(keys: Iterable[tuple[tuple[str, Any], ...]]) -> dict[Any, int]:
     return {key: index for index, key in enumerate(ordered)}
 
 
-def _chart(findings: Findings, experiment: str, cells: list[Cell], methods: list[str]) -> Chart:
-    words, names = Wording(findings.plan), _distinguishing(cells, methods)
+def _chart(results: Results, experiment: str, cells: list[Cell], methods: list[str]) -> Chart:
+    words, names = Wording(results.plan), _distinguishing(cells, methods)
     cells = [cell for cell in cells if cell.settings["method"] in methods]
     # What differs only between methods is still needed to read their panels side by side.
     common = ("dataset", "backbone", "fraction")
@@ -81,7 +81,7 @@ def _chart(findings: Findings, experiment: str, cells: list[Cell], methods: list
         settings = group[0].settings
         key = keys[group[0].id]
         colour, dash = colours.get(key[:1], None if names else 0), dashes.get(key[1:], 0)
-        tables = [findings.attempts[cell.id].table("epochs") for cell in group]
+        tables = [results.attempts[cell.id].table("epochs") for cell in group]
         # A seed that diverged stops early, and the mean stops with it.
         length = min(table.num_rows for table in tables)
         epochs = tables[0]["epoch"].to_pylist()[:length]
@@ -107,10 +107,10 @@ def _chart(findings: Findings, experiment: str, cells: list[Cell], methods: list
     notes.append("Each method has its own loss, so losses do not compare across panels.")
     if (most := max(map(len, seeds.values()))) > 1:
         notes.append(f"A line is the mean of its finished seeds, at most {most}.")
-    planned = [c for c in findings.plan.cells if c.settings["epochs"] and experiment in ("", *c.experiments)]
-    if waiting := sum(cell.id not in findings.attempts for cell in planned):
+    planned = [c for c in results.plan.cells if c.settings["epochs"] and experiment in ("", *c.experiments)]
+    if waiting := sum(cell.id not in results.attempts for cell in planned):
         notes.append(f"Not run, and so not drawn: {waiting} of {len(planned)} cells.")
-    if diverged := sum(findings.attempts[cell.id].status == "diverged" for cell in cells):
+    if diverged := sum(results.attempts[cell.id].status == "diverged" for cell in cells):
         notes.append(f"Diverged: {diverged} of {len(cells)} cells.")
     return Chart(
         name=f"curves {experiment}".strip(),

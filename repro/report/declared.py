@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from repro.analysis.checks import undefined
-from repro.analysis.choices import origin
-from repro.analysis.findings import Findings
-from repro.analysis.outline import NUMERIC
-from repro.analysis.sheets import Entry, Row
-from repro.analysis.standing import describe_meters
+from repro.advice.choices import origin
+from repro.analysis.results import Results
+from repro.analysis.tables.comparability import describe_meters
+from repro.analysis.tables.compute import Entry, Row
+from repro.analysis.tables.schema import NUMERIC
+from repro.analysis.verdicts.checks import undefined
 from repro.errors import InputError
 from repro.report.chart import AXIS_NAMES, Chart, Panel, Style, Trace, Wording, counted
 from repro.study.figures import Figure
@@ -19,18 +19,18 @@ Meter = tuple[str, str]
 MAX_GROUPS = 100
 
 
-def declared_charts(findings: Findings) -> list[Chart]:
+def declared_charts(results: Results) -> list[Chart]:
     """A figure whose energy comes from several machines, meters or pipelines is drawn once for each."""
     charts = []
-    for name, figure in findings.plan.study.figures.items():
-        drawings = [Drawing(findings, figure, None)]
+    for name, figure in results.plan.study.figures.items():
+        drawings = [Drawing(results, figure, None)]
         if (count := drawings[0].group_count()) > MAX_GROUPS:
             raise InputError(
-                f"{findings.plan.places[f'figures.{name}']}: figure '{name}' has {count:,} bars, series or "
+                f"{results.plan.places[f'figures.{name}']}: figure '{name}' has {count:,} bars, series or "
                 f"names on an axis; the limit is {MAX_GROUPS}. Aggregate its table."
             )
         if meters := drawings[0].meters():
-            drawings = [Drawing(findings, figure, meter) for meter in meters]
+            drawings = [Drawing(results, figure, meter) for meter in meters]
         for number, drawing in enumerate(drawings, 1):
             chart = drawing.chart(name)
             if len(drawings) > 1:
@@ -41,12 +41,12 @@ def declared_charts(findings: Findings) -> list[Chart]:
 
 
 class Drawing:
-    def __init__(self, findings: Findings, figure: Figure, meter: Meter | None) -> None:
-        self.figure, self.meter, self.words = figure, meter, Wording(findings.plan)
-        sheet = findings.measured[figure.table]
+    def __init__(self, results: Results, figure: Figure, meter: Meter | None) -> None:
+        self.figure, self.meter, self.words = figure, meter, Wording(results.plan)
+        sheet = results.measured[figure.table]
         self.table, self.rows = sheet.table, sheet.rows
         self.columns = [sheet.table.columns[n] for n in figure.x + figure.y if n in sheet.table.columns]
-        self._pipelines = {cell.id: cell.settings["pipeline"] for cell in findings.plan.cells}
+        self._pipelines = {cell.id: cell.settings["pipeline"] for cell in results.plan.cells}
 
     def _meter_of(self, row: Row, name: str) -> Meter | None:
         entry, column = row.entries[name], self.table.columns[name]
@@ -55,7 +55,7 @@ class Drawing:
         pipelines = sorted({self._pipelines[cell] for cell in column.cells(row.key)})
         # A figure that sets pipelines side by side says so itself.
         compared = "pipeline" in self.figure.x + self.figure.series + self.figure.panels
-        where = describe_meters(entry.standing.hardware, entry.standing.sources)
+        where = describe_meters(entry.comparability.hardware, entry.comparability.sources)
         return where, "" if compared else " and ".join(pipelines)
 
     def meters(self) -> list[Meter]:
@@ -86,13 +86,13 @@ class Drawing:
         return [row.entries[n] for row in self.rows for n in names if self._value(row, n) is not None]
 
     def _any_run(self, row: Row) -> bool:
-        return not all(row.entries[y].standing.missing for y in self.figure.y)
+        return not all(row.entries[y].comparability.missing for y in self.figure.y)
 
     def _axis(self, names: Sequence[str], text: str | None) -> str:
         if names[0] not in self.table.columns:
             return text or AXIS_NAMES.get(names[0], names[0])
         columns = [self.table.columns[name] for name in names]
-        values = [(c.declared, entry.standing) for c in columns for entry in self._drawn([c.name])]
+        values = [(c.declared, entry.comparability) for c in columns for entry in self._drawn([c.name])]
         basis = origin(values) if any(c.energy or c.declared.assumes for c in columns) else None
         label = columns[0].declared.label or AXIS_NAMES.get(names[0], names[0])
         inside = ", ".join(filter(None, [columns[0].declared.unit, basis]))
@@ -159,7 +159,7 @@ class Drawing:
                 (
                     float(places.index(at) if places else at),
                     math.nan if (value := self._value(row, y)) is None else float(value),
-                    any(row.entries[n].standing.objections for n in (x, y) if n in row.entries),
+                    any(row.entries[n].comparability.objections for n in (x, y) if n in row.entries),
                 )
                 for row in members
                 if (at := self._value(row, x)) is not None
@@ -182,7 +182,7 @@ class Drawing:
             row, *twins = here[key]
             parts, entries = [self._value(row, y) for y in figure.y], [row.entries[y] for y in figure.y]
             if twins or None in parts:
-                waiting = any(entry.standing.missing for entry in entries)
+                waiting = any(entry.comparability.missing for entry in entries)
                 unknown = any(undefined(entry.value) for entry in entries)
                 why = (
                     "not run"
@@ -198,7 +198,7 @@ class Drawing:
             for trace, part in zip(panel.traces, parts, strict=True):
                 trace.x.append(place)
                 trace.y.append(part)
-            total, mark = sum(parts), "*" * any(entry.standing.objections for entry in entries)
+            total, mark = sum(parts), "*" * any(entry.comparability.objections for entry in entries)
             panel.texts.append((place, total, (f"{total:,.0f}" if total >= 100 else f"{total:.3g}") + mark))
         return panel
 
@@ -208,16 +208,16 @@ class Drawing:
         if not drawn:
             return []
         for what, absent in (
-            ("Not run", lambda entry: entry.standing.missing),
-            ("Unknown", lambda entry: not entry.standing.missing and undefined(entry.value)),
+            ("Not run", lambda entry: entry.comparability.missing),
+            ("Unknown", lambda entry: not entry.comparability.missing and undefined(entry.value)),
         ):
             if keys := {row.key for row in self.rows if any(absent(row.entries[name]) for name in names)}:
                 total = counted(len({row.key for row in self.rows}), "row")
                 notes.append(f"{what}, and so not drawn: values in {len(keys)} of the table's {total}.")
-        if objections := dict.fromkeys(text for entry in drawn for text in entry.standing.objections):
+        if objections := dict.fromkeys(text for entry in drawn for text in entry.comparability.objections):
             mark = "*" if self.figure.kind == "bar" else "open markers"
             notes.append(f"Not comparable ({mark}): {'; '.join(objections)}.")
-        notes += dict.fromkeys(f"In some rows, {text}." for e in drawn for text in e.standing.remarks)
+        notes += dict.fromkeys(f"In some rows, {text}." for e in drawn for text in e.comparability.remarks)
         if self.meter:
             where, pipeline = self.meter
             notes.append(f"Meters: {where}." + (f" Pipeline: {pipeline}." if pipeline else ""))

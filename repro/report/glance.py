@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from repro.analysis.checks import Check, Verdict
-from repro.analysis.findings import Findings
+from repro.analysis.results import Results
+from repro.analysis.verdicts.checks import Check, Verdict
 from repro.report.chart import counted
 
 
@@ -41,8 +41,8 @@ def _headline(counts: Counter[Verdict], finished: int) -> tuple[Verdict, str]:
     return verdict, f"Incomplete: {passed} of {checks} passed, and none failed"
 
 
-def glance(findings: Findings, checks: Sequence[Check]) -> Glance:
-    plan, attempts = findings.plan, findings.attempts
+def glance(results: Results, checks: Sequence[Check]) -> Glance:
+    plan, attempts = results.plan, results.attempts
     deciding = [check for check in checks if check.decides]
     parts = []
     for name in dict.fromkeys(check.table for check in deciding):

@@ -10,11 +10,11 @@ from typing import Any
 
 import jinja2
 
-from repro.analysis.checks import Verdict
 from repro.analysis.figures import check_figures
-from repro.analysis.findings import Findings
-from repro.analysis.layout import number
+from repro.analysis.results import Results
+from repro.analysis.verdicts.checks import Verdict
 from repro.files import atomic
+from repro.render.layout import number
 from repro.report.chart import Chart, counted
 from repro.report.curves import learning_curves
 from repro.report.declared import declared_charts
@@ -53,25 +53,25 @@ def _pictures(plan: Plan, charts: Sequence[Chart], pdfs: dict[str, bytes]) -> li
 
 
 def _chapter(plan: Plan, root: Path, pdfs: dict[str, bytes]) -> dict[str, Any]:
-    findings = Findings(plan, root)
-    check_figures(findings.lineage)
-    checks = findings.verify()
+    results = Results(plan, root)
+    check_figures(results.lineage)
+    checks = results.verify()
     checked = {check.table for check in checks}
     return {
         "plan": plan,
         "file": Path(plan.path).name,
-        "glance": glance(findings, checks),
+        "glance": glance(results, checks),
         "tables": [
             display(sheet, checks)
-            for name, sheet in findings.measured.items()
-            if findings.listed(name) or name in checked
+            for name, sheet in results.measured.items()
+            if results.listed(name) or name in checked
         ],
         "claims": [check for check in checks if check.claim is not None],
-        "audit": findings.audit(),
-        "figures": _pictures(plan, declared_charts(findings), pdfs),
-        "curves": _pictures(plan, learning_curves(findings), pdfs),
-        "fronts": _pictures(plan, pareto_charts(findings, root), pdfs),
-        "provenance": trace_back(findings),
+        "audit": results.audit(),
+        "figures": _pictures(plan, declared_charts(results), pdfs),
+        "curves": _pictures(plan, learning_curves(results), pdfs),
+        "fronts": _pictures(plan, pareto_charts(results, root), pdfs),
+        "provenance": trace_back(results),
     }
 
 

@@ -3,34 +3,34 @@
 from dataclasses import replace
 from pathlib import Path
 
-from repro.analysis.advice import Question, pareto_front
-from repro.analysis.answers import digits, unit_for
-from repro.analysis.choices import JOULES, Choice, Ground
-from repro.analysis.findings import Findings
-from repro.analysis.menu import gather
-from repro.analysis.question import label_cost
+from repro.advice.candidates import gather
+from repro.advice.choices import JOULES, Choice, Ground
+from repro.advice.constraints import label_cost
+from repro.advice.output import digits, unit_for
+from repro.advice.ranking import Question, pareto_front
+from repro.analysis.results import Results
 from repro.report.chart import Chart, Panel, Style, Trace, Wording
 
 WIDE_RANGE = 6
 
 
-def pareto_charts(findings: Findings, root: Path) -> list[Chart]:
-    menu = gather(findings, root)
-    charts = [_chart(findings, ground, choices) for ground, choices in menu.grounds.items()]
+def pareto_charts(results: Results, root: Path) -> list[Chart]:
+    menu = gather(results, root)
+    charts = [_chart(results, ground, choices) for ground, choices in menu.grounds.items()]
     for chart, ground in zip(charts, menu.grounds, strict=True):
         chart.title += f" on {ground.hardware}" * any(g.hardware != ground.hardware for g in menu.grounds)
         chart.notes += [f"Left out of the study's choices: {n} {why}." for why, n in menu.left_out.items()]
     return charts
 
 
-def _chart(findings: Findings, ground: Ground, choices: list[Choice]) -> Chart:
-    words = Wording(findings.plan)
+def _chart(results: Results, ground: Ground, choices: list[Choice]) -> Chart:
+    words = Wording(results.plan)
     backbones = list(dict.fromkeys(choice.settings["backbone"] for choice in choices))
     methods = [m for m in words.methods if any(choice.settings["method"] == m for choice in choices)]
     basis = ", ".join(dict.fromkeys(word for choice in choices for word in choice.basis))
     free = Question(None, None)
     questions, notes = {"Training": free}, []
-    if (cost := label_cost(findings.plan.study.params)) and any(choice.labels for choice in choices):
+    if (cost := label_cost(results.plan.study.params)) and any(choice.labels for choice in choices):
         questions["Training and labelling"] = replace(free, label_joules=cost[0] * cost[1])
         notes.append(f"Labelling is modelled: {digits(cost[0])} W for {digits(cost[1])} s a training label.")
     unit = unit_for(max(question.total(choice) for question in questions.values() for choice in choices))

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from repro.analysis.findings import Findings
+from repro.analysis.results import Results
 from repro.store.attempts import Attempt
 
 _METERS = """
@@ -71,8 +71,8 @@ def _setup(attempt: Attempt) -> tuple[tuple[str, str], ...]:
     return tuple((name, str(fact)) for name, fact in facts.items() if fact)
 
 
-def trace_back(findings: Findings) -> Provenance:
-    plan, attempts = findings.plan, findings.attempts
+def trace_back(results: Results) -> Provenance:
+    plan, attempts = results.plan, results.attempts
     experiments = []
     for name, experiment in plan.study.experiments.items():
         done = [cell.id in attempts for cell in plan.cells if name in cell.experiments]
@@ -86,7 +86,7 @@ def trace_back(findings: Findings) -> Provenance:
     return Provenance(
         experiments=experiments,
         setups=Counter(map(_setup, attempts.values())),
-        meters=[MeterUse(*row) for row in findings.query(_METERS).rows],
+        meters=[MeterUse(*row) for row in results.query(_METERS).rows],
         # A report gets passed on, so it names a folder of images and not where that lies.
         digests={
             f"data:{PurePath(subject[7:]).name}" if subject.startswith("folder:") else subject: digest

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 
-from repro.analysis.checks import Check, Verdict
-from repro.analysis.layout import lay_out
-from repro.analysis.outline import ColumnOutline, describe
-from repro.analysis.sheets import Entry, Row, Sheet
-from repro.analysis.standing import Standing
+from repro.analysis.tables.comparability import Comparability
+from repro.analysis.tables.compute import Entry, Row, TableValues
+from repro.analysis.tables.schema import ColumnSchema, describe
+from repro.analysis.verdicts.checks import Check, Verdict
+from repro.render.layout import lay_out
 from repro.study.tables import Tolerance
 
 MOST_ROWS = 1000
@@ -37,19 +37,19 @@ class Display:
     notes: list[str]
 
 
-def _places(sheet: Sheet) -> list[list[tuple[ColumnOutline, Row] | None]]:
+def _places(sheet: TableValues) -> list[list[tuple[ColumnSchema, Row] | None]]:
     """The column and row behind each measured text of the layout, found by laying out numbered tokens."""
     spreads = {column.declared.spread for column in sheet.table.columns.values()}
-    places: dict[str, tuple[ColumnOutline, Row]] = {}
+    places: dict[str, tuple[ColumnSchema, Row]] = {}
     rows = []
     for index, row in enumerate(sheet.rows):
         tokens = {name: f"\0{index} {name}" for name in row.entries if name not in spreads}
         places |= {token: (sheet.table.columns[name], row) for name, token in tokens.items()}
-        rows.append(Row(row.key, {name: Entry(tokens.get(name), Standing()) for name in row.entries}))
-    return [list(map(places.get, texts)) for texts in lay_out(Sheet(sheet.table, rows)).rows]
+        rows.append(Row(row.key, {name: Entry(tokens.get(name), Comparability()) for name in row.entries}))
+    return [list(map(places.get, texts)) for texts in lay_out(TableValues(sheet.table, rows)).rows]
 
 
-def _difference(column: ColumnOutline, row: Row, check: Check | None) -> Field:
+def _difference(column: ColumnSchema, row: Row, check: Check | None) -> Field:
     if column.anchor is not None and column.project(row.key) == column.project(column.anchor):
         return Field("anchor", "absent")
     if check is None or check.measured is None or check.reference is None:
@@ -78,7 +78,7 @@ def _rule(label: str, tolerance: Tolerance) -> str:
     )
 
 
-def display(sheet: Sheet, checks: Sequence[Check]) -> Display:
+def display(sheet: TableValues, checks: Sequence[Check]) -> Display:
     table, grid = sheet.table, lay_out(sheet)
     own = [check for check in checks if check.table == table.name]
     ranks = [check for check in own if "rank" in (check.tolerance or {})]
@@ -117,7 +117,7 @@ def display(sheet: Sheet, checks: Sequence[Check]) -> Display:
             )
             header[-1].append(Field(path[-1], style, span=len(indices)))
     anything = table.declared.reference or any(
-        not entry.standing.missing for row in sheet.rows for entry in row.entries.values()
+        not entry.comparability.missing for row in sheet.rows for entry in row.entries.values()
     )
     labels = {name: column.declared.label or name for name, column in table.columns.items()}
     cut = [f"Only the first {MOST_ROWS:,} of {len(rows):,} rows are shown."] * (len(rows) > MOST_ROWS)

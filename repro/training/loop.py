@@ -11,12 +11,12 @@ from dataclasses import asdict, dataclass, replace
 import safetensors.torch
 
 from repro.energy.meter import Meter
+from repro.evaluation.scoring import Evaluation
 from repro.files import atomic
 from repro.store.attempts import CHECKPOINT, WEIGHTS, Attempt, read_attempts
 from repro.store.parquet import SCHEMAS, write_rows
 from repro.training import provenance
 from repro.training.checkpoint import Checkpoint, DamagedCheckpointError, History, Row
-from repro.training.evaluation import Evaluation
 from repro.training.graph import CaptureError
 from repro.training.optimiser import learning_rate
 from repro.training.trainer import Trainer

@@ -14,9 +14,9 @@ from typing import Any
 import torch
 
 from repro.energy.meter import Meter
+from repro.evaluation.scoring import projected_width, vci_dimensions
 from repro.store.attempts import Attempt
 from repro.training.backbones import FEATURES
-from repro.training.evaluation import projected_width, vci_dimensions
 from repro.training.pipelines.reference import ReferencePipeline, cores
 from repro.training.trainer import Trainer
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from repro.analysis.advice import Question, flip, pareto_front
-from repro.analysis.choices import Choice, Ground
+from repro.advice.choices import Choice, Ground
+from repro.advice.ranking import Question, flip, pareto_front
 from tests.analysis.fabricate import CPU_HOST, fabricate
 from tests.analysis.studies import repro, write_study
 

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from repro.analysis import formats
-from repro.analysis.layout import Grid
+from repro.render import formats
+from repro.render.layout import Grid
 from tests.analysis.fabricate import fabricate
 from tests.analysis.studies import AS_PRINTED, MINI, repro, write_study
 

@@ -1,8 +1,8 @@
 import pytest
 
-from repro.analysis.findings import Findings
-from repro.analysis.formats import as_text
-from repro.analysis.layout import lay_out
+from repro.analysis.results import Results
+from repro.render.formats import as_text
+from repro.render.layout import lay_out
 from tests.analysis.fabricate import CPU_HOST, fabricate
 from tests.analysis.studies import EXPERIMENTS, write_study
 
@@ -41,9 +41,9 @@ def adjusting(change, seeds=(1,)):
     return adjust
 
 
-def findings(folder, change=lambda outcome: None, overrides=(), seeds=(1,)):
+def results(folder, change=lambda outcome: None, overrides=(), seeds=(1,)):
     plan = write_study(folder, STUDY, overrides, cost=COST)
-    return Findings(fabricate(folder / "runs", plan, adjust=adjusting(change, seeds)), folder / "runs")
+    return Results(fabricate(folder / "runs", plan, adjust=adjusting(change, seeds)), folder / "runs")
 
 
 def editing(condition, **values):
@@ -60,7 +60,7 @@ def energy_checks(found):
 
 
 def test_ratios_and_ranks_carry_across_units_and_name_their_meters(tmp_path):
-    ratio, rank, claim = energy_checks(findings(tmp_path))
+    ratio, rank, claim = energy_checks(results(tmp_path))
     assert (ratio.key, ratio.reference, ratio.measured, rank.measured) == ({"method": "moco"}, 2, 2, 1)
     for check in (ratio, rank, claim):
         assert check.verdict == "pass"
@@ -68,7 +68,7 @@ def test_ratios_and_ranks_carry_across_units_and_name_their_meters(tmp_path):
 
 
 def test_a_reversed_order_fails(tmp_path):
-    found = findings(tmp_path, lambda outcome: vars(outcome).update(train_seconds=6.0), seeds=(0, 1))
+    found = results(tmp_path, lambda outcome: vars(outcome).update(train_seconds=6.0), seeds=(0, 1))
     assert [check.verdict for check in energy_checks(found)] == ["fail"] * 3
 
 
@@ -86,7 +86,7 @@ def test_a_reversed_order_fails(tmp_path):
     ],
 )
 def test_energy_that_is_not_comparable_leaves_accuracy_alone(tmp_path, change, why, withheld):
-    found = findings(tmp_path, change)
+    found = results(tmp_path, change)
     for check in energy_checks(found):
         assert check.verdict == "not_comparable"
         assert why in check.reason
@@ -95,14 +95,14 @@ def test_energy_that_is_not_comparable_leaves_accuracy_alone(tmp_path, change, w
 
 
 def test_rows_on_different_hardware_are_shown_but_not_compared(tmp_path):
-    found = findings(tmp_path, lambda outcome: outcome.record.update(hardware="Other"), seeds=(0, 1))
+    found = results(tmp_path, lambda outcome: outcome.record.update(hardware="Other"), seeds=(0, 1))
     assert {(check.verdict, check.measured) for check in energy_checks(found)} == {("not_comparable", None)}
     text = as_text(lay_out(found.measured["cost"]))
     assert "8000" in text and "Rows ran on different hardware" in text and "part modelled" in text
 
 
 def test_an_unknown_that_the_value_does_not_use_is_harmless(tmp_path):
-    found = findings(tmp_path, editing(lambda row: row["phase"] == "startup", joules=None))
+    found = results(tmp_path, editing(lambda row: row["phase"] == "startup", joules=None))
     assert {check.verdict for check in energy_checks(found)} == {"pass"}
     sql = "SELECT total_joules, co2e_grams, epoch_joules FROM results WHERE method = 'moco' ORDER BY seed"
     whole, holed = found.query(sql).rows
@@ -116,7 +116,7 @@ def test_a_shared_warm_up_spoils_only_the_values_that_use_it(tmp_path, rows, ver
     share = editing(lambda row: row["warmup"], shared=True)
     plan = write_study(tmp_path, STUDY.replace("NOT warmup", rows), cost=COST)
     fabricate(tmp_path / "runs", plan, adjust=adjusting(share))
-    found = Findings(plan, tmp_path / "runs")
+    found = Results(plan, tmp_path / "runs")
     assert {check.verdict for check in energy_checks(found)} == {verdict}
     assert found.measured["cost"].rows[1].entries["joules"].value is not None
 
@@ -133,18 +133,18 @@ def test_a_shared_warm_up_also_spoils_a_time_taken_from_epochs(tmp_path, epochs,
     )
     plan = write_study(tmp_path, study, cost=COST)
     fabricate(tmp_path / "runs", plan, adjust=adjusting(editing(lambda row: row["warmup"], shared=True)))
-    found = Findings(plan, tmp_path / "runs")
+    found = Results(plan, tmp_path / "runs")
     assert {check.verdict for check in energy_checks(found)} == {verdict}
     assert found.query("SELECT max(seconds) FROM epochs").rows == [(20,)]
 
 
 def test_another_pipeline_spoils_energy_alone(tmp_path):
-    checks = energy_checks(findings(tmp_path, overrides=["pipeline=reference"]))
+    checks = energy_checks(results(tmp_path, overrides=["pipeline=reference"]))
     assert {check.verdict for check in checks} == {"not_comparable"}
 
 
 def test_a_board_contains_its_parts(tmp_path):
-    found = findings(tmp_path, lambda outcome: outcome.components.update(board=(7.0, "ina3221", True)))
+    found = results(tmp_path, lambda outcome: outcome.components.update(board=(7.0, "ina3221", True)))
     sql = "SELECT epoch_joules, energy_measured FROM results WHERE method = 'moco' ORDER BY seed"
     assert found.query(sql).rows == [(4000, False), (140, True)]
 
@@ -153,8 +153,8 @@ def test_only_leaves_out_a_ratio_whose_anchor_is_neither_selected_nor_run(tmp_pa
     only = ["method=moco"]
     plan = write_study(tmp_path, STUDY, cost=COST)
     fabricate(tmp_path / "alone", plan, plan.select(only))
-    assert [check.column for check in Findings(plan, tmp_path / "alone").verify(only)] == ["accuracy"]
-    assert [check.column for check in findings(tmp_path).verify(only)] == ["accuracy", "joules"]
+    assert [check.column for check in Results(plan, tmp_path / "alone").verify(only)] == ["accuracy"]
+    assert [check.column for check in results(tmp_path).verify(only)] == ["accuracy", "joules"]
 
 
 @pytest.mark.parametrize(
@@ -164,4 +164,4 @@ def test_only_leaves_out_a_ratio_whose_anchor_is_neither_selected_nor_run(tmp_pa
 def test_a_column_is_headed_by_its_own_components_source(tmp_path, component, heading):
     study = STUDY.replace("  overall:", f"    columns: {{joules: {{component: {component}}}}}\n  overall:")
     plan = fabricate(tmp_path / "runs", write_study(tmp_path, study, cost=COST))
-    assert ("joules", heading) in lay_out(Findings(plan, tmp_path / "runs").measured["cost"]).headings
+    assert ("joules", heading) in lay_out(Results(plan, tmp_path / "runs").measured["cost"]).headings

@@ -1,6 +1,6 @@
 import pytest
 
-from repro.analysis.lineage import trace
+from repro.analysis.tables.lineage import trace
 from repro.errors import InputError
 from tests.analysis.studies import MINI, write_study
 

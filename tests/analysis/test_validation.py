@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from repro.analysis import database
+from repro.analysis.sql import database
 from repro.analysis.validation import check_study
 from repro.errors import InputError
 from tests.analysis.studies import EXPERIMENTS, MINI, write_study

@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repro.analysis.checks import exit_status, rank_correlation, within
-from repro.analysis.findings import Findings
-from repro.analysis.lineage import settlements
+from repro.analysis.results import Results
+from repro.analysis.tables.lineage import required_cells
+from repro.analysis.verdicts.checks import exit_status, rank_correlation, within
 from tests.analysis.fabricate import fabricate
 from tests.analysis.studies import ACCURACY, AS_PRINTED, EXPERIMENTS, MINI, scoring, write_study
 
 
 def verify(folder, plan, cells=None, adjust=AS_PRINTED, only=()):
-    return Findings(fabricate(folder / "runs", plan, cells, adjust), folder / "runs").verify(only)
+    return Results(fabricate(folder / "runs", plan, cells, adjust), folder / "runs").verify(only)
 
 
 def verdicts(checks):
@@ -58,7 +58,7 @@ def test_a_seed_with_no_value_spoils_the_mean_and_the_claim(tmp_path):
 def test_a_reference_row_with_no_cell_is_not_run(tmp_path):
     plan = write_study(tmp_path, accuracy=ACCURACY + "byol,80\n")
     assert verdicts(verify(tmp_path, plan)) == ["pass", "pass", "not_run", "not_run"]
-    assert len(settlements(plan)) == 2
+    assert len(required_cells(plan)) == 2
 
 
 @pytest.mark.parametrize("ending", ["GROUP BY method, seed", "WHERE method = 'moco' GROUP BY method"])
@@ -99,12 +99,12 @@ def test_only_judges_the_selected_cells(tmp_path):
 def test_settlements_follow_the_declared_lineage(tmp_path):
     plan = write_study(tmp_path)
     simclr, moco = ({cell.id for cell in plan.select([f"method={name}"])} for name in ("simclr", "moco"))
-    assert settlements(plan) == [simclr, moco, simclr | moco]
+    assert required_cells(plan) == [simclr, moco, simclr | moco]
 
 
 def test_no_verdict_rests_on_an_optional_experiment(tmp_path):
     plan = write_study(tmp_path, MINI.replace("  main:\n", "  other:\n  main:\n    optional: true\n"))
-    assert verify(tmp_path, plan, []) == settlements(plan) == []
+    assert verify(tmp_path, plan, []) == required_cells(plan) == []
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_sql_that_gives_no_answer_fails_and_is_not_blamed_on_the_paper(tmp_path,
 
 def test_a_claim_with_nothing_printed_is_judged_by_verify_alone(tmp_path):
     plan = write_study(tmp_path, MINI.replace("reference: accuracy.csv", ""))
-    assert verdicts(Findings(plan, tmp_path).audit()) == ["not_run"]
+    assert verdicts(Results(plan, tmp_path).audit()) == ["not_run"]
     assert exit_status(verify(tmp_path, plan)) == 0
     assert exit_status(verify(tmp_path, plan, adjust=scoring(simclr=50.0, moco=40.0))) == 1
 
@@ -172,7 +172,7 @@ claims:
     ],
 )
 def test_audit_allows_for_rounding_through_a_derived_table(tmp_path, claimed, verdict):
-    gap, constant, _ = Findings(write_study(tmp_path, DERIVED.replace("CLAIMED", claimed)), tmp_path).audit()
+    gap, constant, _ = Results(write_study(tmp_path, DERIVED.replace("CLAIMED", claimed)), tmp_path).audit()
     assert (gap.verdict, gap.measured, constant.verdict) == (verdict, pytest.approx(15.2), "pass")
 
 

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from repro.analysis.findings import Findings
+from repro.analysis.results import Results
 from repro.errors import InputError
 from repro.report.curves import learning_curves
 from repro.report.declared import declared_charts
@@ -16,7 +16,7 @@ def findings_of(folder, adjust=lambda cell, outcome: None, without=None, text=ST
     plan = write_study(folder, text, accuracy=PRINTED)
     cells = [cell for cell in plan.cells if (cell.settings["method"], cell.settings["fraction"]) != without]
     plan = fabricate(folder, plan, cells, lambda *pair: (by_share(*pair), adjust(*pair)))
-    return Findings(plan, folder)
+    return Results(plan, folder)
 
 
 def test_figures_hold_measured_values_and_leave_gaps(tmp_path):
@@ -36,13 +36,13 @@ def test_energy_from_another_machine_is_drawn_apart(tmp_path):
         if cell.settings["method"] == "moco":
             outcome.record["hardware"], outcome.components = "A laptop", CPU_HOST
 
-    findings = findings_of(tmp_path, elsewhere)
-    here, there, *bars = declared_charts(findings)
+    results = findings_of(tmp_path, elsewhere)
+    here, there, *bars = declared_charts(results)
     assert [trace.y for trace in here.panels[1].traces] == [[8000, 20_000, 40_000]]
     assert [trace.y for trace in there.panels[1].traces] == [[2000, 5000, 10_000]]
     assert there.panels[1].y_label == "train (modelled)"
     assert [len(chart.panels[0].traces[0].y) for chart in bars] == [3, 3]
-    assert [len(chart.panels[0].traces) for chart in pareto_charts(findings, tmp_path)] == [3, 3]
+    assert [len(chart.panels[0].traces) for chart in pareto_charts(results, tmp_path)] == [3, 3]
 
 
 def test_a_bar_with_an_unknown_part_is_not_drawn(tmp_path):
@@ -59,10 +59,10 @@ def test_a_study_with_no_tables_has_curves_and_a_front(tmp_path):
     def by_seed(cell, outcome):
         outcome.record["accuracy"] += 4 * cell.settings["seed"]
 
-    findings = findings_of(tmp_path, by_seed, text=EXPERIMENTS)
-    (curves,) = learning_curves(findings)
+    results = findings_of(tmp_path, by_seed, text=EXPERIMENTS)
+    (curves,) = learning_curves(results)
     assert [[trace.y[-1] for trace in panel.traces] for panel in curves.panels] == [[5], [5], [62], [64]]
-    (front,) = pareto_charts(findings, tmp_path)
+    (front,) = pareto_charts(results, tmp_path)
     assert front.panels[0].front == [(pytest.approx(2.5 * 4000 / 3600), 64)]  # the warm-up epoch is 1.5 long
     assert front.numbered == ["moco, 20% data"]
 

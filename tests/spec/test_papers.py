@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from repro.analysis.checks import exit_status
-from repro.analysis.findings import Findings
-from repro.analysis.formats import as_text
-from repro.analysis.layout import lay_out
+from repro.analysis.results import Results
+from repro.analysis.verdicts.checks import exit_status
+from repro.render.formats import as_text
+from repro.render.layout import lay_out
 from repro.study.bundled import find_study
 from repro.study.load import load_plan
 from tests.analysis.fabricate import CPU_HOST, fabricate
@@ -47,16 +47,16 @@ def study(name, smoke=False):
 
 @pytest.mark.parametrize("name", PAPERS)
 def test_audit_finds_the_arithmetic_and_upholds_the_rest(name):
-    findings = Findings(study(name), Path("no results"))
-    for check in findings.audit():
-        tables = {excerpt.table.name for excerpt in findings.lineage.claims[check.claim].excerpts}
+    results = Results(study(name), Path("no results"))
+    for check in results.audit():
+        tables = {excerpt.table.name for excerpt in results.lineage.claims[check.claim].excerpts}
         if check.claim in CONTRADICTED[name]:
             expected = CONTRADICTED[name][check.claim]
             assert check.verdict == "fail", check
             assert check.measured == (False if expected is None else pytest.approx(expected, rel=1e-3)), check
         else:
             assert check.verdict == ("not_run" if tables & ONLY_IN_FIGURES else "pass"), check
-    assert CONTRADICTED[name].keys() <= findings.lineage.claims.keys()
+    assert CONTRADICTED[name].keys() <= results.lineage.claims.keys()
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_a_perfect_reproduction_exits_0(tmp_path, name, like, counts):
         )
         for c in plan.select()
     ]
-    checks = Findings(fabricate(tmp_path, plan, brief, like(plan)), tmp_path).verify()
+    checks = Results(fabricate(tmp_path, plan, brief, like(plan)), tmp_path).verify()
     assert [check for check in checks if check.decides and check.verdict != "pass"] == []
     assert exit_status(checks) == 0
     assert Counter(check.column for check in checks if check.table) == counts
@@ -91,21 +91,21 @@ def test_under_smoke_on_a_cpu_everything_evaluates_and_nothing_is_comparable(tmp
     def on_a_cpu(cell, outcome):
         outcome.components = CPU_HOST
 
-    findings = Findings(fabricate(tmp_path, study(name, smoke=True), adjust=on_a_cpu), tmp_path)
-    for check in findings.verify():
+    results = Results(fabricate(tmp_path, study(name, smoke=True), adjust=on_a_cpu), tmp_path)
+    for check in results.verify():
         assert check.verdict == "not_comparable" and check.measured is not None, check
-    for sheet in findings.measured.values():
+    for sheet in results.measured.values():
         text = as_text(lay_out(sheet))
         assert "shortened by --smoke" in text and "not run" not in text and "unknown" not in text, text
 
 
 def test_the_untrained_cells_settle_every_parameter_count(tmp_path):
     plan, only = study("fama2025"), ["experiment=untrained"]
-    findings = Findings(fabricate(tmp_path, plan, plan.select(only), like_fama(plan)), tmp_path)
-    checks = findings.verify(only)
+    results = Results(fabricate(tmp_path, plan, plan.select(only), like_fama(plan)), tmp_path)
+    checks = results.verify(only)
     assert [check.column for check in checks if check.table] == ["parameters_m"] * 18
     assert exit_status(checks) == 0
-    grid = lay_out(findings.measured["table1"])
+    grid = lay_out(results.measured["table1"])
     assert grid.rows[0][:8] == [
         "SimCLR",
         "ResNet-18",

@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from repro.analysis.findings import Findings
+from repro.analysis.results import Results
 from repro.data import catalog
 from repro.execution import tasks
 from repro.execution.preflight import prepare_jobs
@@ -50,13 +50,13 @@ def test_a_smoke_run_fills_every_table_and_claim(study, quick, real_data, tmp_pa
     with tasks.Tasks("cpu", None, lambda: False, lambda _: None) as worker:
         assert {worker.perform(Request("train", job)).kind for job in jobs} == {"done"}
 
-    findings = Findings(plan, tmp_path)
-    for sheet in findings.measured.values():
+    results = Results(plan, tmp_path)
+    for sheet in results.measured.values():
         assert sheet.rows
         assert not any(
-            entry.standing.missing or entry.fault for row in sheet.rows for entry in row.entries.values()
+            entry.comparability.missing or entry.fault for row in sheet.rows for entry in row.entries.values()
         )
-    checks = findings.verify()
+    checks = results.verify()
     assert {check.verdict for check in checks} == {"not_comparable"}
     unevaluated = {check.claim or check.column for check in checks if check.measured is None}
     # Every data share is cut to the same images, so this one ratio of accuracy lost is 0 / 0.

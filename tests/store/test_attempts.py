@@ -5,7 +5,7 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 
-from repro.analysis.runs import all_runs
+from repro.analysis.plans import all_runs
 from repro.errors import InputError
 from repro.execution.states import cell_states
 from repro.store.attempts import CHECKPOINT, RECORD, counted_attempts, read_attempts

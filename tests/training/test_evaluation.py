@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from repro.training.evaluation import Evaluation
+from repro.evaluation.scoring import Evaluation
 from tests.training.support import METHODS, noise, same_state, trainer_for
 
 

@@ -12,10 +12,10 @@ import torch
 import torchvision
 
 from repro.energy.meter import Meter
+from repro.evaluation.scoring import Evaluation
 from repro.files import WriteError
 from repro.store.attempts import CHECKPOINT, WEIGHTS, Attempt
 from repro.store.weights import export_weights
-from repro.training.evaluation import Evaluation
 from repro.training.loop import Conditions, Loop, StoppedError
 from tests.training.support import METHODS, trainer_for
 

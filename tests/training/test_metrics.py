@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repro.training import metrics
+from repro.evaluation import metrics
 
 seeds = st.integers(0, 2**16)
 

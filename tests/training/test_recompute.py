@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from benchmarks import recompute
 from repro.errors import InputError
-from repro.training import metrics
+from repro.evaluation import metrics
 from tests.support import CHECKOUT, repro, write_study
 
 

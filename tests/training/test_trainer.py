@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 
+from repro.evaluation.scoring import Evaluation
 from repro.training.backbones import BACKBONES
-from repro.training.evaluation import Evaluation
 from repro.training.methods.base import Batch
 from repro.training.methods.moco import info_nce
 from repro.training.optimiser import learning_rate

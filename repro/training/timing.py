@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from repro.energy.meter import Meter
-from repro.training.evaluation import Evaluation
+from repro.evaluation.scoring import Evaluation
 from repro.training.graph import CaptureError
 from repro.training.pace import Pace
 from repro.training.pipelines.reference import BATCHES_IN_FLIGHT, ReferencePipeline

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from repro.analysis.layout import Grid
+from repro.render.layout import Grid
 from repro.study.values import show
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {

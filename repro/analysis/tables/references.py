@@ -10,7 +10,7 @@ from pathlib import Path
 
 import duckdb
 
-from repro.analysis.database import SEALED
+from repro.analysis.sql.database import SEALED
 from repro.errors import InputError
 from repro.study.values import fold, nearest
 

@@ -12,7 +12,7 @@ import duckdb
 import psutil
 import pyarrow as pa
 
-from repro.analysis.statement import Statement, from_tree
+from repro.analysis.sql.statement import Statement, from_tree
 from repro.study.values import nearest
 
 MAX_SECONDS = 30
@@ -30,7 +30,7 @@ SEALED: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Answer:
+class QueryResult:
     columns: list[str]
     types: list[str]
     rows: list[tuple[Any, ...]]
@@ -114,7 +114,7 @@ class Database:
             )
         return statement
 
-    def select(self, statement: Statement) -> Answer:
+    def select(self, statement: Statement) -> QueryResult:
         try:
             with _bounded_memory():
                 cursor = self._connection.execute(statement.text)
@@ -130,7 +130,7 @@ class Database:
         if len(rows) > MAX_ROWS:
             raise statement.error(f"the SQL gives more than {MAX_ROWS:,} rows. Aggregate, or add a LIMIT.")
         types = [str(column[1]) for column in described]
-        return Answer(
+        return QueryResult(
             columns=[column[0] for column in described],
             # A DECIMAL comes back as a float, and an untyped NULL must be storable.
             types=["DOUBLE" if t.startswith(("DECIMAL", '"NULL"')) and t[-1] != "]" else t for t in types],

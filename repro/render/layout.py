@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from repro.analysis.outline import NUMERIC, ColumnOutline, Key, TableOutline
-from repro.analysis.sheets import Entry, Row, Sheet
-from repro.analysis.standing import describe_meters
+from repro.analysis.tables.comparability import describe_meters
+from repro.analysis.tables.compute import Entry, Row, TableValues
+from repro.analysis.tables.schema import NUMERIC, ColumnSchema, Key, TableSchema
 from repro.study.values import show
 
 SHARES = ("fraction", "label_fraction")
@@ -33,7 +33,7 @@ def number(value: Any, decimals: int | None = None) -> str:
     return f"{value:.2f}" if 10 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
-def key_label(table: TableOutline, name: str, value: Any) -> str:
+def key_label(table: TableSchema, name: str, value: Any) -> str:
     if value is None:
         return ""
     if name in SHARES and isinstance(value, float):
@@ -42,12 +42,12 @@ def key_label(table: TableOutline, name: str, value: Any) -> str:
 
 
 def status(entry: Entry) -> str:
-    if entry.standing.missing:
+    if entry.comparability.missing:
         return "not_run"
-    return "not_comparable" if entry.standing.objections else "missing" if entry.value is None else "ok"
+    return "not_comparable" if entry.comparability.objections else "missing" if entry.value is None else "ok"
 
 
-def selected_rows(sheet: Sheet, selected: Collection[str] | None) -> list[Row]:
+def selected_rows(sheet: TableValues, selected: Collection[str] | None) -> list[Row]:
     """The rows that a selected cell feeds."""
     if selected is None:
         return sheet.rows
@@ -55,27 +55,27 @@ def selected_rows(sheet: Sheet, selected: Collection[str] | None) -> list[Row]:
     return [row for row in sheet.rows if any(cell in selected for c in columns for cell in c.cells(row.key))]
 
 
-def _shown(table: TableOutline) -> list[ColumnOutline]:
+def _shown(table: TableSchema) -> list[ColumnSchema]:
     spreads = {column.declared.spread for column in table.columns.values()}
     return [column for name, column in table.columns.items() if name not in spreads]
 
 
-def _origin(table: TableOutline, column: ColumnOutline, rows: list[Row]) -> str:
+def _origin(table: TableSchema, column: ColumnSchema, rows: list[Row]) -> str:
     """The word over a column of this run's values. Only a sensor's joules are called measured."""
     if column.declared.assumes:
         return "estimated"
     if not NUMERIC.fullmatch(column.sql_type) or not (column.energy or table.declared.reference):
         return ""
-    sources = {source for row in rows for source in row.entries[column.name].standing.sources}
+    sources = {source for row in rows for source in row.entries[column.name].comparability.sources}
     sensors = {sensor for part, _, sensor in sources if column.declared.component in (None, part)}
     return "measured" if False not in sensors else "part modelled" if True in sensors else "modelled"
 
 
-def _measured_text(table: TableOutline, column: ColumnOutline, row: Row) -> str:
+def _measured_text(table: TableSchema, column: ColumnSchema, row: Row) -> str:
     entry = row.entries[column.name]
-    if entry.standing.missing:
+    if entry.comparability.missing:
         return "not run"
-    mark = NOT_COMPARABLE_MARK if entry.standing.objections else ""
+    mark = NOT_COMPARABLE_MARK if entry.comparability.objections else ""
     if entry.value is None:
         return ("duplicate" if entry.fault else "unknown") + mark
     text = number(entry.value, column.declared.decimals)
@@ -84,18 +84,22 @@ def _measured_text(table: TableOutline, column: ColumnOutline, row: Row) -> str:
     return text + mark
 
 
-def _printed_text(table: TableOutline, column: ColumnOutline, row: Row) -> str:
+def _printed_text(table: TableSchema, column: ColumnSchema, row: Row) -> str:
     parts = [column, *([table.columns[column.declared.spread]] if column.declared.spread else [])]
     return " ± ".join(str(c.printed[c.project(row.key)]) for c in parts if c.project(row.key) in c.printed)
 
 
-def notes(sheet: Sheet, rows: list[Row]) -> list[str]:
-    standings = [entry.standing for row in rows for entry in row.entries.values()]
+def notes(sheet: TableValues, rows: list[Row]) -> list[str]:
+    comparabilities = [entry.comparability for row in rows for entry in row.entries.values()]
     lines = []
-    if objections := dict.fromkeys(text for standing in standings for text in standing.objections):
+    if objections := dict.fromkeys(
+        text for comparability in comparabilities for text in comparability.objections
+    ):
         lines.append(f"{NOT_COMPARABLE_MARK} Not comparable: {'; '.join(objections)}.")
-    lines += [f"In some rows, {remark}." for standing in standings for remark in standing.remarks]
-    meters = dict.fromkeys((s.hardware, s.sources) for s in standings if s.sources)
+    lines += [
+        f"In some rows, {remark}." for comparability in comparabilities for remark in comparability.remarks
+    ]
+    meters = dict.fromkeys((s.hardware, s.sources) for s in comparabilities if s.sources)
     lines += [f"Meters: {describe_meters(*meter)}." for meter in meters]
     if len({hardware for hardware, _ in meters}) > 1:
         lines.append("Rows ran on different hardware, so their energies cannot be compared with each other.")
@@ -105,7 +109,7 @@ def notes(sheet: Sheet, rows: list[Row]) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def lay_out(sheet: Sheet, selected: Collection[str] | None = None) -> Grid:
+def lay_out(sheet: TableValues, selected: Collection[str] | None = None) -> Grid:
     table, rows = sheet.table, selected_rows(sheet, selected)
     across = [table.keys.index(name) for name in table.declared.across]
     down = [position for position in range(len(table.keys)) if position not in across]
@@ -119,7 +123,7 @@ def lay_out(sheet: Sheet, selected: Collection[str] | None = None) -> Grid:
     shown = _shown(table)
     once = [column for column in shown if across and set(across).isdisjoint(column.positions)]
 
-    def placed() -> Iterator[tuple[Key | None, ColumnOutline]]:
+    def placed() -> Iterator[tuple[Key | None, ColumnSchema]]:
         yield from ((None, column) for column in once)
         yield from ((group, column) for group in groups for column in shown if column not in once)
 
@@ -147,7 +151,7 @@ def lay_out(sheet: Sheet, selected: Collection[str] | None = None) -> Grid:
     )
 
 
-def records(sheet: Sheet, selected: Collection[str] | None = None) -> list[dict[str, Any]]:
+def records(sheet: TableValues, selected: Collection[str] | None = None) -> list[dict[str, Any]]:
     """For programs: a row's keys, and each column unrounded with its printed value and status."""
     result = []
     for row in selected_rows(sheet, selected):
@@ -160,8 +164,8 @@ def records(sheet: Sheet, selected: Collection[str] | None = None) -> list[dict[
                 record[f"{name}_printed"] = printed.value if printed else None
             record[f"{name}_status"] = status(entry)
             if column.energy:
-                meters = entry.standing.sources and describe_meters(
-                    entry.standing.hardware, entry.standing.sources
+                meters = entry.comparability.sources and describe_meters(
+                    entry.comparability.hardware, entry.comparability.sources
                 )
                 assumes = column.declared.assumes and f"assumes {column.declared.assumes}"
                 record[f"{name}_basis"] = "; ".join(filter(None, [meters or None, assumes])) or None

@@ -5,19 +5,19 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from repro.analysis.checks import Check, Verdict, allowance, compare
-from repro.analysis.claims import judge, rounding_range, stated_margin
-from repro.analysis.database import Answer, Database
-from repro.analysis.lineage import ClaimOutline, Comparison, claims_database, trace
-from repro.analysis.sheets import Sheet, measured_sheets, printed_sheets, put_rows
-from repro.analysis.standing import Evidence, Standing, overridden_params, read_meterings
-from repro.analysis.views import VIEWS, Views
+from repro.analysis.sql.database import Database, QueryResult
+from repro.analysis.sql.views import VIEWS, Views
+from repro.analysis.tables.comparability import Comparability, Evidence, overridden_params, read_meterings
+from repro.analysis.tables.compute import TableValues, measured_tables, printed_tables, put_rows
+from repro.analysis.tables.lineage import ClaimSchema, Comparison, claims_database, trace
+from repro.analysis.verdicts.checks import Check, Verdict, allowance, compare
+from repro.analysis.verdicts.claims import judge, rounding_range, stated_margin
 from repro.store.attempts import Attempt, counted_attempts
 from repro.study.plan import Plan
 from repro.study.tables import Margin
 
 
-class Findings:
+class Results:
     """Nothing is read from `root` until it is needed, and `audit` never needs it."""
 
     def __init__(self, plan: Plan, root: Path) -> None:
@@ -42,13 +42,13 @@ class Findings:
         return Evidence(self.plan, self.attempts, read_meterings(self._database))
 
     @cached_property
-    def measured(self) -> dict[str, Sheet]:
-        return measured_sheets(self.lineage, self._database, self._views, self._evidence)
+    def measured(self) -> dict[str, TableValues]:
+        return measured_tables(self.lineage, self._database, self._views, self._evidence)
 
     @cached_property
-    def printed(self) -> dict[str, Sheet]:
+    def printed(self) -> dict[str, TableValues]:
         """The reference files, and the tables that can be derived from them alone."""
-        return printed_sheets(self.lineage, self._claims_database)
+        return printed_tables(self.lineage, self._claims_database)
 
     def listed(self, name: str, selected: Collection[str] | None = None) -> bool:
         """Whether to show a table unasked. One of optional experiments must be selected, or have results."""
@@ -69,8 +69,10 @@ class Findings:
             column, cells = comparison.column, comparison.cells
             if selected is None or self._is_about(comparison, selected):
                 entries = [rows[comparison.table.name][key].entries[column.name] for key in comparison.rows]
-                standing = self._evidence.standing(cells, cells if column.energy else (), column.params)
-                checks.append(compare(self.plan.heading, comparison, entries, standing))
+                comparability = self._evidence.comparability(
+                    cells, cells if column.energy else (), column.params
+                )
+                checks.append(compare(self.plan.heading, comparison, entries, comparability))
         for claim in self.lineage.claims.values():
             if claim.verifiable and (selected is None or claim.cells <= selected):
                 checks.append(self._verify_claim(claim))
@@ -79,7 +81,7 @@ class Findings:
     def audit(self) -> list[Check]:
         return [self._audit_claim(claim) for claim in self.lineage.claims.values()]
 
-    def query(self, sql: str, place: str = "query") -> Answer:
+    def query(self, sql: str, place: str = "query") -> QueryResult:
         """Ad hoc SQL over the views, with every cell of the study in them, and over its measured tables."""
         tables = {name.lower(): name for name in self.lineage.tables if name.lower() not in VIEWS}
         statement = self._database.parse(sql, place, [*VIEWS, *tables])
@@ -95,7 +97,7 @@ class Findings:
         within_reach = all(cells & selected or cells <= self.attempts.keys() for cells in anchor)
         return bool(own & selected) and within_reach
 
-    def _verify_claim(self, claim: ClaimOutline) -> Check:
+    def _verify_claim(self, claim: ClaimSchema) -> Check:
         metered = {
             cell
             for e in claim.excerpts
@@ -104,21 +106,21 @@ class Findings:
             for key in e.rows
             for cell in c.cells(key)
         }
-        standing = self._evidence.standing(claim.cells, metered, claim.params)
+        comparability = self._evidence.comparability(claim.cells, metered, claim.params)
         declared = claim.declared
         margin = None if declared.claimed is None else declared.tolerance or stated_margin(declared)
-        check = judge(self.plan.heading, claim, self.measured, standing, margin, self._claims_database)
+        check = judge(self.plan.heading, claim, self.measured, comparability, margin, self._claims_database)
         audit = self._audit_claim(claim)
         # SQL that gives no answer is the study's fault, and no contradiction in the paper.
         unanswered = audit.verdict == Verdict.FAIL and audit.measured is None
         return replace(check, audit=Verdict.NOT_RUN if unanswered else audit.verdict)
 
-    def _audit_claim(self, claim: ClaimOutline) -> Check:
+    def _audit_claim(self, claim: ClaimSchema) -> Check:
         declared, database = claim.declared, self._claims_database
         params = claim.params.union(*(column.params for column in claim.columns if not column.printed))
-        standing = Standing(objections=overridden_params(self.plan, params))
+        comparability = Comparability(objections=overridden_params(self.plan, params))
         margin = None if declared.claimed is None else stated_margin(declared)
-        check = judge(self.plan.heading, claim, self.printed, standing, margin, database)
+        check = judge(self.plan.heading, claim, self.printed, comparability, margin, database)
         if (
             margin is None
             or declared.claimed is None
@@ -131,4 +133,4 @@ class Findings:
         down, up = rounding_range(claim, self.printed, database)
         slack = down if check.measured > declared.claimed else up
         margin = Margin(abs=allowance(margin, declared.claimed) + slack)
-        return judge(self.plan.heading, claim, self.printed, standing, margin, database)
+        return judge(self.plan.heading, claim, self.printed, comparability, margin, database)

@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from repro.analysis.database import Database
-from repro.analysis.statement import Statement
+from repro.analysis.sql.database import Database
+from repro.analysis.sql.statement import Statement
 from repro.store.attempts import ATTEMPT, Attempt
 from repro.store.parquet import SCHEMAS, DamagedError
 from repro.study.methods import METHODS

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from repro.analysis.lineage import Comparison
-from repro.analysis.outline import ColumnOutline
-from repro.analysis.sheets import Entry
-from repro.analysis.standing import Standing, describe_meters
+from repro.analysis.tables.comparability import Comparability, describe_meters
+from repro.analysis.tables.compute import Entry
+from repro.analysis.tables.lineage import Comparison
+from repro.analysis.tables.schema import ColumnSchema
 from repro.errors import Exit
 from repro.study.tables import Margin
 
@@ -77,14 +77,17 @@ def undefined(value: Any) -> bool:
 
 
 def obstacle(
-    entries: Sequence[tuple[ColumnOutline, Entry]], standing: Standing
+    entries: Sequence[tuple[ColumnSchema, Entry]], comparability: Comparability
 ) -> tuple[Verdict, str] | None:
-    """What stops values from being judged, if anything. `standing` is that of all their cells together."""
-    if missing := standing.missing or next(
-        (e.standing.missing for _, e in entries if e.standing.missing), None
+    """What stops values from being judged, if anything. `comparability` is of all their cells together."""
+    if missing := comparability.missing or next(
+        (e.comparability.missing for _, e in entries if e.comparability.missing), None
     ):
         return Verdict.NOT_RUN, missing
-    objections = [*standing.objections, *(text for _, e in entries for text in e.standing.objections)]
+    objections = [
+        *comparability.objections,
+        *(text for _, e in entries for text in e.comparability.objections),
+    ]
     if objections:
         return Verdict.NOT_COMPARABLE, "; ".join(dict.fromkeys(objections))
     for column, entry in entries:
@@ -95,10 +98,10 @@ def obstacle(
     return None
 
 
-def with_remarks(reason: str, standing: Standing, columns: Iterable[ColumnOutline]) -> str:
-    parts = [reason, *standing.remarks]
-    if standing.sources:
-        parts.append(describe_meters(standing.hardware, standing.sources))
+def with_remarks(reason: str, comparability: Comparability, columns: Iterable[ColumnSchema]) -> str:
+    parts = [reason, *comparability.remarks]
+    if comparability.sources:
+        parts.append(describe_meters(comparability.hardware, comparability.sources))
         parts += dict.fromkeys(f"assumes {c.declared.assumes}" for c in columns if c.declared.assumes)
     return "; ".join(parts)
 
@@ -141,15 +144,17 @@ def _judge(comparison: Comparison, measured: float, reference: float) -> tuple[b
     )
 
 
-def compare(study: str, comparison: Comparison, entries: Sequence[Entry], standing: Standing) -> Check:
+def compare(
+    study: str, comparison: Comparison, entries: Sequence[Entry], comparability: Comparability
+) -> Check:
     table, column, kind = comparison.table, comparison.column, comparison.kind
     assert column.tolerance
     printed = [column.printed[column.project(key)].value for key in comparison.rows]
     values = [entry.value for entry in entries]
     reference = 1.0 if kind == "rank" else _quantity(kind, printed, printed)
-    whole = not any(map(undefined, values)) and len(standing.hardware) <= 1
+    whole = not any(map(undefined, values)) and len(comparability.hardware) <= 1
     measured = _quantity(kind, values, printed) if whole else math.nan
-    if stopped := obstacle([(column, entry) for entry in entries], standing):
+    if stopped := obstacle([(column, entry) for entry in entries], comparability):
         verdict, reason = stopped
     elif undefined(measured):
         verdict, reason = Verdict.FAIL, f"the {kind} is undefined"
@@ -160,7 +165,7 @@ def compare(study: str, comparison: Comparison, entries: Sequence[Entry], standi
     return Check(
         study=study,
         verdict=verdict,
-        reason=with_remarks(reason, standing, [column]),
+        reason=with_remarks(reason, comparability, [column]),
         table=table.name,
         key={} if kind == "rank" else table.key_of(column, comparison.rows[0]),
         column=column.name,

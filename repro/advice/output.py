@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
-from repro.analysis.advice import Flip, Question, closest, flip, ranked
-from repro.analysis.choices import JOULES, Choice, Ground, Menu
-from repro.analysis.formats import as_text, one_line
-from repro.analysis.layout import Grid
-from repro.analysis.outline import describe
+from repro.advice.choices import JOULES, Choice, Ground, Menu
+from repro.advice.ranking import Flip, Question, closest, flip, ranked
+from repro.analysis.tables.schema import describe
+from repro.render.formats import as_text, one_line
+from repro.render.layout import Grid
 
 RUNNERS_UP = 4
 

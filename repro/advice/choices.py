@@ -6,8 +6,8 @@ from fractions import Fraction
 from typing import Any
 
 from repro.analysis.figures import require_known, require_numbers
-from repro.analysis.lineage import Lineage
-from repro.analysis.standing import Standing
+from repro.analysis.tables.comparability import Comparability
+from repro.analysis.tables.lineage import Lineage
 from repro.errors import InputError
 from repro.study.settings import RUN_ONLY, Settings
 from repro.study.tables import Column
@@ -67,11 +67,13 @@ def varying(settings: Sequence[Mapping[str, Any]]) -> list[str]:
     return [name for name in names if len({show(one.get(name)) for one in settings}) > 1]
 
 
-def origin(values: Iterable[tuple[Column, Standing]]) -> str:
+def origin(values: Iterable[tuple[Column, Comparability]]) -> str:
     """Only a sensor's joules, with nothing added, are called measured."""
     sensors, assumed = set[bool](), False
-    for column, standing in values:
-        sensors.update(sensor for part, _, sensor in standing.sources if column.component in (None, part))
+    for column, comparability in values:
+        sensors.update(
+            sensor for part, _, sensor in comparability.sources if column.component in (None, part)
+        )
         assumed = assumed or bool(column.assumes)
     if True not in sensors:
         return "modelled"

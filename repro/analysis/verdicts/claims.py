@@ -5,17 +5,26 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from repro.analysis.checks import Check, Verdict, allowance, gap, obstacle, undefined, with_remarks, within
-from repro.analysis.database import Database, plain
-from repro.analysis.lineage import ClaimOutline, Excerpt
-from repro.analysis.sheets import Row, Sheet, derived_sheet, put_rows
-from repro.analysis.standing import Standing
+from repro.analysis.sql.database import Database, plain
+from repro.analysis.tables.comparability import Comparability
+from repro.analysis.tables.compute import Row, TableValues, derived_table, put_rows
+from repro.analysis.tables.lineage import ClaimSchema, Excerpt
+from repro.analysis.verdicts.checks import (
+    Check,
+    Verdict,
+    allowance,
+    gap,
+    obstacle,
+    undefined,
+    with_remarks,
+    within,
+)
 from repro.study.tables import Claim, Margin
 
 ABOUT = 0.10
 
 
-def _excerpt_rows(excerpt: Excerpt, sheets: Mapping[str, Sheet]) -> list[Row]:
+def _excerpt_rows(excerpt: Excerpt, sheets: Mapping[str, TableValues]) -> list[Row]:
     keys = set(excerpt.rows)
     return [
         Row(row.key, {column.name: row.entries[column.name] for column in excerpt.columns})
@@ -24,7 +33,9 @@ def _excerpt_rows(excerpt: Excerpt, sheets: Mapping[str, Sheet]) -> list[Row]:
     ]
 
 
-def _answer(claim: ClaimOutline, sheets: Mapping[str, Sheet], database: Database) -> list[dict[str, Any]]:
+def _answer(
+    claim: ClaimSchema, sheets: Mapping[str, TableValues], database: Database
+) -> list[dict[str, Any]]:
     for excerpt in claim.excerpts:
         put_rows(database, excerpt.table, _excerpt_rows(excerpt, sheets))
     answer = database.select(claim.statement)
@@ -41,9 +52,9 @@ def stated_margin(claim: Claim) -> Margin:
 
 def judge(
     study: str,
-    claim: ClaimOutline,
-    sheets: Mapping[str, Sheet],
-    standing: Standing,
+    claim: ClaimSchema,
+    sheets: Mapping[str, TableValues],
+    comparability: Comparability,
     margin: Margin | None,
     database: Database,
 ) -> Check:
@@ -56,10 +67,10 @@ def judge(
         for row in _excerpt_rows(excerpt, sheets)
         for name, entry in row.entries.items()
     ]
-    stopped = obstacle(entries, standing)
+    stopped = obstacle(entries, comparability)
     if not all(excerpt.rows for excerpt in claim.excerpts):
         stopped = Verdict.NOT_RUN, "no row matches its `where`"
-    whole = not any(undefined(entry.value) for _, entry in entries) and len(standing.hardware) <= 1
+    whole = not any(undefined(entry.value) for _, entry in entries) and len(comparability.hardware) <= 1
     rows = (
         _answer(claim, sheets, database) if whole and not (stopped and stopped[0] == Verdict.NOT_RUN) else []
     )
@@ -80,7 +91,7 @@ def judge(
     return Check(
         study=study,
         verdict=verdict,
-        reason=with_remarks(reason, standing, claim.columns),
+        reason=with_remarks(reason, comparability, claim.columns),
         claim=claim.name,
         column=column,
         reference=True if claimed is None else claimed,
@@ -92,7 +103,7 @@ def judge(
 
 
 def rounding_range(
-    claim: ClaimOutline, sheets: Mapping[str, Sheet], database: Database
+    claim: ClaimSchema, sheets: Mapping[str, TableValues], database: Database
 ) -> tuple[float, float]:
     """How far down and up a claim's value can move as each printed value moves within its last digit.
 
@@ -108,8 +119,8 @@ def rounding_range(
 
 
 def _nudged(
-    claim: ClaimOutline, sheets: Mapping[str, Sheet], database: Database
-) -> Iterator[list[dict[str, Sheet]]]:
+    claim: ClaimSchema, sheets: Mapping[str, TableValues], database: Database
+) -> Iterator[list[dict[str, TableValues]]]:
     """For each printed value that shares a cell with the claim, the tables with it moved down, and up."""
     reads = {excerpt.table.name: {column.name for column in excerpt.columns} for excerpt in claim.excerpts}
     for name, sheet in reversed(list(sheets.items())):
@@ -119,7 +130,7 @@ def _nudged(
     derived = [s.table for name, s in sheets.items() if name in reads and not s.table.declared.reference]
     cells = claim.cells
 
-    def moved(sheet: Sheet, name: str, key: tuple[Any, ...], step: float) -> dict[str, Sheet]:
+    def moved(sheet: TableValues, name: str, key: tuple[Any, ...], step: float) -> dict[str, TableValues]:
         project = sheet.table.columns[name].project
         rows = [
             Row(
@@ -130,9 +141,9 @@ def _nudged(
             else row
             for row in sheet.rows
         ]
-        result = {**sheets, sheet.table.name: Sheet(sheet.table, rows)}
+        result = {**sheets, sheet.table.name: TableValues(sheet.table, rows)}
         for table in derived:
-            result[table.name] = derived_sheet(database, table, result)
+            result[table.name] = derived_table(database, table, result)
         return result
 
     for name, columns_read in reads.items():

@@ -7,8 +7,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from repro.analysis.checks import undefined
-from repro.analysis.choices import (
+from repro.advice.choices import (
     JOULES,
     NAMING,
     REPEATS,
@@ -20,11 +19,12 @@ from repro.analysis.choices import (
     origin,
     varying,
 )
-from repro.analysis.database import identifier
 from repro.analysis.figures import require_known
-from repro.analysis.findings import Findings
-from repro.analysis.sheets import Row, Sheet
-from repro.analysis.standing import describe_meters
+from repro.analysis.results import Results
+from repro.analysis.sql.database import identifier
+from repro.analysis.tables.comparability import describe_meters
+from repro.analysis.tables.compute import Row, TableValues
+from repro.analysis.verdicts.checks import undefined
 from repro.errors import InputError
 from repro.study.advice import Advice, Offer
 from repro.study.methods import METHODS
@@ -44,8 +44,8 @@ def _with_own_table(plan: Plan, cells: Sequence[Cell]) -> Plan:
     return plan.model_copy(update={"study": study, "cells": tuple(cells), "places": places})
 
 
-def gather(findings: Findings, root: Path, only: Sequence[str] = (), printed: bool = False) -> Menu:
-    plan, advice = findings.plan, findings.plan.study.advice
+def gather(results: Results, root: Path, only: Sequence[str] = (), printed: bool = False) -> Menu:
+    plan, advice = results.plan, results.plan.study.advice
     if printed and not (advice and advice.printed):
         raise InputError(f"--printed: {plan.study.name} does not declare `advice:` with `printed:` in it.")
     unselected = not only and all(experiment.optional for experiment in plan.study.experiments.values())
@@ -53,11 +53,11 @@ def gather(findings: Findings, root: Path, only: Sequence[str] = (), printed: bo
     if advice is None:
         if not (trained := [cell for cell in selected if cell.settings["epochs"]]):
             return Menu({}, {})
-        attempts, findings = findings.attempts, Findings(_with_own_table(plan, trained), root)
-        findings.attempts = {cell.id: attempts[cell.id] for cell in trained if cell.id in attempts}
+        attempts, results = results.attempts, Results(_with_own_table(plan, trained), root)
+        results.attempts = {cell.id: attempts[cell.id] for cell in trained if cell.id in attempts}
     else:
-        check_advice(findings.lineage)
-    found = dict(_rows(findings, {cell.id for cell in selected}, printed))
+        check_advice(results.lineage)
+    found = dict(_rows(results, {cell.id for cell in selected}, printed))
     grounds: dict[Ground, list[Choice]] = {}
     left_out: dict[str, int] = {}
     for choice in found.values():
@@ -69,17 +69,17 @@ def gather(findings: Findings, root: Path, only: Sequence[str] = (), printed: bo
 
 
 def _rows(
-    findings: Findings, selected: set[str], printed: bool
+    results: Results, selected: set[str], printed: bool
 ) -> Iterator[tuple[frozenset[str], Choice | str]]:
     """The cells behind each row's accuracy, with its choice or the reason that it is none."""
-    assert findings.plan.study.advice
-    sheets, settled = findings.printed if printed else findings.measured, set()
-    for name, offer in findings.plan.study.advice.tables.items():
+    assert results.plan.study.advice
+    sheets, settled = results.printed if printed else results.measured, set()
+    for name, offer in results.plan.study.advice.tables.items():
         sheet = sheets[name]
         for row in sheet.rows:
             scored, metered = (sheet.table.columns[c].cells(row.key) for c in (offer.accuracy, offer.energy))
             if scored and scored not in settled and selected & (scored | metered):
-                choice = _obstacle(row, offer, printed) or _choice(findings, sheet, row, offer, printed)
+                choice = _obstacle(row, offer, printed) or _choice(results, sheet, row, offer, printed)
                 if isinstance(choice, Choice):
                     settled.add(scored)
                 yield scored, choice
@@ -87,18 +87,18 @@ def _rows(
 
 def _obstacle(row: Row, offer: Offer, printed: bool) -> str | None:
     accuracy, energy = row.entries[offer.accuracy], row.entries[offer.energy]
-    if accuracy.standing.missing or energy.standing.missing:
+    if accuracy.comparability.missing or energy.comparability.missing:
         return "not printed" if printed else "with a cell not run"
-    if len(energy.standing.hardware) > 1:
+    if len(energy.comparability.hardware) > 1:
         return "metered on more than one kind of hardware"
     return "with unknown energy or accuracy" if undefined(energy.value) or undefined(accuracy.value) else None
 
 
-def _choice(findings: Findings, sheet: Sheet, row: Row, offer: Offer, printed: bool) -> Choice | str:
+def _choice(results: Results, sheet: TableValues, row: Row, offer: Offer, printed: bool) -> Choice | str:
     accuracy, energy = row.entries[offer.accuracy], row.entries[offer.energy]
     column = sheet.table.columns[offer.energy]
     scored, metered = (
-        [cell for cell in findings.plan.cells if cell.id in ids]
+        [cell for cell in results.plan.cells if cell.id in ids]
         for ids in (sheet.table.columns[offer.accuracy].cells(row.key), column.cells(row.key))
     )
     mixed = {*varying([cell.settings for cell in scored]), *REPEATS}
@@ -107,29 +107,29 @@ def _choice(findings: Findings, sheet: Sheet, row: Row, offer: Offer, printed: b
     if not epochs:
         return "untrained"
     if printed:
-        return _printed_choice(findings.plan, settings, accuracy.value, exact(energy.value), offer)
+        return _printed_choice(results.plan, settings, accuracy.value, exact(energy.value), offer)
 
     pipelines = {cell.settings["pipeline"] for cell in metered}
     if len(pipelines) != 1:
         return "metered in more than one pipeline"
-    standing, attempts = energy.standing, [findings.attempts[cell.id] for cell in scored]
-    hardware = "".join(standing.hardware)
-    meters = describe_meters(standing.hardware, standing.sources).removesuffix(f", on {hardware}")
+    comparability, attempts = energy.comparability, [results.attempts[cell.id] for cell in scored]
+    hardware = "".join(comparability.hardware)
+    meters = describe_meters(comparability.hardware, comparability.sources).removesuffix(f", on {hardware}")
     images = round(mean(attempt.train_images or 0 for attempt in attempts))
     labels = round(mean(attempt.labelled_images or 0 for attempt in attempts))
-    basis = [origin([(column.declared, standing)])]
+    basis = [origin([(column.declared, comparability)])]
     assumptions = [f"Energy assumes {column.declared.assumes}."] if column.declared.assumes else []
     if (length := min(cell.settings["epochs"] for cell in metered)) < epochs:
         basis.append("extrapolated")
         assumptions.append(f"Energy is extrapolated from {length:,} metered epochs to {epochs:,}.")
     if (own := settings.get("pipeline")) not in pipelines:
         assumptions.append(f"Accuracy comes from separate runs, in the {own} pipeline.")
-    remarks = (*accuracy.standing.objections, *standing.objections, *accuracy.standing.remarks)
+    remarks = (*accuracy.comparability.objections, *comparability.objections, *accuracy.comparability.remarks)
     return Choice(
         ground=Ground(settings["dataset"], hardware, pipelines.pop(), meters),
         settings=settings,
         accuracy=accuracy.value,
-        training=exact(energy.value) * JOULES[offer.unit] * _scale(findings.plan, offer, epochs),
+        training=exact(energy.value) * JOULES[offer.unit] * _scale(results.plan, offer, epochs),
         labels=labels,
         knn_labels=_bank(settings, images, round(images / settings["fraction"])),
         label_share=settings.get("label_fraction", labels / max(images, 1)),

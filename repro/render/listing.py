@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from repro.analysis.checks import Check, Verdict
-from repro.analysis.formats import as_text, one_line
-from repro.analysis.layout import Grid
-from repro.analysis.outline import describe
+from repro.analysis.tables.schema import describe
+from repro.analysis.verdicts.checks import Check, Verdict
+from repro.render.formats import as_text, one_line
+from repro.render.layout import Grid
 from repro.study.values import show
 
 CONTRADICTED = "audit: fail. The paper's own tables contradict it, so it does not decide the exit status."

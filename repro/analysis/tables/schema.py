@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from repro.analysis.database import Database, identifier, plain
-from repro.analysis.references import Printed, read_reference
-from repro.analysis.statement import Statement
-from repro.analysis.views import RECORDED, TOTALS, VIEWS
+from repro.analysis.sql.database import Database, identifier, plain
+from repro.analysis.sql.statement import Statement
+from repro.analysis.sql.views import RECORDED, TOTALS, VIEWS
+from repro.analysis.tables.references import Printed, read_reference
 from repro.errors import InputError
 from repro.study.plan import Cell, Plan
 from repro.study.tables import Column, Table, Tolerance
@@ -19,7 +19,7 @@ NUMERIC = re.compile(r"DOUBLE|FLOAT|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER")
 
 
 @dataclass(eq=False)
-class ColumnOutline:
+class ColumnSchema:
     name: str
     sql_type: str
     declared: Column
@@ -44,7 +44,7 @@ class ColumnOutline:
 
 
 @dataclass(eq=False)
-class TableOutline:
+class TableSchema:
     name: str
     declared: Table
     statement: Statement
@@ -53,7 +53,7 @@ class TableOutline:
     cells: frozenset[str]
     rows: list[Key]
     """The printed rows, then the other planned ones."""
-    columns: dict[str, ColumnOutline]
+    columns: dict[str, ColumnSchema]
     reads: dict[str, list[str]]
     """The earlier tables that its SQL names, and the columns that it can read of each."""
 
@@ -61,10 +61,10 @@ class TableOutline:
     def keys(self) -> tuple[str, ...]:
         return self.declared.keys
 
-    def key_of(self, column: ColumnOutline, key: Key) -> dict[str, Any]:
+    def key_of(self, column: ColumnSchema, key: Key) -> dict[str, Any]:
         return {self.keys[position]: key[position] for position in column.positions}
 
-    def printed_rows(self, column: ColumnOutline) -> list[Key]:
+    def printed_rows(self, column: ColumnSchema) -> list[Key]:
         """One row for each printed value of a column."""
         rows = {column.project(key): key for key in reversed(self.rows)}
         return [rows[key] for key in column.printed]
@@ -74,7 +74,7 @@ def describe(key: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={show(value)}" for name, value in key.items() if value is not None)
 
 
-def columns_read(statement: Statement, tables: Mapping[str, TableOutline]) -> dict[str, list[str]]:
+def columns_read(statement: Statement, tables: Mapping[str, TableSchema]) -> dict[str, list[str]]:
     return {
         name: [c for c in statement.columns_read(name.lower(), table.types) if c in table.columns]
         or list(table.columns)
@@ -83,9 +83,9 @@ def columns_read(statement: Statement, tables: Mapping[str, TableOutline]) -> di
     }
 
 
-def outline_tables(plan: Plan, database: Database) -> dict[str, TableOutline]:
+def table_schemas(plan: Plan, database: Database) -> dict[str, TableSchema]:
     """`database` has the views, with no cell in them."""
-    tables: dict[str, TableOutline] = {}
+    tables: dict[str, TableSchema] = {}
     for name, declared in plan.study.tables.items():
         place = f"{plan.places[f'tables.{name}']}: table '{name}'"
         if not re.fullmatch(r"\w+", name) or name.lower() in ("params", *map(str.lower, tables)):
@@ -133,8 +133,8 @@ def _in_grid_order(plan: Plan, table: Table, rows: list[Key]) -> list[Key]:
 
 
 def _outline(
-    plan: Plan, name: str, statement: Statement, database: Database, earlier: Mapping[str, TableOutline]
-) -> TableOutline:
+    plan: Plan, name: str, statement: Statement, database: Database, earlier: Mapping[str, TableSchema]
+) -> TableSchema:
     declared, answer = plan.study.tables[name], database.select(statement)
     types = dict(zip(map(str.lower, answer.columns), answer.types, strict=True))
     if len(types) < len(answer.columns):
@@ -162,7 +162,7 @@ def _outline(
         _known(statement, "{} is in a column's `from` but not the table's", experiments, declared.from_ or ())
         _known(statement, "{} is in a column's `keys` but not the table's", keys, declared.keys)
         energy = (metered and column not in unmetered) if options.energy is None else options.energy
-        columns[column] = ColumnOutline(
+        columns[column] = ColumnSchema(
             name=column,
             sql_type=types[column],
             declared=options,
@@ -175,9 +175,7 @@ def _outline(
         )
     cells = _cells_of(plan, declared.from_ or ())
     rows = _in_grid_order(plan, declared, list(_grouped(cells, declared.keys)))
-    return TableOutline(
-        name, declared, statement, types, frozenset(c.id for c in cells), rows, columns, reads
-    )
+    return TableSchema(name, declared, statement, types, frozenset(c.id for c in cells), rows, columns, reads)
 
 
 def _resolved(typed: Any, known: Iterable[Any]) -> Any:
@@ -193,7 +191,7 @@ def _resolved(typed: Any, known: Iterable[Any]) -> Any:
         return plain(fold(typed))
 
 
-def _add_reference(table: TableOutline, text: str) -> None:
+def _add_reference(table: TableSchema, text: str) -> None:
     file, error = table.declared.reference, table.statement.error
     try:
         records = read_reference(text, table.keys, table.columns)
@@ -228,7 +226,7 @@ def _add_reference(table: TableOutline, text: str) -> None:
                 column.anchor = _anchor(table, column, anchor)
 
 
-def _anchor(table: TableOutline, column: ColumnOutline, typed: Mapping[str, Any]) -> Key:
+def _anchor(table: TableSchema, column: ColumnSchema, typed: Mapping[str, Any]) -> Key:
     _known(table.statement, "{} in `ratio_to` is not one of its keys", typed, table.keys)
     found = [
         key

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from repro.analysis.advice import Question
-from repro.analysis.choices import JOULES, Ground, Menu, exact
+from repro.advice.choices import JOULES, Ground, Menu, exact
+from repro.advice.ranking import Question
 from repro.errors import InputError
 
 _QUANTITY = re.compile(r"\s*((?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:e[+-]?\d\d?)?)\s*([a-z%]*)\s*", re.I | re.A)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from repro.analysis.database import Database, identifier, plain
-from repro.analysis.lineage import Lineage
-from repro.analysis.outline import ColumnOutline, Key, TableOutline
-from repro.analysis.standing import SHARED, Evidence, Standing
-from repro.analysis.views import MEASUREMENTS, SHARED_WARMUP, UNKNOWN_JOULES, Views
+from repro.analysis.sql.database import Database, identifier, plain
+from repro.analysis.sql.views import MEASUREMENTS, SHARED_WARMUP, UNKNOWN_JOULES, Views
+from repro.analysis.tables.comparability import SHARED, Comparability, Evidence
+from repro.analysis.tables.lineage import Lineage
+from repro.analysis.tables.schema import ColumnSchema, Key, TableSchema
 from repro.study.values import show
 
 UNKNOWN_PART = "part of the energy is unknown"
@@ -19,7 +19,7 @@ UNKNOWN_PART = "part of the energy is unknown"
 class Entry:
     value: Any
     """None unless all its cells are finished, and its energy is whole and from one kind of hardware."""
-    standing: Standing
+    comparability: Comparability
     fault: str | None = None
     """Why the SQL's answer is no single value."""
 
@@ -31,8 +31,8 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Sheet:
-    table: TableOutline
+class TableValues:
+    table: TableSchema
     rows: list[Row]
     """Every planned or printed row, run or not. A table with no reference may have several to a key."""
 
@@ -42,9 +42,9 @@ class Sheet:
 
 def put_rows(
     database: Database,
-    table: TableOutline,
+    table: TableSchema,
     rows: Iterable[Row],
-    shown: Callable[[ColumnOutline, Key], bool] = lambda column, key: True,
+    shown: Callable[[ColumnSchema, Key], bool] = lambda column, key: True,
 ) -> None:
     """Make a table readable by SQL. A row with no value to show is left out."""
     records = []
@@ -52,14 +52,16 @@ def put_rows(
         values = {
             name: entry.value
             for name, entry in row.entries.items()
-            if not entry.standing.missing and shown(table.columns[name], row.key)
+            if not entry.comparability.missing and shown(table.columns[name], row.key)
         }
         if values or not table.columns:
             records.append(dict(zip(table.keys, row.key, strict=True)) | values)
     database.put(identifier(table.name), table.types, records)
 
 
-def _answer(database: Database, table: TableOutline, earlier: Mapping[str, Sheet]) -> list[dict[str, Any]]:
+def _answer(
+    database: Database, table: TableSchema, earlier: Mapping[str, TableValues]
+) -> list[dict[str, Any]]:
     """As with `results`, a table sees in earlier tables only what comes from its own experiments."""
     for name in table.reads:
         put_rows(
@@ -70,8 +72,8 @@ def _answer(database: Database, table: TableOutline, earlier: Mapping[str, Sheet
 
 
 def _fill(
-    table: TableOutline, answer: list[dict[str, Any]], stand: Callable[[ColumnOutline, Key], Standing]
-) -> Sheet:
+    table: TableSchema, answer: list[dict[str, Any]], stand: Callable[[ColumnSchema, Key], Comparability]
+) -> TableValues:
     given: dict[Key, list[dict[str, Any]]] = {}
     for record in answer:
         given.setdefault(tuple(record[key] for key in table.keys), []).append(record)
@@ -81,7 +83,7 @@ def _fill(
             values = common.setdefault((name, column.project(key)), set())
             values.update(record[name] for record in records if record[name] is not None)
 
-    def entry(column: ColumnOutline, key: Key, standing: Standing, record: dict[str, Any]) -> Entry:
+    def entry(column: ColumnSchema, key: Key, comparability: Comparability, record: dict[str, Any]) -> Entry:
         value, fault = record.get(column.name), None
         if column.declared.keys is not None:
             values = common.get((column.name, column.project(key)), set())
@@ -89,21 +91,23 @@ def _fill(
             fault = f"the SQL gives {len(values)} different values for one key" if len(values) > 1 else None
         elif table.declared.reference and len(given.get(key, ())) > 1:
             fault = f"the SQL gives {len(given[key])} rows for one key"
-        withheld = standing.missing or fault or len(standing.hardware) > 1
-        return Entry(None if withheld else value, standing, fault)
+        withheld = comparability.missing or fault or len(comparability.hardware) > 1
+        return Entry(None if withheld else value, comparability, fault)
 
     keep_order = table.statement.ordered and not table.declared.reference
     rows = []
     for key in dict.fromkeys([*given, *table.rows] if keep_order else [*table.rows, *given]):
-        standings = {name: stand(column, key) for name, column in table.columns.items()}
-        waiting = [standing.missing for standing in standings.values()]
+        comparabilities = {name: stand(column, key) for name, column in table.columns.items()}
+        waiting = [comparability.missing for comparability in comparabilities.values()]
         printed = any(column.project(key) in column.printed for column in table.columns.values())
         if key not in given and not any(waiting) and not printed:
             continue  # the SQL chose to leave it out
         records = given.get(key, [{}])
         for record in records[:1] if table.declared.reference or (waiting and all(waiting)) else records:
-            rows.append(Row(key, {n: entry(c, key, standings[n], record) for n, c in table.columns.items()}))
-    return Sheet(table, rows)
+            rows.append(
+                Row(key, {n: entry(c, key, comparabilities[n], record) for n, c in table.columns.items()})
+            )
+    return TableValues(table, rows)
 
 
 def _same(first: Any, second: Any) -> bool:
@@ -112,7 +116,7 @@ def _same(first: Any, second: Any) -> bool:
     return bool(first == second)
 
 
-def _object_where_moved(sheet: Sheet, probe: Sheet, objection: str) -> None:
+def _object_where_moved(sheet: TableValues, probe: TableValues, objection: str) -> None:
     """Mark each energy value that is different in `probe`. One with an unknown part is also withheld."""
     others: dict[Key, list[Row]] = {}
     for row in reversed(probe.rows):
@@ -123,21 +127,21 @@ def _object_where_moved(sheet: Sheet, probe: Sheet, objection: str) -> None:
             if sheet.table.columns[name].energy and not (
                 name in other and _same(entry.value, other[name].value)
             ):
-                objections = tuple(dict.fromkeys((*entry.standing.objections, objection)))
+                objections = tuple(dict.fromkeys((*entry.comparability.objections, objection)))
                 value = None if objection == UNKNOWN_PART else entry.value
-                row.entries[name] = Entry(value, replace(entry.standing, objections=objections))
+                row.entries[name] = Entry(value, replace(entry.comparability, objections=objections))
 
 
-def measured_sheets(
+def measured_tables(
     lineage: Lineage, database: Database, views: Views, evidence: Evidence
-) -> dict[str, Sheet]:
-    def stand(column: ColumnOutline, key: Key) -> Standing:
+) -> dict[str, TableValues]:
+    def stand(column: ColumnSchema, key: Key) -> Comparability:
         if not (cells := column.cells(key)):
-            return Standing(missing=f"the study has no cell for the row {show(key)}")
-        return evidence.standing(cells, cells if column.energy else (), column.params)
+            return Comparability(missing=f"the study has no cell for the row {show(key)}")
+        return evidence.comparability(cells, cells if column.energy else (), column.params)
 
-    def compute() -> dict[str, Sheet]:
-        sheets: dict[str, Sheet] = {}
+    def compute() -> dict[str, TableValues]:
+        sheets: dict[str, TableValues] = {}
         for name, table in lineage.tables.items():
             views.open_to(table.statement, table.cells)
             sheets[name] = _fill(table, _answer(database, table, sheets), stand)
@@ -153,24 +157,24 @@ def measured_sheets(
     return sheets
 
 
-def _unprinted(table: TableOutline) -> Standing:
-    return Standing(missing=f"the paper prints no such value for '{table.name}'")
+def _unprinted(table: TableSchema) -> Comparability:
+    return Comparability(missing=f"the paper prints no such value for '{table.name}'")
 
 
-def _as_printed(table: TableOutline) -> Sheet:
-    def entry(column: ColumnOutline, key: Key) -> Entry:
+def _as_printed(table: TableSchema) -> TableValues:
+    def entry(column: ColumnSchema, key: Key) -> Entry:
         printed = column.printed.get(column.project(key))
-        return Entry(printed.value, Standing()) if printed else Entry(None, _unprinted(table))
+        return Entry(printed.value, Comparability()) if printed else Entry(None, _unprinted(table))
 
-    return Sheet(
+    return TableValues(
         table, [Row(key, {n: entry(c, key) for n, c in table.columns.items()}) for key in table.rows]
     )
 
 
-def derived_sheet(database: Database, table: TableOutline, earlier: Mapping[str, Sheet]) -> Sheet:
+def derived_table(database: Database, table: TableSchema, earlier: Mapping[str, TableValues]) -> TableValues:
     """A table with no reference, recomputed if all that it reads is printed."""
     gaps = (
-        row.entries[column].standing.missing
+        row.entries[column].comparability.missing
         for name, columns in table.reads.items()
         for row in earlier[name].rows
         for column in columns
@@ -178,13 +182,13 @@ def derived_sheet(database: Database, table: TableOutline, earlier: Mapping[str,
     )
     if not table.statement.relations.isdisjoint(MEASUREMENTS) or any(gaps):
         return _as_printed(table)
-    return _fill(table, _answer(database, table, earlier), lambda column, key: Standing())
+    return _fill(table, _answer(database, table, earlier), lambda column, key: Comparability())
 
 
-def printed_sheets(lineage: Lineage, database: Database) -> dict[str, Sheet]:
-    sheets: dict[str, Sheet] = {}
+def printed_tables(lineage: Lineage, database: Database) -> dict[str, TableValues]:
+    sheets: dict[str, TableValues] = {}
     for name, table in lineage.tables.items():
         sheets[name] = (
-            _as_printed(table) if table.declared.reference else derived_sheet(database, table, sheets)
+            _as_printed(table) if table.declared.reference else derived_table(database, table, sheets)
         )
     return sheets

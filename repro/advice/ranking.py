@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import pairwise
 
-from repro.analysis.choices import Choice
+from repro.advice.choices import Choice
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from repro.evaluation import metrics
 from repro.study.methods import Projected
 from repro.study.settings import Settings
-from repro.training import metrics
 from repro.training.backbones import FEATURES
 from repro.training.trainer import Trainer
 from repro.training.views import augmented_view, view_of

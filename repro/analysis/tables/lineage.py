@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from repro.analysis.database import Database, identifier
-from repro.analysis.outline import NUMERIC, ColumnOutline, Key, TableOutline, columns_read, outline_tables
-from repro.analysis.statement import Statement
-from repro.analysis.views import MEASUREMENTS, Views, put_params
+from repro.analysis.sql.database import Database, identifier
+from repro.analysis.sql.statement import Statement
+from repro.analysis.sql.views import MEASUREMENTS, Views, put_params
+from repro.analysis.tables.schema import NUMERIC, ColumnSchema, Key, TableSchema, columns_read, table_schemas
 from repro.study.plan import Plan
 from repro.study.tables import Claim
 from repro.study.values import matches, nearest, show
@@ -18,8 +18,8 @@ class Comparison:
     """A check of a table: one printed value, its ratio to the anchor's, or a whole column's ranks."""
 
     kind: Literal["value", "ratio", "rank"]
-    table: TableOutline
-    column: ColumnOutline
+    table: TableSchema
+    column: ColumnSchema
     rows: list[Key]
 
     @property
@@ -31,13 +31,13 @@ class Comparison:
 class Excerpt:
     """All that a claim's SQL is shown of one table."""
 
-    table: TableOutline
-    columns: list[ColumnOutline]
+    table: TableSchema
+    columns: list[ColumnSchema]
     rows: list[Key]
 
 
 @dataclass(frozen=True)
-class ClaimOutline:
+class ClaimSchema:
     name: str
     declared: Claim
     statement: Statement
@@ -45,7 +45,7 @@ class ClaimOutline:
     params: frozenset[str]
 
     @property
-    def columns(self) -> list[ColumnOutline]:
+    def columns(self) -> list[ColumnSchema]:
         return [column for excerpt in self.excerpts for column in excerpt.columns]
 
     @property
@@ -65,8 +65,8 @@ class ClaimOutline:
 @dataclass(frozen=True)
 class Lineage:
     plan: Plan
-    tables: dict[str, TableOutline]
-    claims: dict[str, ClaimOutline]
+    tables: dict[str, TableSchema]
+    claims: dict[str, ClaimSchema]
 
     def comparisons(self) -> Iterator[Comparison]:
         for table in self.tables.values():
@@ -93,14 +93,14 @@ def trace(plan: Plan) -> Lineage:
     """Run every statement on no data and read every reference. A fault in either is an InputError."""
     database = Database()
     Views(database, plan, {})
-    tables = outline_tables(plan, database)
+    tables = table_schemas(plan, database)
     database = claims_database(plan)
     for name, table in tables.items():
         database.put(identifier(name), table.types, [])
     return Lineage(plan, tables, {name: _claim(plan, name, tables, database) for name in plan.study.claims})
 
 
-def settlements(plan: Plan) -> list[frozenset[str]]:
+def required_cells(plan: Plan) -> list[frozenset[str]]:
     """For each check that `verify` could decide, the ids of the cells that it needs."""
     lineage = trace(plan)
     needs = [list(map(check.column.cells, check.rows)) for check in lineage.comparisons()]
@@ -108,7 +108,7 @@ def settlements(plan: Plan) -> list[frozenset[str]]:
     return [frozenset().union(*rows) for rows in needs if rows and all(rows)]
 
 
-def _claim(plan: Plan, name: str, tables: Mapping[str, TableOutline], database: Database) -> ClaimOutline:
+def _claim(plan: Plan, name: str, tables: Mapping[str, TableSchema], database: Database) -> ClaimSchema:
     declared, names = plan.study.claims[name], ["params", *map(str.lower, tables)]
     place = f"{plan.places[f'claims.{name}']}: claim '{name}'"
     statement = database.parse(declared.sql, place, [*names, *MEASUREMENTS])
@@ -138,10 +138,10 @@ def _claim(plan: Plan, name: str, tables: Mapping[str, TableOutline], database: 
             if not any(matches(value, typed) for value in known):
                 raise statement.error(f"no row has {key}={show(typed)}. {nearest(typed, map(show, known))}")
     params = frozenset(statement.columns_read("params", map(str.lower, plan.study.params)))
-    return ClaimOutline(name, declared, statement, excerpts, params)
+    return ClaimSchema(name, declared, statement, excerpts, params)
 
 
-def _rows(table: TableOutline, claim: Claim) -> list[Key]:
+def _rows(table: TableSchema, claim: Claim) -> list[Key]:
     rows = table.rows
     for position, name in enumerate(table.keys):
         if wanted := claim.where.get(name):

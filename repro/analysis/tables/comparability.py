@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from repro.analysis.database import Database
-from repro.analysis.outline import describe
+from repro.analysis.sql.database import Database
+from repro.analysis.tables.schema import describe
 from repro.store.attempts import Attempt
 from repro.study.plan import Plan
 
@@ -29,7 +29,7 @@ class Metering:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Comparability:
     missing: str | None = None
     """Why the value cannot be had yet."""
     objections: tuple[str, ...] = ()
@@ -95,10 +95,12 @@ class Evidence:
         self._plan, self._attempts, self._meterings = plan, attempts, meterings
         self._cells = {cell.id: cell for cell in plan.cells}
 
-    def standing(self, cells: Collection[str], metered: Collection[str], params: Collection[str]) -> Standing:
+    def comparability(
+        self, cells: Collection[str], metered: Collection[str], params: Collection[str]
+    ) -> Comparability:
         """Of a value or a check that rests on `cells`, and on the energy of `metered`."""
         if waiting := sum(cell not in self._attempts for cell in cells):
-            return Standing(missing=f"{waiting} of {len(cells)} cells not finished")
+            return Comparability(missing=f"{waiting} of {len(cells)} cells not finished")
         overrides = {k: v for cell in sorted(cells) for k, v in self._cells[cell].overrides.items()}
         harmless = {k: v for k, v in overrides.items() if k in HARMLESS_TO_ACCURACY}
         objections = list(overridden_params(self._plan, params))
@@ -115,7 +117,7 @@ class Evidence:
             objections.append("a cell has no energy readings")
         if any(map(self._only_warmed_up, metered)):
             objections.append("a cell was stopped so often or so early that all its epochs are warm-up")
-        return Standing(
+        return Comparability(
             objections=(*objections, *self._energy_objections(meterings)),
             remarks=tuple(remarks),
             hardware=frozenset().union(*(metering.hardware for metering in meterings)),

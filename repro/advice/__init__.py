@@ -1,0 +1,1 @@
+"""Choosing how to train, under a budget or for a target."""

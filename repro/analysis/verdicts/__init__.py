@@ -1,0 +1,1 @@
+"""Judging printed values and claims."""

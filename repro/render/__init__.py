@@ -1,0 +1,1 @@
+"""Tables and verdicts as text, for every command and format."""
