@@ -15,7 +15,8 @@ printf '%s\n' torch==2.14.1 torchvision==0.29.1 > "$scratch/torch.txt"
 
 # Extras stay in the file because pip before 23.3 takes `name[extra]` for an unlocked package.
 compile() {
-  "${UV:-uv}" pip compile pyproject.toml "$scratch/build.txt" --extra slurm --quiet \
+  "${UV:-uv}" pip compile pyproject.toml "$scratch/build.txt" --quiet \
+    --extra slurm --extra timm --extra onnx --extra tensorboard \
     --universal --python-version 3.11 --generate-hashes --no-strip-extras --no-annotate \
     --custom-compile-command scripts/lock.sh "$@"
 }
