@@ -1,15 +1,18 @@
 """Attempts: ROOT/cells/CELL/ATTEMPT/, and the rule for which one counts."""
 
+import json
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 import pyarrow as pa
 
-from repro.store.parquet import SCHEMAS, DamagedError, read_table, write_rows
+from repro.store import format1
+from repro.store.parquet import METRICS, SCHEMAS, DamagedError, read_table, write_rows
+from repro.study.evaluations import REVISIONS
 from repro.study.plan import Cell, Plan
 
 RECORD = "attempt.parquet"
@@ -17,8 +20,28 @@ RECORD = "attempt.parquet"
 PROGRESS = "progress.parquet"
 CHECKPOINT = "checkpoint.pt"
 WEIGHTS = "backbone.safetensors"
+HEADS = "heads.safetensors"  # the rest of the method's network
+# The record again, after stale final numbers were computed anew from the weights. The first stays as it is.
+RESCORED = "rescored-{}.parquet"
+
+# A trained cell's final numbers, each with the computation whose revision it depends on.
+FINAL_METRICS = {
+    "accuracy": "knn",
+    "best_accuracy": "knn",
+    "validation_accuracy": "knn",
+    "alignment": "alignment",
+    "uniformity": "uniformity",
+    "vci": "vci",
+    "divergence_mean": "class_geometry",
+    "divergence_max": "class_geometry",
+    "intra_class_distance": "class_geometry",
+}
 
 Status = Literal["running", "failed", "finished", "diverged"]
+
+
+def current_revisions() -> str:
+    return json.dumps({metric: REVISIONS[computation] for metric, computation in FINAL_METRICS.items()})
 
 
 def now() -> str:
@@ -68,6 +91,19 @@ class Attempt:
     intra_class_distance: float | None = None
     peak_device_bytes: int | None = None
     peak_host_bytes: int | None = None
+    metric_revisions: str = field(default_factory=current_revisions)  # JSON
+    validation_digest: str | None = None
+    validation_accuracy: float | None = None
+    stopped_by: str | None = None  # "accuracy" or "energy", if `stop_at` ended the training
+    epochs_to_target: int | None = None  # when validation accuracy first reached `stop_at`'s
+    joules_to_target: float | None = None
+    spoiled: str | None = None  # why an exclusive cell's energy is not its own
+    data_summary: list[str] = field(default_factory=list)
+    weights_digest: str | None = None  # of the pretrained weights that it started from
+    batch_transport: str | None = None
+    pin_memory_used: bool | None = None
+    threads_used: int | None = None
+    peak_training_bytes: int | None = None
 
     @property
     def finished(self) -> bool:
@@ -79,7 +115,49 @@ class Attempt:
 
     def agrees(self, cell: Cell, digests: Mapping[str, str]) -> bool:
         """Whether it was made from the data, method and plugin that `digests` describes."""
+        chosen_on_validation = (cell.settings.get("stop_at") or {}).get("accuracy") is not None
+        if chosen_on_validation and not same_validation(self.validation_digest, cell, digests):
+            return False
         return all(getattr(self, name) == digests.get(subject) for name, subject in cell.subjects().items())
+
+    @property
+    def stale_metrics(self) -> frozenset[str]:
+        """The final numbers that were computed in a way that has since been mended."""
+        if self.metric_revisions == current_revisions():
+            return frozenset()
+        used = json.loads(self.metric_revisions)
+        return frozenset(
+            metric
+            for metric, computation in FINAL_METRICS.items()
+            if getattr(self, metric) is not None and used.get(metric) != REVISIONS[computation]
+        )
+
+    def stale_in(self, cell: Cell, digests: Mapping[str, str]) -> frozenset[str]:
+        """`stale_metrics`, and the validation accuracy if the validation images have changed."""
+        if self.validation_accuracy is None or same_validation(self.validation_digest, cell, digests):
+            return self.stale_metrics
+        return self.stale_metrics | {"validation_accuracy"}
+
+    def metrics(self) -> list[dict[str, Any]]:
+        """Its own numbers as rows of split, metric and value: the final ones, and those saved apart."""
+        rows = {
+            (split_of(metric), metric.removeprefix("validation_")): value
+            for metric in FINAL_METRICS
+            if (value := getattr(self, metric)) is not None
+        }
+        if (path := self.folder / "metrics.parquet").exists():
+            rows = {
+                (row["split"], row["metric"]): row["value"] for row in read_table(path).to_pylist()
+            } | rows
+        return [{"split": split, "metric": metric, "value": value} for (split, metric), value in rows.items()]
+
+    def save_metrics(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Store numbers that have no column, such as a script's or a class's accuracy, before `save`."""
+        write_rows(self.folder / "metrics.parquet", rows, METRICS)
+
+    def save_rescored(self) -> None:
+        """Store a finished attempt's new final numbers. It keeps its time, and so its place in order."""
+        write_rows(self.folder / RESCORED.format(_unique_name()), [vars(self)], ATTEMPT)
 
     def save(self) -> None:
         self.updated_at = now()
@@ -90,7 +168,20 @@ class Attempt:
         path = self.folder / f"{name}.parquet"
         if name == "embeddings" and not path.exists():
             return SCHEMAS[name].empty_table()
-        return read_table(path)
+        return format1.with_columns(read_table(path), SCHEMAS[name])
+
+
+def split_of(metric: str) -> str:
+    return "validation" if metric.startswith("validation_") else "test"
+
+
+def validation_subject(cell: Cell) -> str:
+    """The key, among a plan's digests, of the cell's validation images. Training does not depend on them."""
+    return f"validation:{cell.subjects()['data_digest']}"
+
+
+def same_validation(digest: str | None, cell: Cell, digests: Mapping[str, str]) -> bool:
+    return digests.get(validation_subject(cell), digest or "") == (digest or "")
 
 
 def _schema() -> pa.Schema:
@@ -107,21 +198,31 @@ def cell_folder(root: Path, cell_id: str) -> Path:
     return root / "cells" / cell_id
 
 
-def new_folder(root: Path, cell_id: str) -> Path:
+def _unique_name() -> str:
     """A name that no other machine will pick, so that results folders merge by copying."""
-    return cell_folder(root, cell_id) / f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
+
+
+def new_folder(root: Path, cell_id: str) -> Path:
+    return cell_folder(root, cell_id) / _unique_name()
+
+
+def _record(folder: Path) -> Path | None:
+    """The file that has an attempt's latest row."""
+    names = {path.name for path in folder.iterdir()}
+    rescored = sorted((name for name in names if name.startswith("rescored-")), reverse=True)
+    return next((folder / name for name in (*rescored, RECORD, PROGRESS) if name in names), None)
 
 
 def read_attempts(root: Path, cell_id: str) -> list[Attempt]:
     """A cell's attempts, oldest first."""
     attempts = []
     for folder in cell_folder(root, cell_id).glob("*/"):
-        path = folder / RECORD if (folder / RECORD).exists() else folder / PROGRESS
-        if not path.exists():
+        if not (path := _record(folder)):
             continue
         try:
             (row,) = read_table(path).to_pylist()
-            attempts.append(Attempt(folder, **row))
+            attempts.append(Attempt(folder, **format1.attempt_row(row)))
         except (TypeError, ValueError) as error:
             raise DamagedError(path, error) from error
     return sorted(attempts, key=lambda attempt: (attempt.updated_at, attempt.folder.name))
@@ -149,6 +250,36 @@ def current_digests(plan: Plan, history: Mapping[str, Sequence[Attempt]]) -> dic
         if not subject.startswith("folder:")
     }
     return newest | plan.digests
+
+
+def stale_cells(root: Path, plan: Plan) -> set[str]:
+    """The cells that finished, but only with other data, another method's revision or another plugin."""
+    history = {cell.id: read_attempts(root, cell.id) for cell in plan.cells}
+    digests = current_digests(plan, history)
+    return {
+        cell.id
+        for cell in plan.cells
+        if any(a.finished for a in history[cell.id]) and not latest_finished(history[cell.id], cell, digests)
+    }
+
+
+def why_spoiled(attempt: Attempt) -> str | None:
+    """Why a finished attempt's energy is not its own: something else ran beside it after its warm-up."""
+    if attempt.spoiled:
+        return attempt.spoiled
+    rows = attempt.table("energy").select(["phase", "component", "shared", "warmup"]).to_pylist()
+    return shared_after_warm_up(rows)
+
+
+def shared_after_warm_up(energy: Iterable[Mapping[str, Any]]) -> str | None:
+    shared = {
+        row["component"]
+        for row in energy
+        if row["shared"] and not row["warmup"] and row["phase"] in ("train", "eval")
+    }
+    if "gpu" in shared:
+        return "another process used the GPU"
+    return "other processes kept the host busy" if shared else None
 
 
 def counted_attempts(root: Path, plan: Plan) -> dict[str, Attempt]:

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from repro.errors import InputError
 from repro.files import atomic
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 EPOCHS = pa.schema(
     {
@@ -20,6 +20,7 @@ EPOCHS = pa.schema(
         "lr": pa.float64(),
         "seconds": pa.float64(),
         "accuracy": pa.float64(),
+        "validation_accuracy": pa.float64(),
     }
 )
 ENERGY = pa.schema(
@@ -50,21 +51,25 @@ EMBEDDINGS = pa.schema(
         "features": pa.list_(pa.float32()),
     }
 )
+METRICS = pa.schema({"split": pa.string(), "metric": pa.string(), "value": pa.float64()})
 SCHEMAS = {"epochs": EPOCHS, "energy": ENERGY, "embeddings": EMBEDDINGS}
 
 
 class DamagedError(InputError):
-    def __init__(self, path: Path, cause: object) -> None:
-        super().__init__(
-            f"{path} is damaged ({cause}). Restore it from a copy, or delete {path.parent} "
-            "and `repro run` will train that cell again. No other cell is affected."
-        )
+    """A stored file cannot be read. If it stands `alone`, its attempt does not depend on it."""
+
+    def __init__(self, path: Path, cause: object, alone: bool = False) -> None:
+        remedy = f"delete {path.parent} and `repro run` will train that cell again. No other cell is affected"
+        if alone:
+            remedy = "delete it and `repro run` will compute it again"
+        super().__init__(f"{path} is damaged ({cause}). Restore it from a copy, or {remedy}.")
 
 
 def check_version(version: object, path: Path) -> None:
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{path} has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade repro."
+            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade repro."
         )
 
 
