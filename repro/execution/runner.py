@@ -136,7 +136,7 @@ class Runner:
                     self.end(slot, slot.job, event)
                 elif isinstance(event, str):
                     self.progress.say(event)
-                else:
+                elif isinstance(event, float):
                     self.progress.advance(slot.job, event)
 
     def end(self, slot: Slot, job: Job, outcome: Outcome) -> None:
