@@ -1,18 +1,28 @@
-"""Grids and records as text, Markdown, LaTeX, CSV and JSON. In each, a study's text stays text."""
+"""Grids and records as Markdown, LaTeX, CSV and JSON. In each, a study's text stays text."""
 
 import csv
 import io
-import itertools
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from repro.render.layout import Grid
+from repro.render import terminal
+from repro.render.grid import Field, Grid, joined, one_line
+from repro.render.terminal import as_text
 from repro.study.values import show
 
+# The characters that a line of a paper holds, at the text's size and at the smallest.
+LATEX_WIDTH, LATEX_SMALL_WIDTH = 65, 110
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+_MATHS = {"±": "pm", "≤": "leq", "≥": "geq", "≈": "approx", "≠": "neq", "∞": "infty", "×": "times"}
+_MATHS |= {"↑": "uparrow", "↓": "downarrow", "→": "rightarrow", "✓": "surd", "✗": "times"}
+for _letter in _GREEK:
+    _name = unicodedata.name(_letter).split()[-1].replace("LAMDA", "LAMBDA")
+    _MATHS[_letter] = _name.title() if _letter.isupper() else _name.lower()
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -22,48 +32,9 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "|": r"\textbar{}",
     "[": "{[}",  # after \\, a bracket or a star would be read as its argument
     "*": "{*}",
-    "±": r"$\pm$",
+    "−": "$-$",
+    **{character: f"$\\{name}$" for character, name in _MATHS.items()},
 }
-
-
-def one_line(text: str) -> str:
-    """Without line breaks, or the control characters that a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+", " ", text).strip()
-
-
-def _spans(grid: Grid, level: int) -> Iterator[tuple[str, int]]:
-    """Each heading of one level, and how many neighbouring columns it covers."""
-    for path, columns in itertools.groupby(grid.headings, lambda heading: heading[: level + 1]):
-        yield path[-1], len(list(columns))
-
-
-def _levels(grid: Grid) -> range:
-    return range(len(grid.headings[0]) if grid.headings else 0)
-
-
-def as_text(grid: Grid) -> str:
-    rows = [[one_line(text) for text in row] for row in grid.rows]
-    widths = [max((len(row[index]) for row in rows), default=0) for index in range(len(grid.headings))]
-    header: list[list[tuple[str, int, int]]] = []
-    for level in reversed(_levels(grid)):
-        header.insert(0, [])
-        start = 0
-        for text, count in _spans(grid, level):
-            stop = start + count
-            widths[stop - 1] += max(0, len(one_line(text)) - sum(widths[start:stop]) - 2 * (count - 1))
-            header[0].append((one_line(text), start, stop))
-            start = stop
-
-    def pad(text: str, start: int, stop: int) -> str:
-        width = sum(widths[start:stop]) + 2 * (stop - start - 1)
-        if stop - start > 1:
-            return (f" {text} " if 0 < len(text) < width - 1 else text).center(width, "-" if text else " ")
-        return text.ljust(width) if start < grid.key_columns else text.rjust(width)
-
-    lines = [[pad(*span) for span in spans] for spans in header] + [["=" * width for width in widths]]
-    lines += [[pad(text, index, index + 1) for index, text in enumerate(row)] for row in rows]
-    body = ["  ".join(line).rstrip() for line in lines]
-    return "\n".join([*filter(None, [one_line(grid.title)]), *body, *map(one_line, grid.notes)])
 
 
 def _markdown(text: str) -> str:
@@ -72,43 +43,74 @@ def _markdown(text: str) -> str:
 
 
 def as_markdown(grid: Grid) -> str:
-    header = [", ".join(filter(None, heading)) for heading in grid.headings]
-    rule = ["---" if index < grid.key_columns else "---:" for index in range(len(header))]
-    lines = [map(_markdown, header), rule, *(map(_markdown, row) for row in grid.rows)]
+    header = [_markdown(", ".join(filter(None, path))) for path in grid.paths]
+    rule = ["---" if grid.is_left(column) else "---:" for column in range(len(header))]
+    lines = [header, rule, *([_markdown(str(field)) for field in row] for row in grid.fields)]
     table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     title = [f"### {_markdown(grid.title)}"] if grid.title else []
     return "\n\n".join([*title, table, *map(_markdown, grid.notes)])
 
 
 def _latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in one_line(text))
+    text = "".join(_LATEX.get(character, character) for character in one_line(text))
+    text = re.sub(r"(?<![\w.-])-(?=\d)", "$-$", text)
+    return re.sub("-(?=-)", "-{}", text)  # or `--smoke` would begin with a dash
+
+
+def _latex_field(field: Field) -> str:
+    text = rf"\textbf{{{_latex(field.text)}}}" if field.style == "best" else _latex(field.text)
+    return rf"{text} {{\scriptsize {_latex(field.aside)}}}" if field.aside else text
+
+
+def _tabular(grid: Grid) -> Iterator[str]:
+    alignment = "".join("l" if grid.is_left(column) else "r" for column in range(len(grid.headings)))
+    yield rf"\begin{{tabular}}{{{alignment}}}"
+    yield r"\toprule"
+    for spans in grid.header():
+        texts, rules = [], ""
+        for span in spans:
+            count, text = span.stop - span.start, _latex(span.text)
+            texts.append(text if count == 1 else rf"\multicolumn{{{count}}}{{c}}{{{text}}}")
+            if count > 1 and text:
+                rules += rf" \cmidrule(lr){{{span.start + 1}-{span.stop}}}"
+        yield " & ".join(texts) + r" \\" + rules
+    yield r"\midrule"
+    yield from (" & ".join(map(_latex_field, row)) + r" \\" for row in grid.fields)
+    yield r"\bottomrule"
+    yield r"\end{tabular}\par\smallskip"
 
 
 def as_latex(grid: Grid) -> str:
-    header = [
-        [_latex(t) if n == 1 else rf"\multicolumn{{{n}}}{{c}}{{{_latex(t)}}}" for t, n in _spans(grid, level)]
-        for level in _levels(grid)
-    ]
-    alignment = "l" * grid.key_columns + "r" * (len(grid.headings) - grid.key_columns)
-    return "\n".join(
-        [
-            r"\begin{table*}",
-            r"\centering",
-            *([rf"\caption{{{_latex(grid.title)}}}"] if grid.title else []),
-            rf"\begin{{tabular}}{{{alignment}}}",
-            r"\hline",
-            *(" & ".join(line) + r" \\" for line in header),
-            r"\hline",
-            *(" & ".join(map(_latex, row)) + r" \\" for row in grid.rows),
-            r"\hline",
-            r"\end{tabular}",
-            *(rf"\par{{\footnotesize {_latex(note)}}}" for note in grid.notes),
-            r"\end{table*}",
-        ]
-    )
+    """A float that needs only the package booktabs. Columns that do not fit the page go on below."""
+    lines = [r"% Needs \usepackage{booktabs}.", r"\begin{table*}", r"\centering"]
+    if grid.title:
+        lines.append(rf"\caption{{{_latex(grid.title)}}}")
+    if grid.label:
+        lines.append(rf"\label{{tab:{re.sub('[^A-Za-z0-9_]+', '-', grid.label).strip('-')}}}")
+    if joined(grid.widths()) > LATEX_WIDTH:
+        lines.append(r"\scriptsize\setlength{\tabcolsep}{3pt}")
+    for part in grid.split(LATEX_SMALL_WIDTH):
+        lines += _tabular(part)
+    notes = list(grid.notes)
+    if any(field.style == "best" for row in grid.fields for field in row):
+        notes.append("Bold marks the best of the values that can be compared.")
+    if notes:
+        lines.append(rf"\parbox{{\linewidth}}{{\scriptsize {' '.join(map(_latex, notes))}}}")
+    return "\n".join([*lines, r"\end{table*}"])
 
 
-GRID_FORMATS = {"text": as_text, "markdown": as_markdown, "latex": as_latex}
+GRID_FORMATS: dict[str, Callable[[Grid], str]] = {"text": as_text, "markdown": as_markdown, "latex": as_latex}
+
+
+def print_grids(form: str, *grids: Grid) -> None:
+    """Print grids as `text`, `markdown` or `latex`, with a blank line between them."""
+    for index, grid in enumerate(grids):
+        if index:
+            print()
+        if form == "text":
+            terminal.show(grid)
+        else:
+            print(GRID_FORMATS[form](grid))
 
 
 def _csv_field(value: Any) -> Any:

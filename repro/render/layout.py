@@ -1,28 +1,16 @@
 """A filled table arranged as the study declares it, measured beside printed, ready for any format."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from repro.analysis.tables.comparability import describe_meters
 from repro.analysis.tables.compute import Entry, Row, TableValues
 from repro.analysis.tables.schema import NUMERIC, ColumnSchema, Key, TableSchema
+from repro.render.grid import Grid
 from repro.study.values import show
 
 SHARES = ("fraction", "label_fraction")
 NOT_COMPARABLE_MARK = "*"
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Text only. A format must escape all of it."""
-
-    title: str
-    headings: list[tuple[str, ...]]
-    """For each column, its heading's lines from the top, such as ("20%", "Accuracy", "printed")."""
-    rows: list[list[str]]
-    key_columns: int = 0
-    notes: list[str] = field(default_factory=list)
 
 
 def number(value: Any, decimals: int | None = None) -> str:

@@ -7,8 +7,8 @@ from typing import Any
 
 from repro.analysis.tables.schema import describe
 from repro.analysis.verdicts.checks import Check, Verdict
-from repro.render.formats import as_text, one_line
-from repro.render.layout import Grid
+from repro.render.grid import Grid, one_line
+from repro.render.terminal import as_text
 from repro.study.values import show
 
 CONTRADICTED = "audit: fail. The paper's own tables contradict it, so it does not decide the exit status."

@@ -17,7 +17,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
-from repro.render.formats import one_line
+from repro.render.grid import one_line
 from repro.report.chart import Chart, Panel, Style
 
 # Okabe and Ito's colours, then three of Tol's. Markers or dashes repeat what a colour says.
