@@ -44,11 +44,13 @@ class Folder(Strict):
     """A folder of class subfolders, relative to the study file."""
     name: str | None = None
     """What tables call it. The folder's own name if left out."""
+    unlabelled: Annotated[str, Field(min_length=1)] | None = None
+    """A folder of further images that have no labels, relative to the study file."""
 
 
 @dataclass(frozen=True)
 class Stream:
-    """A run of the training subset that is batched together. Labels are withheld unless `labelled`."""
+    """A run of a cell's images that is batched together. Labels are withheld unless `labelled`."""
 
     start: int
     stop: int
@@ -68,7 +70,13 @@ class Settings(Strict):
     backbone: Annotated[str, Folded] = "resnet18"
     """The network that is trained and evaluated."""
     fraction: Share = 1.0
-    """The stratified share of the training set to use."""
+    """The stratified share of the training set, and of any unlabelled images, to use."""
+    label_fraction: Annotated[Share | None, NEUTRAL] = None
+    """The stratified share of the subset whose labels training and kNN may use. All, if left out."""
+    labels_per_class: Annotated[Size | None, NEUTRAL] = None
+    """How many labels of each class training and kNN may use, in place of `label_fraction`."""
+    validation_fraction: Annotated[float, Field(ge=0, lt=1), BeforeValidator(percent), NEUTRAL] = 0.0
+    """The stratified share of the training set to hold out for validation. 0 uses the data set's own."""
     seed: Count = 0
     """Decides the subset, the first weights, the order and the augmentation."""
     epochs: Count = 100
@@ -80,14 +88,14 @@ class Settings(Strict):
     image_size: Annotated[int, Field(ge=8, le=1024)] = 32
     """The side, in pixels, of what the network sees."""
     max_images: Annotated[Annotated[int, Field(ge=2)] | None, NEUTRAL] = None
-    """Caps the subset, the kNN bank and the test set."""
+    """Caps the subset, the unlabelled images, the kNN bank, and the validation and test sets."""
 
     pipeline: Annotated[Literal["fast", "reference"], Folded] = "fast"
     """fast: batched on the device. reference: PIL in loader workers, eager."""
     precision: Annotated[Literal["auto", "fp32", "bf16"], Folded] = "auto"
     """auto is bf16 in the fast pipeline where the device has it natively, and otherwise fp32."""
     workers: Count = 8
-    """The reference pipeline's loader workers, up to the number of cores."""
+    """The reference pipeline's loader workers, up to the cores that the process is allowed."""
     cudnn_benchmark: Annotated[bool, NEUTRAL] = False
     """Let cuDNN time its kernels in the reference pipeline, as in the fast one. Else it is deterministic."""
     pin_memory: Annotated[bool, NEUTRAL] = False
@@ -138,7 +146,7 @@ class Settings(Strict):
     knn_temperature: Positive = 0.1
     """A vote weighs exp(similarity / temperature)."""
     knn_bank: Annotated[Literal["subset", "full"], Folded] = "subset"
-    """Whose labels vote: the training subset's, or the whole training set's."""
+    """Whose labels vote: those of the subset that the cell may use, or the whole training set's."""
     eval_every: Count = 10
     """Epochs between kNN evaluations. The last epoch is always evaluated; 0 evaluates no other."""
     embeddings: Annotated[Count, NEUTRAL] = 0
@@ -177,13 +185,38 @@ class Settings(Strict):
             raise ValueError("`schedule: step` and `milestones` go together: give both or neither")
         if self.blur_radius[0] > self.blur_radius[1]:
             raise ValueError("blur_radius is [smallest, largest]")
+        if self.labels_per_class and self.label_fraction != type(self).model_fields["label_fraction"].default:
+            raise ValueError("give label_fraction or labels_per_class, not both")
         return self
 
+    @property
+    def limits_bank(self) -> bool:
+        """Whether kNN is held to the labels that training may use.
+
+        A semi-supervised method declares a `label_fraction` of its own, which hides labels from training
+        alone: such methods are compared with others on one bank.
+        """
+        return bool(self.labels_per_class) or NEUTRAL in type(self).model_fields["label_fraction"].metadata
+
+    def validation_size(self, available: int) -> int:
+        """How many of the training set's images are held out."""
+        if not self.validation_fraction:
+            return 0
+        return min(available, max(1, round(self.validation_fraction * available)))
+
     def subset_size(self, available: int) -> int:
+        """How many of `available` images the cell uses, once any for validation have been taken away."""
         return min(round(self.fraction * available), self.max_images or available)
 
     def streams(self, images: int) -> tuple[Stream, ...]:
-        """One pass over the first stream is an epoch. Any other is cycled to keep up with it."""
+        """How a cell's images are batched. The first `label_fraction` of them are those with labels.
+
+        One pass over the first stream is an epoch. Any other is cycled to keep up with it.
+        """
+        if self.uses_labels and self.label_fraction is not None:
+            labelled = round(self.label_fraction * images)
+            # A few labels would fill no batch, and so give an epoch with no step.
+            return (Stream(0, labelled, max(2, min(self.batch_size, labelled)), labelled=True),)
         return (Stream(0, images, self.batch_size, self.uses_labels),)
 
     def batch_sizes(self, images: int) -> list[int]:

@@ -14,9 +14,7 @@ from typing import Any
 import torch
 
 from repro.energy.meter import Meter
-from repro.evaluation.scoring import projected_width, vci_dimensions
 from repro.store.attempts import Attempt
-from repro.training.backbones import FEATURES
 from repro.training.pipelines.reference import ReferencePipeline, cores
 from repro.training.trainer import Trainer
 
@@ -61,7 +59,6 @@ def _proc_field(file: str, name: str) -> str | None:
 
 
 def describe(attempt: Attempt, trainer: Trainer, meter: Meter, resumed: bool) -> None:
-    settings, selection = trainer.settings, trainer.selection
     # After a resume these name everything that had a part in the result.
     for name, value in (
         ("code_version", code_version()),
@@ -78,13 +75,9 @@ def describe(attempt: Attempt, trainer: Trainer, meter: Meter, resumed: bool) ->
     )
     attempt.device = str(trainer.device)
     attempt.workers_used = trainer.pipeline.workers if isinstance(trainer.pipeline, ReferencePipeline) else 0
-    attempt.knn_k_used = min(settings.knn_k, len(selection.bank))
-    attempt.notes = settings.cautions(len(selection.subset))
-    if (dimensions := vci_dimensions(len(selection.test))) < (projected_width(settings) or FEATURES):
-        why = "The test set is small" if dimensions < FEATURES else "The projector's output is wide"
-        attempt.notes.append(f"{why}, so VCI is of its {dimensions} leading principal components.")
-    attempt.train_images = len(selection.subset)
-    attempt.labelled_images = sum(s.stop - s.start for s in trainer.streams if s.labelled)
+    attempt.notes = trainer.sizes.cautions(len(trainer.dataset.classes))
+    attempt.train_images = trainer.sizes.images_trained
+    attempt.labelled_images = trainer.sizes.labels_trained
     attempt.steps_per_epoch = len(trainer.batch_sizes)
     attempt.parameters = sum(p.numel() for p in trainer.method.parameters() if p.requires_grad)
 

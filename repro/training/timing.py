@@ -5,18 +5,21 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+import numpy as np
+
 from repro.energy.meter import Meter
-from repro.evaluation.scoring import Evaluation
 from repro.training.graph import CaptureError
 from repro.training.pace import Pace
 from repro.training.pipelines.reference import BATCHES_IN_FLIGHT, ReferencePipeline
 from repro.training.trainer import Trainer
+from repro.training.views import view_of
 
 TRAIN_SECONDS = 2.0
 EVAL_BATCHES = 4
 
 
-def probe(build: Callable[[], Trainer], meter: Meter, tick: Callable[[], None]) -> Pace:
+def measure_pace(build: Callable[[], Trainer], meter: Meter, tick: Callable[[], None]) -> Pace:
+    """Time the start, some training steps and some batches of features."""
     began = time.monotonic()
     trainer = build()
     settings, sizes = trainer.settings, trainer.batch_sizes
@@ -35,15 +38,19 @@ def probe(build: Callable[[], Trainer], meter: Meter, tick: Callable[[], None]) 
         wanted = max(TRAIN_SECONDS / (time.monotonic() - began), BATCHES_IN_FLIGHT * workers, 2)
         steps = min(math.ceil(wanted), len(sizes))
 
-    evaluation = Evaluation(trainer, tick)
-    rows = trainer.selection.test[: EVAL_BATCHES * trainer.streams[0].batch_size]
-    evaluation.features("test", rows[: trainer.streams[0].batch_size])
+    def encode(rows: np.ndarray) -> None:
+        for (features,) in trainer.features(trainer.method.evaluated(), "train", rows, [view_of(settings)]):
+            features.cpu()  # waits for the device
+            tick()
+
+    rows = trainer.selection.pool[: EVAL_BATCHES * trainer.sizes.evaluation_batch]
+    encode(rows[: trainer.sizes.evaluation_batch])
     meter.start()
     began = time.monotonic()
     if steps:
         trainer.train_epoch(1, tick, steps)
     trained = time.monotonic()
-    evaluation.features("test", rows).cpu()
+    encode(rows)
     evaluated = time.monotonic()
     readings = meter.stop()
 
@@ -57,3 +64,6 @@ def probe(build: Callable[[], Trainer], meter: Meter, tick: Callable[[], None]) 
         watts=sum(watts) if len(watts) == len(counted) else None,
         measured=all(reading.measured for reading in counted),
     )
+
+
+probe = measure_pace

@@ -16,10 +16,12 @@ from repro.training.methods.base import Batch, Method
 from repro.training.optimiser import build_optimiser, learning_rate, set_learning_rate
 from repro.training.pipelines.base import Feed, Pipeline
 from repro.training.pipelines.fast import FastPipeline
+from repro.training.pipelines.images import stored_images
 from repro.training.pipelines.reference import ReferencePipeline
 from repro.training.precision import resolve_precision
 from repro.training.rewrites import speed_up
 from repro.training.selection import Selection
+from repro.training.sizes import sizes_of
 
 
 class Trainer:
@@ -28,14 +30,15 @@ class Trainer:
         self.dataset, self.selection, self.device = dataset, selection, device
         self.method = method.to(device)
         self.precision = resolve_precision(settings, device)
-        self.streams = settings.streams(len(selection.subset))
-        self.batch_sizes = settings.batch_sizes(len(selection.subset))
+        self.sizes = sizes_of(settings, len(selection.pool), len(selection.labelled))
+        self.streams, self.batch_sizes = self.sizes.streams, self.sizes.batches
+        self.rows = selection.labelled_first() if self.sizes.labels_trained else selection.pool
         self.views = method.views()
 
         fast = settings.pipeline == "fast"
         tuned = fast or settings.cudnn_benchmark
         torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = tuned, not tuned
-        images = {"train": dataset.train.images, "test": dataset.test.images}
+        images = stored_images(dataset)
         self.pipeline: Pipeline
         if fast:
             self.pipeline = FastPipeline(images, device)
@@ -69,7 +72,7 @@ class Trainer:
                 randomness.generator(self.settings.seed, epoch, purpose, index)
                 for purpose in (randomness.ORDER, randomness.AUGMENTATION)
             )
-            members = self.selection.subset[stream.start : stream.stop]
+            members = self.rows[stream.start : stream.stop]
             rows = members[randomness.shuffled(len(members), sum(sizes), order)]
             feeds.append(Feed("train", rows, sizes, views, augmentation))
             if stream.labelled:
@@ -118,9 +121,14 @@ class Trainer:
     def features(
         self, network: nn.Module, split: str, rows: np.ndarray, views: Sequence[View], fp32: bool = False
     ) -> Iterator[list[Tensor]]:
-        """Batch by batch, what a part of the method makes of each view of these images."""
+        """Batch by batch, what a part of the method makes of each view of these images.
+
+        `split` is train, test, validation or unlabelled. The rows of `Selection.pool` are of "train".
+        """
         self.method.eval()
-        size = self.streams[0].batch_size
+        if split == "unlabelled":
+            split, rows = "train", rows + len(self.dataset.train.labels)
+        size = self.sizes.evaluation_batch
         sizes = [min(size, len(rows) - start) for start in range(0, len(rows), size)]
         rng = randomness.generator(self.settings.seed, 0, randomness.ALIGNMENT)
         for loaded in self.pipeline.load([Feed(split, rows, sizes, views, rng)]):

@@ -14,7 +14,7 @@ from repro.training.augment.recipe import View
 class Feed:
     """One stream's images for one pass, in order. It has no labels: the trainer adds those allowed."""
 
-    split: str  # train | test
+    split: str  # train, test or validation
     rows: np.ndarray
     sizes: Sequence[int]  # of each step's batch
     views: Sequence[View]

@@ -9,18 +9,19 @@ from torch import Tensor
 from repro.training.augment.batched import BatchedView
 from repro.training.augment.recipe import View
 from repro.training.pipelines.base import Feed
+from repro.training.pipelines.images import Images
 
 RESIDENT_SHARE = 0.25  # of the device's free memory; a larger split streams from the host
 
 
 class FastPipeline:
-    def __init__(self, images: dict[str, np.ndarray], device: torch.device):
+    def __init__(self, images: dict[str, Images], device: torch.device):
         self.images, self.device = images, device
         self.resident: dict[str, Tensor] = {}
         self.augmenters: dict[View, BatchedView] = {}
         for split, pixels in images.items():
-            if pixels.nbytes <= self.room():
-                self.resident[split] = torch.tensor(pixels, device=device)
+            if 0 < pixels.nbytes <= self.room():
+                self.resident[split] = torch.from_numpy(pixels[np.arange(len(pixels))]).to(device)
 
     def room(self) -> float:
         """Bytes that a split may take on the device. The CPU reads straight from the memory map."""
@@ -28,7 +29,7 @@ class FastPipeline:
 
     def augmenter(self, view: View) -> BatchedView:
         if view not in self.augmenters:
-            self.augmenters[view] = BatchedView(view, self.images["train"].shape[1]).to(self.device)
+            self.augmenters[view] = BatchedView(view, self.images["train"].side).to(self.device)
         return self.augmenters[view]
 
     def load(self, feeds: Sequence[Feed]) -> Iterator[list[Tensor]]:

@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, Dataset
 from repro.training.augment.pil import pil_transform
 from repro.training.augment.recipe import View
 from repro.training.pipelines.base import Feed
+from repro.training.pipelines.images import Images
 
 SHARED_MEMORY = Path("/dev/shm")
 BATCHES_IN_FLIGHT = 3  # for each worker: two prefetched, and one in use
@@ -27,7 +28,7 @@ def cores() -> int:
 class Steps(Dataset):
     """Item i is all the views of step i. Each image has its own seed, so any worker makes the same views."""
 
-    def __init__(self, images: dict[str, np.ndarray], feeds: Sequence[Feed], as_arrays: bool):
+    def __init__(self, images: dict[str, Images], feeds: Sequence[Feed], as_arrays: bool):
         self.images, self.feeds, self.as_arrays = images, feeds, as_arrays
         self.transforms = [[pil_transform(view) for view in feed.views] for feed in feeds]
         self.seeds = [feed.rng.integers(2**32, size=len(feed.rows)).tolist() for feed in feeds]
@@ -45,14 +46,14 @@ class Steps(Dataset):
                 samples = []
                 for position in range(starts[step], starts[step + 1]):
                     torch.default_generator.manual_seed(seeds[position])
-                    image = Image.fromarray(self.images[feed.split][feed.rows[position]])
+                    image = Image.fromarray(self.images[feed.split][feed.rows[position : position + 1]][0])
                     samples.append([transform(image) for transform in transforms])
                 views += [torch.stack(view) for view in zip(*samples, strict=True)]
         return [view.numpy() for view in views] if self.as_arrays else views
 
 
 class ReferencePipeline:
-    def __init__(self, images: dict[str, np.ndarray], device: torch.device, workers: int, pin_memory: bool):
+    def __init__(self, images: dict[str, Images], device: torch.device, workers: int, pin_memory: bool):
         self.images, self.device, self.workers = images, device, min(workers, cores())
         self.pin_memory = pin_memory and device.type == "cuda"
 
