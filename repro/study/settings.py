@@ -1,5 +1,6 @@
 """The settings that every method has. A method's own model extends these."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
@@ -8,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 from repro.study.values import Strict, fold, nearest, percent
 
 DATASETS = ("cifar10", "eurosat", "digits")
+JOULES = {"j": 1, "kj": 1e3, "wh": 3600, "kwh": 3.6e6}
 
 # Marks for a field's `Annotated` list. A setting added after cells were stored must be NEUTRAL,
 # with the default that gives the old behaviour, so that those cells keep their hash.
@@ -28,6 +30,29 @@ def _letters(value: str) -> str:
     return "".join(sorted(value))
 
 
+def _per_cent(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value.strip().removesuffix("%").strip() if isinstance(value, str) else value
+
+
+def _accuracy(value: float) -> float:
+    if value < 1:
+        raise ValueError(f"is in per cent. For a share of {value:g}, write {100 * value:g}")
+    return value
+
+
+def _joules(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    if not isinstance(value, str):
+        return value
+    typed = re.fullmatch(r"(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)\s*(k?(?:j|wh))?", fold(value))
+    if not typed:
+        raise ValueError("must be a number with a unit of J, kJ, Wh or kWh, such as 5Wh")
+    return float(typed[1]) * JOULES[typed[2] or "j"]
+
+
 Folded = BeforeValidator(fold)
 Share = Annotated[float, BeforeValidator(percent), AfterValidator(_share)]
 Probability = Annotated[float, Field(ge=0, le=1), BeforeValidator(percent)]
@@ -46,6 +71,23 @@ class Folder(Strict):
     """What tables call it. The folder's own name if left out."""
     unlabelled: Annotated[str, Field(min_length=1)] | None = None
     """A folder of further images that have no labels, relative to the study file."""
+
+
+class StopAt(Strict):
+    """A target that ends training early. With both, the first to be met ends it."""
+
+    accuracy: (
+        Annotated[float, Field(gt=0, le=100), BeforeValidator(_per_cent), AfterValidator(_accuracy)] | None
+    ) = None
+    """The validation accuracy to reach, in per cent."""
+    energy: Annotated[float, Field(gt=0), BeforeValidator(_joules)] | None = None
+    """The energy not to pass, such as 5Wh. The units are J, kJ, Wh and kWh, and a bare number is joules."""
+
+    @model_validator(mode="after")
+    def _names_a_target(self) -> Self:
+        if self.accuracy is None and self.energy is None:
+            raise ValueError("needs an accuracy or an energy")
+        return self
 
 
 @dataclass(frozen=True)
@@ -81,6 +123,8 @@ class Settings(Strict):
     """Decides the subset, the first weights, the order and the augmentation."""
     epochs: Count = 100
     """Passes over the subset. 0 evaluates the untrained network."""
+    stop_at: Annotated[StopAt | None, NEUTRAL] = None
+    """Ends training once a validation accuracy is reached, or before an energy is passed."""
     batch_size: BatchSize = 512
     """Images a step, before they are made into views."""
     drop_last: bool = True

@@ -86,7 +86,7 @@ def test_a_fast_step_never_waits_for_the_host(method, backbone, meta_sgd):
 @pytest.mark.parametrize("method", ["ccssl", "simclr"])
 def test_training_never_sees_a_hidden_label(method, pipeline):
     dataset, changes = noise(), {"label_fraction": 0.25} if method == "ccssl" else {}
-    selection = select(dataset, settings_for(method))
+    selection = select(dataset, settings_for(method, **changes))
     shown, hidden = np.split(selection.subset, [9 if changes else 0])
 
     def trained(scrambled):
