@@ -110,7 +110,11 @@ class Settings(Strict):
     method: Annotated[str, Folded] = "simclr"
     """The training method."""
     backbone: Annotated[str, Folded] = "resnet18"
-    """The network that is trained and evaluated."""
+    """The network that is trained and evaluated: a built-in name, a plugin's, or timm/NAME."""
+    pretrained: Annotated[bool, NEUTRAL] = False
+    """Start a timm backbone from the weights that timm publishes for it."""
+    weights: Annotated[Annotated[str, Field(min_length=1)] | None, NEUTRAL] = None
+    """Start a timm backbone from this file, relative to the study file."""
     fraction: Share = 1.0
     """The stratified share of the training set, and of any unlabelled images, to use."""
     label_fraction: Annotated[Share | None, NEUTRAL] = None
@@ -181,7 +185,7 @@ class Settings(Strict):
     blur_radius: tuple[Positive, Positive] = (1.0, 1.0)
     """The range of the Gaussian blur's radius, in pixels."""
     pixel_mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
-    """Subtracted from each channel."""
+    """Subtracted from each channel. A timm backbone uses its own, unless this or pixel_std is changed."""
     pixel_std: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
     """Divides each channel."""
 
@@ -229,6 +233,10 @@ class Settings(Strict):
             raise ValueError("`schedule: step` and `milestones` go together: give both or neither")
         if self.blur_radius[0] > self.blur_radius[1]:
             raise ValueError("blur_radius is [smallest, largest]")
+        if (self.pretrained or self.weights) and not self.backbone.startswith("timm/"):
+            raise ValueError("`pretrained` and `weights` need a backbone named timm/NAME")
+        if self.pretrained and self.weights:
+            raise ValueError("give `pretrained` or `weights`, not both")
         if self.labels_per_class and self.label_fraction != type(self).model_fields["label_fraction"].default:
             raise ValueError("give label_fraction or labels_per_class, not both")
         return self

@@ -4,13 +4,14 @@ import numpy as np
 import torch
 
 from repro.data.dataset import Dataset, Split
+from repro.study import methods
 from repro.study.registry import load_registry
 from repro.training.catalog import build_method
 from repro.training.selection import select
 from repro.training.trainer import Trainer
 from tests.support import TINY, VICREG
 
-METHODS = ["simclr", "moco", "simsiam", "barlow_twins", "byol", "supervised", "supcon", "ccssl", "vicreg"]
+METHODS = [*methods.METHODS, "vicreg"]
 SMALL = {
     "backbone": "tiny",
     "batch_size": 8,
@@ -23,6 +24,9 @@ SMALL = {
     "queue_size": 36,
     "norm_groups": 2,
     "unlabelled_ratio": 1,
+    "prototypes": 12,
+    "bottleneck_dim": 8,
+    "local_crops": 2,
     "eval_every": 1,
 }
 
