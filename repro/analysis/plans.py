@@ -31,9 +31,9 @@ def open_plans(
     plan, registry = load_with_plugins(find_study(spec), overrides or (), smoke, plugins or (), recalled)
     plan = with_stored_digests(located(plan, root), snapshots)
     loaded = [
-        cell
-        for cell in plan.cells
-        if registry.has_code_for(cell.settings["method"], cell.settings["backbone"])
+        c
+        for c in plan.cells
+        if not c.command and registry.digest_of_bytes(c.settings["method"], c.settings["backbone"])
     ]
     return [plan.with_code_digests(loaded, registry)]
 

@@ -26,10 +26,19 @@ def _read(path: Path) -> tuple[Source, Study]:
     source = Source.parse(read_text(path), str(path))
     if not isinstance(source.data, dict):
         raise source.error((), "a study is a mapping with at least `name` and `experiments`.")
+    experiments = source.data.get("experiments")
+    for name in experiments if isinstance(experiments, dict) else ():
+        if typed := source.as_typed(("experiments", str(name), "command")):
+            source.data["experiments"][name]["command"] = typed
+        elif typed is not None:
+            raise source.error(("experiments", name, "command"), "command: needs a program to run.")
     try:
-        return source, Study.model_validate(source.data)
+        study = Study.model_validate(source.data)
     except ValidationError as error:
         raise source.error(*first_problem(error, Study)) from None
+    if not study.experiments and not study.tables and not study.claims:
+        raise source.error(("experiments",), "a study needs `experiments` to run, or `claims` to audit.")
+    return source, study
 
 
 def companion_files(path: Path) -> dict[str, str]:
@@ -49,8 +58,9 @@ def load_plan(
     source, study = _read(path)
     typed = dict(map(_override, overrides))
     settings = {key: value for key, value in typed.items() if not key.startswith(PARAM)}
-    cells = Expansion(study, source, registry, settings, smoke).cells()
-    names = registry.setting_names()
+    expansion = Expansion(study, source, registry, settings, smoke)
+    cells = expansion.cells()
+    names = expansion.free_keys() | (registry.setting_names() if expansion.trains else set())
     resolved = {
         "params": study.params | _params(study, typed),
         "tables": {name: _table(name, study, names, source) for name in study.tables},
@@ -97,6 +107,8 @@ def load_with_plugins(
         if not entry_points(group=ENTRY_POINTS):
             raise
     registry = load_registry(files)
+    for record in recalled:
+        registry.recall(record)
     return load_plan(path, overrides, smoke, registry), registry
 
 
@@ -146,7 +158,7 @@ def _table(name: str, study: Study, settings: set[str], source: Source) -> Table
             if experiment not in study.experiments:
                 message = f"unknown experiment '{experiment}'. {nearest(experiment, study.experiments)}"
                 raise source.error(where, message)
-    for key in table.keys:
+    for key in table.keys if study.experiments else ():
         if key not in settings:
             raise source.error(
                 (*location, "keys"), f"the key '{key}' is no setting. {nearest(key, settings)}"

@@ -1,13 +1,15 @@
 """The study file's shape."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from repro.study.advice import Advice
+from repro.study.commands import Arguments
+from repro.study.evaluations import FINAL, Evaluation
 from repro.study.figures import Figure
 from repro.study.settings import Folded, NonNegative
-from repro.study.tables import Claim, Table
+from repro.study.tables import Claim, Names, Table
 from repro.study.values import Strict
 
 
@@ -16,6 +18,24 @@ def _listed(value: Any) -> Any:
 
 
 Values = Annotated[list[Any], BeforeValidator(_listed), Field(min_length=1)]
+
+
+def _not_final(name: str) -> str:
+    if name == FINAL:
+        raise ValueError("is what the `metrics` view calls a cell's own numbers. Choose another name.")
+    return name
+
+
+Evaluations = dict[Annotated[str, AfterValidator(_not_final)], Evaluation]
+
+
+class Inferred(Strict):
+    setting: str
+    """What the paper does not state."""
+    value: str
+    """What the study uses."""
+    reason: str
+    """Why."""
 
 
 class Rule(Strict):
@@ -34,12 +54,32 @@ class Experiment(Strict):
     """Its energy feeds a table: its cells run alone, and keep stepping if they diverge."""
     optional: bool = False
     """Run only when `--only experiment=NAME` asks for it."""
+    evaluations: Evaluations = {}
+    """Further ways to score this experiment's networks. One replaces the study's of the same name."""
+    command: Arguments = ()
+    """A program and its arguments, run in place of training. `{key}` stands for the cell's value."""
+    inputs: Names = ()
+    """The files, folders or patterns that the command reads. A change to one makes its cells stale."""
+    smoke: dict[str, Any] | None = None
+    """The values that `--smoke` gives to the command's keys, such as `{epochs: 1}`."""
+
+    @model_validator(mode="after")
+    def _of_one_kind(self) -> Self:
+        if self.command and self.evaluations:
+            raise ValueError("a command reports its own numbers, so it takes no `evaluations`")
+        if not self.command and (self.inputs or self.smoke is not None):
+            raise ValueError("`inputs` and `smoke` need a `command`")
+        return self
 
 
 class Study(Strict):
     name: Annotated[str, Field(min_length=1, max_length=100)]
     title: str | None = None
     description: str | None = None
+    citation: str | None = None
+    """The paper that the study reproduces. The report opens with it."""
+    inferred: list[Inferred] = []
+    """What the paper leaves open, and how the study fills each gap. The report lists them."""
     requires: Annotated[Literal["gpu"] | None, Folded] = None
     """Refuse to start on the CPU unless `--device cpu` or `--smoke` is given."""
     params: dict[str, float] = {}
@@ -50,10 +90,13 @@ class Study(Strict):
     """Settings for every cell."""
     rules: list[Rule] = []
     """Settings for some cells, such as those of one method. Later rules win."""
-    experiments: Annotated[
-        dict[str, Annotated[Experiment, BeforeValidator(lambda value: value or {})]], Field(min_length=1)
-    ]
+    experiments: dict[str, Annotated[Experiment, BeforeValidator(lambda value: value or {})]] = {}
+    """What to run. A study with none can only be audited."""
+    evaluations: Evaluations = {}
+    """Further ways to score every trained network. They are no part of a cell's hash."""
     tables: dict[str, Table] = {}
     claims: dict[str, Claim] = {}
     figures: dict[str, Figure] = {}
     advice: Advice | None = None
+    next_steps: dict[str, str] = {}
+    """Commands to suggest when a run ends, each with what it is for. They are only printed."""

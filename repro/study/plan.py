@@ -1,16 +1,24 @@
 """A study resolved into its cells. It needs no other file, so it is also the stored snapshot."""
 
+import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field
 
 from repro.errors import InputError
+from repro.study.digests import digest_of, exists, files_digest
+from repro.study.evaluations import Evaluation
 from repro.study.model import Study
-from repro.study.registry import PluginRecord, Registry
+from repro.study.registry import PluginRecord, Registry, with_weights
 from repro.study.values import Strict, matches, nearest, show
+
+# Subjects whose names are paths, and so may mean other files in another study.
+LOCAL = ("folder:", "inputs:", "file:", "validation:folder:")
+# `same:OLD` is the digest of a plugin's code, where OLD is that of its bytes, which format 1 recorded.
+SAME = "same:"
 
 
 class Cell(Strict):
@@ -24,15 +32,52 @@ class Cell(Strict):
     exclusive: bool
     overrides: dict[str, Any] = {}
     """The settings in which `--set` or `--smoke` made this cell differ from the study's own."""
+    unlabelled: str | None = None
+    """The folder of unlabelled images, as the study writes it."""
+    evaluations: dict[str, Evaluation] = {}
+    """The further ways in which its network is scored. They are no part of its hash."""
+    command: tuple[str, ...] = ()
+    """If it runs a script: the arguments, filled in. `settings` then has only the study's own keys."""
+    inputs: tuple[str, ...] = ()
+    """The files that the command reads, as the study writes them."""
+
+    @property
+    def weights(self) -> str | None:
+        """The file of first weights, as the study writes it."""
+        return None if self.command else self.settings.get("weights")
 
     def subjects(self) -> dict[str, str]:
         """For each digest that an attempt records, the name of the thing that it is a digest of."""
+        if self.command:
+            return {
+                "data_digest": f"inputs:{json.dumps(sorted(self.inputs), ensure_ascii=False)}",
+                "method_revision": "command:revision",
+                "plugin_digest": "command:plugin",
+            }
         method, backbone = self.settings["method"], self.settings["backbone"]
+        data = f"folder:{self.folder}" if self.folder else f"data:{self.settings['dataset']}"
         return {
-            "data_digest": f"folder:{self.folder}" if self.folder else f"data:{self.settings['dataset']}",
+            "data_digest": f"{data} + {self.unlabelled}" if self.unlabelled else data,
             "method_revision": f"method:{method}",
-            "plugin_digest": f"plugin:{method}/{backbone}",
+            "plugin_digest": f"plugin:{method}/{backbone}" + (f" + {self.weights}" if self.weights else ""),
         }
+
+    def outdated(self, recorded: Mapping[str, Any], digests: Mapping[str, str]) -> list[str]:
+        """What has changed since an attempt recorded these digests, as in "its images have changed"."""
+        changes = {
+            "data_digest": "its inputs have changed" if self.command else "its images have changed",
+            "method_revision": "its method has been revised",
+            "plugin_digest": f"its {'plugin or weights file' if self.weights else 'plugin'} has changed",
+        }
+
+        def meaning(digest: str | None) -> str | None:
+            return digests.get(f"{SAME}{digest}", digest)
+
+        return [
+            changes[name]
+            for name, subject in self.subjects().items()
+            if meaning(recorded[name]) != meaning(digests.get(subject))
+        ]
 
 
 class Plan(Strict):
@@ -52,32 +97,80 @@ class Plan(Strict):
     """What `run` last found each subject's digest to be."""
     origin: str = ""
     """Tells apart study files of one name. Empty for a bundled study."""
+    location: str = ""
+    """How to find the study file from the results folder. See `store.locations`."""
+    notices: tuple[str, ...] = Field(default=(), exclude=True)
+    """What a reading command could not check against today's files, in sentences."""
     source: str = Field(default="", exclude=True)
     """Words for the heading, where a namesake is shown too."""
 
     @property
     def heading(self) -> str:
         """The study's name, with the options that select this variant."""
-        options = [f"--set {key}={show(value)}" for key, value in self.overrides.items()]
-        source = f" ({self.source})" if self.source else ""
-        return " ".join([self.study.name, *["--smoke"] * self.smoke, *options]) + source
+        words = [self.study.name, "--smoke"] if self.smoke else [self.study.name]
+        words += [f"--set {key}={show(value)}" for key, value in self.overrides.items()]
+        return " ".join([*words, f"({self.source})"] if self.source else words)
+
+    @property
+    def folder(self) -> Path:
+        """The study file's folder. Its paths start there, and its commands run there."""
+        return Path(self.path).parent
+
+    def beside(self, name: str) -> Path:
+        return self.folder / os.path.expanduser(name)  # noqa: PTH111
 
     def dataset(self, cell: Cell) -> str | Path:
-        if cell.folder:
-            return Path(self.path).parent / os.path.expanduser(cell.folder)  # noqa: PTH111
-        return str(cell.settings["dataset"])
+        return self.beside(cell.folder) if cell.folder else str(cell.settings["dataset"])
 
-    def with_code_digests(self, cells: Iterable[Cell], registry: Registry) -> Self:
-        """With the revisions and plugin digests that these cells would be trained with now."""
+    def unlabelled(self, cell: Cell) -> Path | None:
+        return self.beside(cell.unlabelled) if cell.unlabelled else None
+
+    def weights(self, cell: Cell) -> Path | None:
+        return self.beside(cell.weights) if cell.weights else None
+
+    def missing_files(self, cells: Iterable[Cell]) -> list[str]:
+        """The inputs and weights files that these cells declare, and that are not there."""
+        return [name for name in _declared_files(cells) if not exists(self.folder, name)]
+
+    def check_files(self, cells: Iterable[Cell]) -> None:
+        for name in self.missing_files(cells):
+            raise InputError(
+                f"{self.path} names the file {name}, which is not there. Paths start at the study's folder."
+            )
+
+    def with_code_digests(self, cells: Iterable[Cell], registry: Registry, *, files: bool = True) -> Self:
+        """With today's digests of these cells' methods, plugins, weights and inputs: all but their images.
+
+        What cannot be found keeps the digest that it has. `files` is false where the study's folder is
+        not known.
+        """
+        cells = list({tuple(cell.subjects().values()): cell for cell in cells}.values())
         digests = dict(self.digests)
-        for cell in {(c.settings["method"], c.settings["backbone"]): c for c in cells}.values():
-            method, subjects = cell.settings["method"], cell.subjects()
-            digests[subjects["method_revision"]] = str(registry.methods[method].revision)
-            digests[subjects["plugin_digest"]] = registry.plugin_digest(method, cell.settings["backbone"])
+        for name in _declared_files(cells) if files else ():
+            if digest := files_digest(self.folder, name):
+                digests[f"file:{name}"] = digest
+        for cell in cells:
+            found = _of_command(cell, digests) if cell.command else _of_training(cell, digests, registry)
+            subjects = cell.subjects()
+            digests |= {subjects[name]: digest for name, digest in found.items() if digest is not None}
+            if not cell.command and not cell.weights:
+                method, backbone = cell.settings["method"], cell.settings["backbone"]
+                if old := registry.digest_of_bytes(method, backbone):
+                    digests.setdefault(SAME + old, registry.plugin_digest(method, backbone))
         return self.model_copy(update={"digests": digests})
+
+    def digests_of(self, cell: Cell) -> dict[str, str]:
+        """Those of its digests that decide which of a cell's attempts count."""
+        subjects = cell.subjects().values()
+        wanted = {*subjects, *(f"validation:{subject}" for subject in subjects)}
+        return {key: digest for key, digest in self.digests.items() if key in wanted or key.startswith(SAME)}
 
     def select(self, only: Sequence[str] = ()) -> list[Cell]:
         """The cells that `--only` filters leave. Optional experiments must be asked for by name."""
+        if not self.cells:
+            raise InputError(
+                f"{self.study.name} has no experiments, so it has no cells. `repro audit` checks its claims."
+            )
         filters = [_split(text) for text in only]
         cells = list(self.cells)
         if not any(key == "experiment" for key, _ in filters):
@@ -98,6 +191,29 @@ class Plan(Strict):
                 "and an optional experiment needs --only experiment=NAME."
             )
         return cells
+
+
+def _declared_files(cells: Iterable[Cell]) -> list[str]:
+    return list(dict.fromkeys(name for cell in cells for name in (*cell.inputs, cell.weights) if name))
+
+
+def inputs_digest(digests: Mapping[str, str | None]) -> str | None:
+    """A command's data digest, from the digest of each of its inputs. None if one is missing."""
+    return None if None in digests.values() else digest_of(sorted(digests.items()))
+
+
+def _of_command(cell: Cell, digests: Mapping[str, str]) -> dict[str, str | None]:
+    data = inputs_digest({name: digests.get(f"file:{name}") for name in cell.inputs})
+    return {"data_digest": data, "method_revision": "1", "plugin_digest": ""}
+
+
+def _of_training(cell: Cell, digests: Mapping[str, str], registry: Registry) -> dict[str, str | None]:
+    method, backbone = cell.settings["method"], cell.settings["backbone"]
+    found = {"method_revision": registry.revision(method)}
+    weights = digests.get(f"file:{cell.weights}")
+    if registry.has_files_of(method, backbone) and (weights or not cell.weights):
+        found["plugin_digest"] = with_weights(registry.plugin_digest(method, backbone), weights)
+    return found
 
 
 def _split(text: str) -> tuple[str, list[str]]:

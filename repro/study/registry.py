@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.util
+import os
 import sys
 import traceback
 from collections.abc import Iterable, Mapping
@@ -9,26 +10,18 @@ from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, create_model
 
 from repro.errors import InputError
+from repro.study.backbones import BACKBONES, is_builtin
+from repro.study.digests import code_digest, digest_of, files_digest
 from repro.study.methods import METHODS
 from repro.study.settings import NEUTRAL, RUN_ONLY, Settings
 from repro.study.values import Strict, fold, percent
 
 ENTRY_POINTS = "repro.plugins"
-BACKBONES = (
-    "resnet18",
-    "resnet18_lightly",
-    "resnet18_cifar",
-    "squeezenet",
-    "efficientnet_b0",
-    "efficientnet_b1",
-    "efficientnet_b2",
-    "mobilenet",
-)
 
 
 class Option(Strict):
@@ -37,11 +30,41 @@ class Option(Strict):
     run_only: bool = False
 
 
+class PluginFile(Strict):
+    """Where a plugin is and what it was made of, so that a change is seen without running it."""
+
+    path: str
+    methods: tuple[str, ...]
+    backbones: tuple[str, ...]
+    code: str
+    """The digest of its code."""
+    files: dict[str, str]
+    """The digest of each file that it declares in FILES."""
+
+    def as_now(self) -> tuple[Self, list[str]]:
+        """With today's digests, and the names of the files that are gone, which keep theirs."""
+        path = Path(self.path)
+        if not os.path.isfile(path) or not os.access(path, os.R_OK):  # noqa: PTH113
+            return self, [f"the plugin {path.name}"]
+        found = {name: files_digest(path.parent, name) for name in self.files}
+        files = {name: digest or self.files[name] for name, digest in found.items()}
+        now = self.model_copy(update={"code": code_digest(path.read_bytes()), "files": files})
+        return now, [name for name, digest in found.items() if not digest]
+
+
 class PluginRecord(Strict):
     """What a snapshot keeps of its plugins, so that analysis can expand the study without running them."""
 
     methods: dict[str, dict[str, Option]] = {}
     backbones: tuple[str, ...] = ()
+    files: tuple[PluginFile, ...] = ()
+    revisions_from: dict[str, str] = {}
+    """For a method whose options inherit their revision, the built-in method that it comes from."""
+
+
+def with_weights(plugin_digest: str, weights_digest: str | None) -> str:
+    """What an attempt records as its `plugin_digest`."""
+    return digest_of([plugin_digest, weights_digest]) if weights_digest else plugin_digest
 
 
 @dataclass
@@ -51,14 +74,28 @@ class Registry:
     method_plugins: dict[str, ModuleType] = field(default_factory=dict)
     backbone_plugins: dict[str, ModuleType] = field(default_factory=dict)
     plugin_code: dict[ModuleType, bytes] = field(default_factory=dict)  # as it was when loaded
+    files: list[PluginFile] = field(default_factory=list)  # of the loaded plugins, then of recalled ones
+    revisions_from: dict[str, str] = field(default_factory=dict)
 
     def knows(self, method: str, backbone: str) -> bool:
-        return method in self.methods and backbone in self.backbones
+        return method in self.methods and (is_builtin(backbone) or backbone in self.backbones)
 
-    def has_code_for(self, method: str, backbone: str) -> bool:
-        """Whether a cell uses plugins, and all of them are loaded and not merely recalled."""
-        loaded = (method in self.method_plugins, backbone in self.backbone_plugins)
-        return any(loaded) and (loaded[0] or method in METHODS) and (loaded[1] or backbone in BACKBONES)
+    def files_of(self, method: str, backbone: str) -> list[PluginFile]:
+        """The plugin files behind a method and a backbone, as far as they are known."""
+        of_method = [file for file in self.files if method in file.methods]
+        of_backbone = [file for file in self.files if backbone in file.backbones]
+        return of_method[:1] + of_backbone[:1]
+
+    def has_files_of(self, method: str, backbone: str) -> bool:
+        """False for a plugin that was recalled from a snapshot of format 1, which has only its names."""
+        return len(self.files_of(method, backbone)) == (method not in METHODS) + (not is_builtin(backbone))
+
+    def revision(self, method: str) -> str | None:
+        """A method's revision. None where only a plugin's code could tell."""
+        if method in METHODS or method in self.method_plugins:
+            return str(self.methods[method].revision)
+        base = METHODS.get(self.revisions_from.get(method, ""))
+        return str(base.revision) if base else None
 
     def setting_names(self) -> set[str]:
         return {name for model in self.methods.values() for name in model.model_fields}
@@ -73,7 +110,7 @@ class Registry:
         if not methods and not backbones:
             raise InputError(f"{plugin.__file__} defines neither METHODS nor BACKBONES.")
         for name in (*methods, *backbones):
-            if name in self.methods or name in self.backbones:
+            if name in self.methods or name in self.backbones or name.startswith("timm/"):
                 raise InputError(f"{plugin.__file__}: the name '{name}' is taken.")
             if name != fold(name):
                 raise InputError(f"{plugin.__file__}: write the name '{name}' in lower case.")
@@ -84,15 +121,34 @@ class Registry:
                     f"{plugin.__file__}: '{name}' must be a Method whose Options extend Settings."
                 )
             self.methods[name], self.method_plugins[name] = options, plugin
-        self.plugin_code[plugin] = Path(str(plugin.__file__)).read_bytes()
+            if base := _revision_from(options):
+                self.revisions_from[name] = base
+        path = Path(str(plugin.__file__))
+        self.plugin_code[plugin] = code = getattr(plugin, "__source__", None) or path.read_bytes()
         self.backbones += backbones
         self.backbone_plugins |= dict.fromkeys(backbones, plugin)
+        self.files.append(
+            PluginFile(
+                path=str(path),
+                methods=tuple(methods),
+                backbones=tuple(backbones),
+                code=code_digest(code),
+                files=_declared_files(plugin, path),
+            )
+        )
 
-    def plugin_digest(self, method: str, backbone: str) -> str:
-        """A digest of the plugin files behind a cell. Empty if it uses none."""
-        plugins = filter(None, (self.method_plugins.get(method), self.backbone_plugins.get(backbone)))
-        code = b"".join(self.plugin_code[plugin] for plugin in plugins)
-        return hashlib.sha256(code).hexdigest()[:16] if code else ""
+    def plugin_digest(self, method: str, backbone: str, weights: Path | None = None) -> str:
+        """A digest of a cell's plugins, their declared files and its weights. Empty if it has none."""
+        parts = [[file.code, file.files] for file in self.files_of(method, backbone)]
+        weights_digest = files_digest(weights.parent, weights.name) if weights else None
+        return with_weights(digest_of(parts) if parts else "", weights_digest)
+
+    def digest_of_bytes(self, method: str, backbone: str) -> str:
+        """What format 1 recorded for the loaded plugins behind a cell. Empty if it uses none."""
+        plugins = [p for p in (self.method_plugins.get(method), self.backbone_plugins.get(backbone)) if p]
+        if not plugins or len(plugins) < (method not in METHODS) + (not is_builtin(backbone)):
+            return ""
+        return hashlib.sha256(b"".join(self.plugin_code[plugin] for plugin in plugins)).hexdigest()[:16]
 
     def record(self) -> PluginRecord:
         return PluginRecord(
@@ -108,14 +164,51 @@ class Registry:
                 for method in self.method_plugins
             },
             backbones=tuple(self.backbone_plugins),
+            files=tuple(self.files[: len(self.plugin_code)]),
+            revisions_from={m: base for m, base in self.revisions_from.items() if m in self.method_plugins},
         )
 
     def recall(self, record: PluginRecord) -> None:
-        """Know a recorded plugin's names and defaults. Its cells can then be planned, but not trained."""
-        self.backbones += [name for name in record.backbones if name not in self.backbones]
-        for method, options in record.methods.items():
-            if method not in self.methods:
-                self.methods[method] = _recalled(method, options)
+        """Know a recorded plugin's names and defaults. Its cells can then be planned, but not trained.
+
+        A name that is known already keeps its meaning.
+        """
+        backbones = [name for name in record.backbones if name not in self.backbones]
+        methods = [name for name in record.methods if name not in self.methods]
+        self.backbones += backbones
+        self.methods |= {name: _recalled(name, record.methods[name]) for name in methods}
+        self.revisions_from |= {name: base for name, base in record.revisions_from.items() if name in methods}
+        for file in record.files:
+            new = {
+                "methods": tuple(name for name in file.methods if name in methods),
+                "backbones": tuple(name for name in file.backbones if name in backbones),
+            }
+            if any(new.values()):
+                self.files.append(file.model_copy(update=new))
+
+
+def _revision_from(options: type[Settings]) -> str | None:
+    built_in = {model: name for name, model in METHODS.items()}
+    for base in options.__mro__:
+        if base in built_in:
+            return built_in[base]
+        if "revision" in vars(base):
+            break
+    return None
+
+
+def _declared_files(plugin: ModuleType, path: Path) -> dict[str, str]:
+    names = getattr(plugin, "FILES", ())
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str | Path) for name in names):
+        raise InputError(f"{path}: FILES must be a list of paths, such as ['weights.pt'].")
+    digests = {}
+    for name in names:
+        # Relative even if it was made from __file__, since snapshots keep it.
+        relative = os.path.relpath(path.parent / Path(name).expanduser(), path.parent)
+        if not (digest := files_digest(path.parent, relative)):
+            raise InputError(f"{path} names {name} in FILES, which is not there.")
+        digests[relative] = digest
+    return digests
 
 
 def _recalled(method: str, options: Mapping[str, Option]) -> type[Settings]:
@@ -138,7 +231,8 @@ def _import_file(path: Path) -> ModuleType:
     plugin = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
         # Compiled here, not through the loader's cache, so that the code that runs is the code digested.
-        exec(compile(path.read_bytes(), path, "exec"), plugin.__dict__)
+        source = plugin.__dict__["__source__"] = path.read_bytes()
+        exec(compile(source, path, "exec"), plugin.__dict__)
     except Exception as error:
         lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
         where = f"{path}:{lines[-1]}" if lines else path

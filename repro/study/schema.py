@@ -23,7 +23,8 @@ def _settings(registry: Registry, definitions: dict[str, Any]) -> dict[str, Any]
             settings[name] = own | settings.get(name, {})
     settings["dataset"]["anyOf"][0] = {"enum": list(DATASETS)}
     settings["method"]["enum"] = list(registry.methods)
-    settings["backbone"]["enum"] = registry.backbones
+    del settings["backbone"]["type"]
+    settings["backbone"]["anyOf"] = [{"enum": registry.backbones}, {"type": "string", "pattern": "^timm/"}]
     return settings
 
 
@@ -34,15 +35,22 @@ def study_schema(registry: Registry) -> dict[str, Any]:
     lists = {name: {"anyOf": [{"type": "array", "items": one}, one]} for name, one in settings.items()}
     for name, properties in (("Settings", settings), ("SettingLists", lists)):
         definitions[name] = {"type": "object", "properties": properties, "additionalProperties": False}
-    for owner, key, name in (
-        (schema, "defaults", "Settings"),
-        (definitions["Rule"], "set", "Settings"),
-        (definitions["Rule"], "when", "SettingLists"),
-        (definitions["Experiment"], "set", "Settings"),
-        (definitions["Experiment"], "grid", "SettingLists"),
-    ):
-        owner["properties"][key] = {
-            "$ref": f"#/$defs/{name}",
-            "description": owner["properties"][key]["description"],
-        }
+    # Keys are free beside a command, and so in the defaults and rules of a study that has one.
+    trains = {"not": {"required": ["command"]}}
+    definitions["Experiment"] |= {
+        "if": trains,
+        "then": {"properties": {"set": _ref("Settings"), "grid": _ref("SettingLists")}},
+    }
+    definitions["Experiment"]["properties"]["command"]["items"] = {"type": ["string", "number", "boolean"]}
+    rule = {"properties": {"set": _ref("Settings"), "when": _ref("SettingLists")}}
+    schema |= {
+        "if": {"properties": {"experiments": {"additionalProperties": trains}}},
+        "then": {"properties": {"defaults": _ref("Settings"), "rules": {"items": rule}}},
+    }
+    for owner, key in ((definitions["Experiment"], "grid"), (definitions["Rule"], "when")):
+        owner["properties"][key]["additionalProperties"] = True  # a value, or a list of them
     return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema
+
+
+def _ref(name: str) -> dict[str, str]:
+    return {"$ref": f"#/$defs/{name}"}

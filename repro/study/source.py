@@ -7,7 +7,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from repro.errors import InputError
 
@@ -72,6 +72,16 @@ class Source:
                 node = node.value[step]
                 line = node.start_mark.line
         return f"{self.name}:{line + 1}"
+
+    def as_typed(self, location: Sequence[str]) -> list[str] | None:
+        """The text of each item in a list of plain values, so that `3.10` or `007` stays as it is."""
+        node = self.root
+        for step in location:
+            pairs = node.value if isinstance(node, MappingNode) else ()
+            node = next((value for key, value in pairs if key.value == step), None)
+        if isinstance(node, SequenceNode) and all(isinstance(item, ScalarNode) for item in node.value):
+            return [item.value for item in node.value]
+        return None
 
     def error(self, location: Location, message: str) -> InputError:
         return InputError(f"{self.place(location)}: {message}")

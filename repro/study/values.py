@@ -8,6 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+NEAR = 0.74  # of difflib's similarity: two letters of four swapped give 0.75
+MAX_LISTED = 100
+
 
 class Strict(BaseModel):
     """A part of a study. An unknown key is an error."""
@@ -56,8 +59,12 @@ def show(value: Any) -> str:
 
 
 def nearest(name: object, valid: Iterable[str]) -> str:
-    """A sentence that offers the closest valid name, or lists them."""
+    """A sentence that offers a valid name that is a slip of the pen away, or else lists them."""
     names = sorted(valid)
-    if close := difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.5):
-        return f"Did you mean '{close[0]}'?"
-    return f"Choose from: {', '.join(names)}." if names else "There is none to choose from."
+    typed, folded = str(name).lower(), {valid.lower(): valid for valid in names}
+    if close := difflib.get_close_matches(typed, folded, n=1, cutoff=NEAR):
+        return f"Did you mean '{folded[close[0]]}'?"
+    if not names:
+        return "There is none to choose from."
+    more = f" and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else ""
+    return f"Choose from: {', '.join(names[:MAX_LISTED])}{more}."

@@ -44,7 +44,7 @@ tables:
         ("epochs: 2", "epochs: -1", "study.yaml:4: epochs: -1 must be greater than or equal to 0"),
         ("0.0005", ".nan", "study.yaml:5: lr: nan must be"),
         ("0.0005", "0,0005", "study.yaml:5: lr: 0,0005 must be a valid number"),
-        ("lr: 0.0005", "label_fraction: 0.1", "study.yaml:5: 'label_fraction' is a setting of ccssl"),
+        ("lr: 0.0005", "unlabelled_ratio: 2", "study.yaml:5: 'unlabelled_ratio' is a setting of ccssl"),
         ("lr: 0.0005", "milestones: [1]", "study.yaml:7: in experiment 'main', `schedule: step`"),
         (
             "tables:",
