@@ -68,14 +68,18 @@ class Column(Strict):
     """Decimals to show. Checks use the unrounded value."""
     spread: str | None = None
     """Another column, to show after this one as ±."""
+    better: Literal["higher", "lower"] | None = None
+    """Which way is better. LaTeX sets the best value in bold."""
+    if_missed: str | None = None
+    """Why a reproduction may miss it. The report gives this beside a miss."""
 
 
 class Table(Strict):
     title: str | None = None
     from_: Names | None = Field(None, alias="from")
     """The experiments that `results` holds in this table's SQL. All but the optional ones if left out."""
-    sql: str
-    """One SELECT, or the name of a .sql file beside the study."""
+    sql: str = ""
+    """One SELECT, or the name of a .sql file beside the study. A table that is only printed needs none."""
     keys: Names = ()
     """The settings that name a row."""
     reference: str | None = None
@@ -108,6 +112,10 @@ class Claim(Strict):
     """What `verify` allows. The rounding of `claimed`, or 10% with `about`, if left out."""
     audit_only: bool = False
     """It is about the authors' own machine or arithmetic, so `verify` leaves it out."""
+    observation: bool = False
+    """It tries the authors' words on numbers that they were not about, so it neither passes nor fails."""
+    if_missed: str | None = None
+    """Why a reproduction may miss it. The report gives this beside a miss."""
 
     @model_validator(mode="after")
     def _has_a_number(self) -> Self:

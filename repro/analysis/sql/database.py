@@ -18,6 +18,7 @@ from repro.study.values import nearest
 MAX_SECONDS = 30
 MAX_BYTES = 2 * 2**30
 MAX_ROWS = 1_000_000
+ROWS_IN_A_BATCH = 100_000
 
 SEALED: dict[str, Any] = {
     "enable_external_access": False,
@@ -71,6 +72,11 @@ def _bounded_memory() -> Iterator[None]:
         resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
 
 
+def _check_length(statement: Statement, rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise statement.error(f"the SQL gives more than {MAX_ROWS:,} rows. Aggregate, or add a LIMIT.")
+
+
 class Database:
     """Only `main` is open to statements. What they must not see is kept in the schema `stored`."""
 
@@ -114,21 +120,36 @@ class Database:
             )
         return statement
 
-    def select(self, statement: Statement) -> QueryResult:
+    @contextmanager
+    def _running(self, statement: Statement) -> Iterator[duckdb.DuckDBPyConnection]:
+        """Run a stranger's statement within the limits. Whatever goes wrong is an InputError."""
         try:
             with _bounded_memory():
                 cursor = self._connection.execute(statement.text)
-                described = cursor.description or []
-                rows = cursor.fetchmany(MAX_ROWS + 1)
+                yield cursor
                 cursor.abort()
         except (duckdb.OutOfMemoryException, MemoryError):
             raise statement.error(f"the SQL needs more than {MAX_BYTES / 2**30:g} GiB of memory.") from None
         except duckdb.InterruptException:
             raise statement.error(f"the SQL did not finish in {MAX_SECONDS:g} seconds.") from None
-        except duckdb.Error as error:
+        except (duckdb.Error, OSError) as error:  # Arrow reports a failed stream as an OSError
             raise statement.error(" ".join(str(error).split("\n\nLINE ")[0].split())) from None
-        if len(rows) > MAX_ROWS:
-            raise statement.error(f"the SQL gives more than {MAX_ROWS:,} rows. Aggregate, or add a LIMIT.")
+
+    def select_arrow(self, statement: Statement) -> pa.Table:
+        batches, rows = [], 0
+        with self._running(statement) as cursor:
+            reader = cursor.to_arrow_reader(ROWS_IN_A_BATCH)
+            for batch in reader:
+                batches.append(batch)
+                rows += len(batch)
+                _check_length(statement, rows)
+        return pa.Table.from_batches(batches, reader.schema)
+
+    def select(self, statement: Statement) -> QueryResult:
+        with self._running(statement) as cursor:
+            described = cursor.description or []
+            rows = cursor.fetchmany(MAX_ROWS + 1)
+        _check_length(statement, len(rows))
         types = [str(column[1]) for column in described]
         return QueryResult(
             columns=[column[0] for column in described],

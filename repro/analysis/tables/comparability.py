@@ -7,6 +7,7 @@ from repro.analysis.sql.database import Database
 from repro.analysis.tables.schema import describe
 from repro.store.attempts import Attempt
 from repro.study.plan import Plan
+from repro.study.tables import Column
 
 # These change how accuracy is computed or sampled, and not what it is.
 HARMLESS_TO_ACCURACY = ("pipeline", "precision", "seed")
@@ -38,6 +39,12 @@ class Comparability:
     hardware: frozenset[str] = frozenset()
     """Of an energy value, as is `sources`."""
     sources: frozenset[tuple[str, str, bool]] = frozenset()
+    conditions: frozenset[str] = frozenset()
+    """Of an energy value: the power limit and the version of torch, in words."""
+    stale: str | None = None
+    """What has changed since it was stored. `missing` then says the same."""
+    diverged: tuple[str, ...] = ()
+    """The ids of its cells that diverged."""
 
 
 def read_meterings(database: Database) -> dict[str, Metering]:
@@ -79,6 +86,24 @@ def describe_meters(hardware: Iterable[str], sources: Iterable[tuple[str, str, b
         for part, source, sensor in sorted(sources)
     ]
     return f"{', '.join(parts)}, on {' and '.join(sorted(hardware))}"
+
+
+def energy_origin(values: Iterable[tuple[Column, Comparability]]) -> str:
+    """How energy values were had: `measured`, `part modelled`, `modelled` or `estimated`.
+
+    Only a sensor's joules or a clock's seconds, with nothing added, are measured. With no readings
+    at all, the word is what the column would be headed if sensors gave them.
+    """
+    sensors, assumed = set[bool](), False
+    for column, comparability in values:
+        sources = comparability.sources
+        sensors.update(sensor for part, _, sensor in sources if column.component in (None, part))
+        assumed = assumed or bool(column.assumes)
+    if sensors == {False}:
+        return "modelled"
+    if assumed:
+        return "estimated"
+    return "part modelled" if False in sensors else "measured"
 
 
 def overridden_params(plan: Plan, params: Collection[str]) -> tuple[str, ...]:

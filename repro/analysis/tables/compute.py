@@ -22,6 +22,10 @@ class Entry:
     comparability: Comparability
     fault: str | None = None
     """Why the SQL's answer is no single value."""
+    seeds: int | None = None
+    """How many seeds it rests on. None for a printed value, or where there is no value."""
+    interval: tuple[float, float] | None = None
+    """Its 95% confidence interval, where there are several seeds."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,15 @@ from typing import Literal
 from repro.analysis.sql.database import Database, identifier
 from repro.analysis.sql.statement import Statement
 from repro.analysis.sql.views import MEASUREMENTS, Views, put_params
-from repro.analysis.tables.schema import NUMERIC, ColumnSchema, Key, TableSchema, columns_read, table_schemas
+from repro.analysis.tables.schema import (
+    NUMERIC,
+    ColumnSchema,
+    Key,
+    TableSchema,
+    columns_read,
+    describe,
+    table_schemas,
+)
 from repro.study.plan import Plan
 from repro.study.tables import Claim
 from repro.study.values import matches, nearest, show
@@ -80,6 +88,18 @@ class Lineage:
                         yield Comparison("ratio", table, column, [key, column.anchor])
                 if column.tolerance.rank is not None:
                     yield Comparison("rank", table, column, rows)
+
+    def unmatched_rows(self) -> list[str]:
+        """A sentence for each printed row that matches no cell. A study with no experiments has none."""
+        sentences = []
+        for table in self.tables.values() if self.plan.cells else ():
+            rows = [k for c in table.columns.values() for k in table.printed_rows(c) if not c.cells(k)]
+            for key in dict.fromkeys(rows):
+                row = describe(dict(zip(table.keys, key, strict=True)))
+                sentences.append(
+                    f"{table.statement.place}: the row {row} of {table.declared.reference} matches no cell."
+                )
+        return sentences
 
 
 def claims_database(plan: Plan) -> Database:

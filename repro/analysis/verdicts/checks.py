@@ -24,6 +24,9 @@ class Verdict(StrEnum):
     FAIL = "fail"
     NOT_RUN = "not_run"
     NOT_COMPARABLE = "not_comparable"
+    STALE = "stale"
+    INCONCLUSIVE = "inconclusive"
+    OBSERVATION = "observation"
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,25 @@ class Check:
     section: str | None = None
     audit: Verdict | None = None
     """In `verify`, what the paper's own tables say of the claim."""
+    seeds: int | None = None
+    """The fewest seeds that any of its values rests on."""
+    interval: tuple[float, float] | None = None
+    """The 95% confidence interval of `measured`, where there are several seeds."""
+    cells: frozenset[str] = field(default=frozenset(), repr=False)
+    """The ids of all the cells that it needs."""
+    kind: str = "other"
+    """Its kind of evidence: accuracy, energy, geometry, parameters, claims or other."""
+    repeats: bool = False
+    """An earlier table prints the same value, so this is no new evidence."""
+
+    @property
+    def observation(self) -> bool:
+        return self.verdict == Verdict.OBSERVATION
 
     @property
     def decides(self) -> bool:
         """A faithful reproduction must not fail on a claim that the paper's own numbers fail."""
-        return self.audit != Verdict.FAIL
+        return self.audit != Verdict.FAIL and not self.observation
 
 
 def exit_status(checks: Iterable[Check]) -> Exit:
