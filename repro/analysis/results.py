@@ -113,6 +113,9 @@ class Results:
     def query(self, sql: str) -> QueryResult:
         return self.select(sql)
 
+    def arrow(self, sql: str) -> pa.Table:
+        return self._database.select_arrow(self._prepare(sql))
+
     def select(self, sql: str) -> QueryResult:
         """What `query` gives, as rows of Python values."""
         return self._database.select(self._prepare(sql))

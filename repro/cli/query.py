@@ -1,5 +1,6 @@
 """`repro query`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,37 +13,56 @@ Sql = Annotated[str, typer.Argument(metavar="SQL", help="One SELECT.")]
 StudyOption = Annotated[
     str | None, typer.Option("--study", metavar="SPEC", help="Its cells and tables. All runs if left out.")
 ]
+Out = Annotated[
+    Path | None, typer.Option("--out", metavar="FILE.parquet", help="Write Parquet, and print nothing.")
+]
 
 
 def query(
     sql: Sql,
     study: StudyOption = None,
     form: FormatOption = Format.text,
+    out: Out = None,
     overrides: options.Set = None,
     smoke: options.Smoke = False,
     published: options.Published = False,
     plugins: options.Plugins = None,
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
-    """Run SQL over the views results, epochs, energy, embeddings and params."""
-    from repro.analysis.plans import all_runs, open_plans
-    from repro.analysis.results import Results
+    """Run SQL over results, metrics, evaluations, epochs, energy and more."""
+    import pyarrow.parquet as pq
+
+    from repro.analysis.results import load
+    from repro.files import atomic
     from repro.render import formats
-    from repro.render.layout import Grid
+    from repro.render.grid import Grid
     from repro.study.values import show
 
-    root = options.results_folder(artifacts, published)
-    if study is None and (overrides or smoke):
-        raise InputError("--set and --smoke need --study.")
-    plan = all_runs(root) if study is None else open_plans(study, root, overrides, smoke, plugins)[0]
-    answer = Results(plan, root).query(sql)
+    if out and (out.suffix.lower() != ".parquet" or form != Format.text):
+        raise InputError("--out writes a .parquet file. For another format, redirect what --format prints.")
+    if study is None and (overrides or smoke or plugins):
+        raise InputError("--set, --smoke and --plugin need --study.")
+    results = load(
+        study, artifacts=artifacts, published=published, overrides=overrides, smoke=smoke, plugins=plugins
+    )
+    if out:
+        table = results.arrow(sql)
+        _require_distinct(table.column_names, "Parquet")
+        with atomic(out.expanduser()) as scratch, scratch.open("wb") as file:
+            pq.write_table(table, file, compression="zstd")
+        return
+    answer = results.select(sql)
     if form == Format.json:
-        if len(set(answer.columns)) < len(answer.columns):
-            raise InputError("Two columns have the same name, which JSON cannot hold. Rename one with AS.")
+        _require_distinct(answer.columns, "JSON")
         print(formats.as_json([dict(zip(answer.columns, row, strict=True)) for row in answer.rows]))
     elif form == Format.csv:
         print(formats.as_csv(answer.columns, answer.rows))
     else:
         rows = [[f"{v:.10g}" if isinstance(v, float) else show(v) for v in row] for row in answer.rows]
         leading = next((i for i, kind in enumerate(answer.types) if kind != "VARCHAR"), len(answer.types))
-        print(formats.GRID_FORMATS[form](Grid("", [(name,) for name in answer.columns], rows, leading)))
+        formats.print_grids(form, Grid("", answer.columns, rows, leading))
+
+
+def _require_distinct(columns: list[str], form: str) -> None:
+    if len(set(columns)) < len(columns):
+        raise InputError(f"Two columns have the same name, which {form} cannot hold. Rename one with AS.")

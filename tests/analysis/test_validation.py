@@ -4,8 +4,8 @@ import re
 import pytest
 
 from repro.analysis.sql import database
-from repro.analysis.validation import check_study
 from repro.errors import InputError
+from repro.validation import check_study
 from tests.analysis.studies import EXPERIMENTS, MINI, write_study
 
 

@@ -121,13 +121,11 @@ class Database:
         return statement
 
     @contextmanager
-    def _running(self, statement: Statement) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _limited(self, statement: Statement) -> Iterator[None]:
         """Run a stranger's statement within the limits. Whatever goes wrong is an InputError."""
         try:
             with _bounded_memory():
-                cursor = self._connection.execute(statement.text)
-                yield cursor
-                cursor.abort()
+                yield
         except (duckdb.OutOfMemoryException, MemoryError):
             raise statement.error(f"the SQL needs more than {MAX_BYTES / 2**30:g} GiB of memory.") from None
         except duckdb.InterruptException:
@@ -137,18 +135,23 @@ class Database:
 
     def select_arrow(self, statement: Statement) -> pa.Table:
         batches, rows = [], 0
-        with self._running(statement) as cursor:
-            reader = cursor.to_arrow_reader(ROWS_IN_A_BATCH)
+        with self._limited(statement):
+            reader = self._connection.sql(statement.text).to_arrow_reader(ROWS_IN_A_BATCH)
             for batch in reader:
                 batches.append(batch)
                 rows += len(batch)
                 _check_length(statement, rows)
-        return pa.Table.from_batches(batches, reader.schema)
+        table = pa.Table.from_batches(batches, reader.schema)
+        # A sum of integers or a literal 1.5 is a decimal, which pandas would hold as Python objects.
+        fields = [f.with_type(pa.float64()) if pa.types.is_decimal(f.type) else f for f in table.schema]
+        return table if fields == list(table.schema) else table.cast(pa.schema(fields))
 
     def select(self, statement: Statement) -> QueryResult:
-        with self._running(statement) as cursor:
+        with self._limited(statement):
+            cursor = self._connection.execute(statement.text)
             described = cursor.description or []
             rows = cursor.fetchmany(MAX_ROWS + 1)
+            cursor.abort()
         _check_length(statement, len(rows))
         types = [str(column[1]) for column in described]
         return QueryResult(
