@@ -126,6 +126,8 @@ class SupConSettings(SimCLRSettings):
 class CCSSLSettings(Projected):
     """`batch_size` counts the labelled images of a step, and `transforms` makes the colour view."""
 
+    revision = 2
+
     lr: Positive = 0.03
     nesterov: bool = True
     weight_decay: NonNegative = 1e-3

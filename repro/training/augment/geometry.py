@@ -74,12 +74,12 @@ class ResizedCrop(Stage):
 
     def __init__(self, op: recipe.ResizedCrop, source_size: int, size: int):
         super().__init__()
-        self.min_area, self.source_size, self.size = op.min_area, source_size, size
+        self.op, self.source_size, self.size = op, source_size, size
 
     def boxes(self, uniforms: Tensor) -> tuple[Tensor, Tensor]:
         """Each image's (top, left) and (height, width): the first of its attempts that fits."""
         area, aspect, place = uniforms.split(CROP_ATTEMPTS, dim=1)
-        area = (self.min_area + (1 - self.min_area) * area) * self.source_size**2
+        area = (self.op.min_area + (self.op.max_area - self.op.min_area) * area) * self.source_size**2
         aspect = ((2 * aspect - 1) * math.log(4 / 3)).exp()
         attempts = torch.stack([area / aspect, area * aspect], dim=2).sqrt().round()
         attempts = torch.cat([attempts, torch.full_like(attempts[:, :1], self.source_size)], dim=1)
@@ -145,10 +145,10 @@ class Cutout(Stage):
 
     def __init__(self, op: recipe.Cutout, size: int):
         super().__init__()
-        self.side, self.size = op.side, size
+        self.op, self.size = op, size
 
     def forward(self, images: Tensor, uniforms: Tensor) -> Tensor:
-        corners = (uniforms * self.size - self.side / 2).clamp(min=0).floor()
+        corners = (uniforms * self.size - self.op.side / 2).clamp(min=0).floor()
         offsets = torch.arange(self.size, device=images.device) - corners[:, :, None]
-        rows, columns = ((offsets >= 0) & (offsets < self.side)).unbind(1)
+        rows, columns = ((offsets >= 0) & (offsets < self.op.filled)).unbind(1)
         return images.masked_fill_(rows[:, None, :, None] & columns[:, None, None, :], CUTOUT_GREY)

@@ -69,7 +69,7 @@ def operate(image: Image, name: str, level: int, sign: int) -> Image:
 def _step(op: recipe.Op, size: int) -> Callable[[Image], Image]:
     match op:
         case recipe.ResizedCrop():
-            return transforms.RandomResizedCrop(size, scale=(op.min_area, 1.0))
+            return transforms.RandomResizedCrop(size, scale=(op.min_area, op.max_area))
         case recipe.Flip():
             return transforms.RandomHorizontalFlip()
         case recipe.PadCrop():
@@ -107,5 +107,5 @@ def _randaugment(image: Image) -> Image:
 def _cutout(op: recipe.Cutout, image: Image) -> Image:
     top, left = (int(max(0, share * image.width - op.side / 2)) for share in torch.rand(2).tolist())
     image = image.copy()
-    image.paste((CUTOUT_GREY,) * 3, (left, top, left + op.side, top + op.side))
+    image.paste((CUTOUT_GREY,) * 3, (left, top, left + op.filled, top + op.filled))
     return image

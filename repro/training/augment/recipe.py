@@ -5,9 +5,14 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ResizedCrop:
-    """A random box with `min_area` to all of the area and an aspect of 3/4 to 4/3, resized bilinearly."""
+    """A random box with `min_area` to `max_area` of the image and an aspect of 3/4 to 4/3, resized."""
 
     min_area: float
+    max_area: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.min_area <= self.max_area <= 1:
+            raise ValueError("A ResizedCrop needs 0 <= min_area <= max_area <= 1.")
 
 
 @dataclass(frozen=True)
@@ -64,9 +69,19 @@ class RandAugment:
 @dataclass(frozen=True)
 class Cutout:
     """A grey square round a random point. As in FixMatch, it is moved inside at the top and left edges
-    and cut short at the other two."""
+    and cut short at the other two.
+
+    `inclusive` fills one more row and column, as FixMatch's own code does, because a PIL rectangle includes
+    its end point.
+    """
 
     side: int
+    inclusive: bool = False
+
+    @property
+    def filled(self) -> int:
+        """The side of what is filled, in pixels."""
+        return self.side + 1 if self.inclusive else self.side
 
 
 Op = ResizedCrop | Flip | PadCrop | Jitter | Grey | Blur | Solarise | RandAugment | Cutout

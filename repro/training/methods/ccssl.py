@@ -49,7 +49,7 @@ class CCSSL(Method):
     def views(self) -> list[list[View]]:
         size = self.options.image_size
         weak = view_of(self.options, Flip(), PadCrop(size // 8))
-        strong = view_of(self.options, *weak.ops, RandAugment(), Cutout(size // 2))
+        strong = view_of(self.options, *weak.ops, RandAugment(), Cutout(size // 2, inclusive=True))
         colour = augmented_view(self.options)
         if not self.options.normalise_colour_view:
             colour = dataclasses.replace(colour, mean=(0, 0, 0), std=(1, 1, 1))

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageFilter, ImageOps
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
 from torchvision.transforms import RandomResizedCrop
 from torchvision.transforms import functional as TF
 
@@ -96,14 +96,12 @@ def test_resized_crop_matches_torchvision(source, size):
     assert difference.mean().abs() < 0.02
 
 
-@pytest.mark.parametrize("min_area", [0.08, 0.97])  # at 0.97 all ten attempts often fail
-def test_crop_boxes_are_distributed_as_torchvisions(min_area):
-    crop = BatchedView(in_levels(ResizedCrop(min_area)), 32).stages[0]
+@pytest.mark.parametrize("area", [(0.08, 1), (0.05, 0.4), (0.97, 1)])  # at 0.97 all ten attempts often fail
+def test_crop_boxes_are_distributed_as_torchvisions(area):
+    crop = BatchedView(in_levels(ResizedCrop(*area)), 32).stages[0]
     ours = torch.cat(crop.boxes(torch.rand(50_000, crop.draws)), dim=1)
     image = Image.new("RGB", (32, 32))
-    theirs = torch.tensor(
-        [RandomResizedCrop.get_params(image, (min_area, 1), (3 / 4, 4 / 3)) for _ in range(4000)]
-    )
+    theirs = torch.tensor([RandomResizedCrop.get_params(image, area, (3 / 4, 4 / 3)) for _ in range(4000)])
 
     def measures(boxes):
         top, left, height, width = boxes.float().T
@@ -236,6 +234,16 @@ def test_cutout_is_moved_inside_at_the_top_left_and_clipped_at_the_bottom_right(
     wanted = torch.zeros(3, 3, 32, 32)
     wanted[0, :, :16, :16] = wanted[1, :, 8:24, 4:20] = wanted[2, :, 23:, 23:] = 127
     assert torch.equal(got.round(), wanted)
+
+
+def test_an_inclusive_cutout_is_pils_rectangle():
+    view, corner = in_levels(Cutout(16, inclusive=True)), (8, 4)
+    wanted = Image.new("RGB", (32, 32))
+    ImageDraw.Draw(wanted).rectangle((*corner, corner[0] + 16, corner[1] + 16), (127,) * 3)
+    got = BatchedView(view, 32)(torch.zeros(1, 32, 32, 3, dtype=torch.uint8), torch.tensor([[0.38, 0.5]]))
+    assert torch.equal(got[0].round(), TF.pil_to_tensor(wanted).float())
+    filled = [(pil_transform(view)(Image.new("RGB", (32, 32)))[0] > 0).sum() for _ in range(20)]
+    assert max(filled) == 17 * 17
 
 
 @pytest.mark.parametrize("op", OPS, ids=str)
