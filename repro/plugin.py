@@ -1,15 +1,19 @@
 """What a plugin builds on. See docs/plugins.md."""
 
-from repro.study.settings import NonNegative, Positive, Probability, Settings, Share, Size, Stream
+from repro.study.methods import MultiCrop
+from repro.study.settings import Count, NonNegative, Positive, Probability, Settings, Share, Size, Stream
 from repro.training.augment import recipe
-from repro.training.layers import follow, frozen_copy, mlp
+from repro.training.layers import frozen_copy, mlp
+from repro.training.layers import update_ema as follow
 from repro.training.methods.base import Batch, Method
 from repro.training.precision import full_precision
-from repro.training.views import augmented_view, view_of
+from repro.training.views import augmented_view, multi_crop_views, view_of
 
 __all__ = [
     "Batch",
+    "Count",
     "Method",
+    "MultiCrop",
     "NonNegative",
     "Positive",
     "Probability",
@@ -22,6 +26,7 @@ __all__ = [
     "frozen_copy",
     "full_precision",
     "mlp",
+    "multi_crop_views",
     "recipe",
     "view_of",
 ]

@@ -2,11 +2,12 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from repro.study.settings import (
     NEUTRAL,
     BatchSize,
+    Count,
     Folded,
     Letters,
     NonNegative,
@@ -20,6 +21,8 @@ from repro.study.settings import (
 
 
 class Projected(Settings):
+    """The options of a method that has a projection head."""
+
     projector_hidden: Size = 512
     """The width of the projection head's hidden layers."""
     projector_dim: Size = 128
@@ -164,6 +167,78 @@ class CCSSLSettings(Projected):
         return super().smoke_limits() | {"batch_size": 2, "max_images": max(40, needed)}
 
 
+class NNCLRSettings(Projected):
+    projector_hidden: Size = 2048
+    projector_dim: Size = 256
+    predictor_hidden: Size = 4096
+    temperature: Positive = 0.1
+    queue_size: Size = 4096
+
+    @model_validator(mode="after")
+    def _batch_fits(self) -> Self:
+        if self.queue_size < self.batch_size:
+            raise ValueError(f"queue_size {self.queue_size} is less than batch_size {self.batch_size}")
+        return self
+
+    def cautions(self, images: int) -> list[str]:
+        if self.queue_size <= images:
+            return []
+        return [
+            f"NNCLR's queue of {self.queue_size} is longer than the {images} training images, "
+            "so an image's nearest neighbour may be its own earlier projection."
+        ]
+
+
+class MultiCrop(Settings):
+    """The options of a method that sees two whole views of each image, and several small ones."""
+
+    crop_min_area: Share = 0.14
+    local_crops: Annotated[Count, Field(le=64)] = 6
+    """Small views of each image, beside the two whole ones."""
+    local_crop_size: Annotated[int, Field(ge=4, le=1024)] | None = None
+    """Their side, in pixels. If left out, the smallest from half of image_size that the backbone takes."""
+    local_crop_area: tuple[Share, Share] = (0.05, 0.14)
+    """The smallest and the largest share of the image that a small view keeps."""
+
+    @model_validator(mode="after")
+    def _areas_in_order(self) -> Self:
+        if self.local_crop_area[0] > self.local_crop_area[1]:
+            raise ValueError("local_crop_area is [smallest, largest]")
+        return self
+
+    def smoke_limits(self) -> dict[str, int]:
+        return super().smoke_limits() | {"local_crops": 2}
+
+
+class SwAVSettings(MultiCrop, Projected):
+    temperature: Positive = 0.1
+    prototypes: Size = 512
+    """Learned cluster centres, among which each batch is shared out evenly."""
+    sinkhorn_iterations: Size = 3
+    """Rounds of the Sinkhorn-Knopp algorithm, which shares a batch out."""
+    sinkhorn_epsilon: Annotated[float, Field(ge=0.015)] = 0.05  # exp(1 / epsilon) must fit in fp32
+    """How soft the assignments are."""
+    frozen_epochs: Count = 1
+    """First epochs in which the last layer, which holds the prototypes, is not trained."""
+
+
+class DINOSettings(MultiCrop, Projected):
+    projector_hidden: Size = 2048
+    projector_dim: Size = 2048
+    bottleneck_dim: Size = 256
+    """The width of the unit vectors that the head's last layer takes."""
+    crop_min_area: Share = 0.4
+    local_crop_area: tuple[Share, Share] = (0.05, 0.4)
+    temperature: Positive = 0.1
+    teacher_temperature: Positive = 0.04
+    """Divides the teacher's outputs, as `temperature` does the student's."""
+    centre_momentum: Probability = 0.9
+    """How much of itself the running mean of the teacher's outputs keeps at a step."""
+    encoder_momentum: Probability = 0.99
+    frozen_epochs: Count = 1
+
+
+# Each is implemented in the file of its name in repro/training/methods.
 METHODS: dict[str, type[Settings]] = {
     "simclr": SimCLRSettings,
     "moco": MoCoSettings,
@@ -173,4 +248,7 @@ METHODS: dict[str, type[Settings]] = {
     "supervised": SupervisedSettings,
     "supcon": SupConSettings,
     "ccssl": CCSSLSettings,
+    "nnclr": NNCLRSettings,
+    "swav": SwAVSettings,
+    "dino": DINOSettings,
 }

@@ -16,6 +16,7 @@ def _logits_without_self(z: Tensor, temperature: float) -> tuple[Tensor, Tensor]
 @full_precision
 def nt_xent(z: Tensor, temperature: float) -> Tensor:
     """The mean over 2N anchors of -log softmax(z_i . z_k / t) at the other view. `z` stacks the two views."""
+    # lightly's NTXentLoss gives the same, but indexes by a mask, which a CUDA graph cannot capture.
     logits, _ = _logits_without_self(z, temperature)
     other_view = torch.arange(len(z), device=z.device).roll(len(z) // 2)
     return functional.cross_entropy(logits, other_view)
@@ -36,11 +37,6 @@ def weighted_contrast(z: Tensor, weights: Tensor, temperature: float) -> Tensor:
     return per_anchor.sum() / counted.sum().clamp(min=1)
 
 
-@full_precision
-def negative_cosine(prediction: Tensor, target: Tensor) -> Tensor:
-    """No gradient reaches the target."""
-    return -functional.cosine_similarity(prediction, target.detach(), dim=1).mean()
-
-
 def loss_scale(temperature: float, base_temperature: float | None) -> float:
+    """The factor by which SupCon's code multiplies a contrastive loss."""
     return temperature / base_temperature if base_temperature else 1.0

@@ -23,17 +23,22 @@ def resolve_precision(settings: Settings, device: torch.device) -> str:
 
 
 def full_precision(loss: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Decorates a loss, so that it is computed in at least fp32 whatever the network runs in."""
+    """A decorator that has a loss computed in at least fp32, whatever the network runs in.
 
-    def widen(value: Any) -> Any:
-        return value.float() if isinstance(value, Tensor) and value.dtype == torch.bfloat16 else value
+    >>> low = torch.ones(2, dtype=torch.bfloat16)
+    >>> full_precision(torch.dot)(low, low).dtype
+    torch.float32
+    """
 
-    @functools.wraps(loss)
+    @functools.wraps(loss, updated=())
     def wrapped(*arguments: Any, **keywords: Any) -> Tensor:
-        on_gpu = any(
-            isinstance(value, Tensor) and value.is_cuda for value in (*arguments, *keywords.values())
-        )
-        with torch.autocast("cuda" if on_gpu else "cpu", enabled=False):
-            return loss(*map(widen, arguments), **{name: widen(value) for name, value in keywords.items()})
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            return loss(*_widen(arguments), **{name: _widen(value) for name, value in keywords.items()})
 
     return wrapped
+
+
+def _widen(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_widen, value))
+    return value.float() if isinstance(value, Tensor) and value.dtype == torch.bfloat16 else value

@@ -3,7 +3,7 @@ import torch
 from lightly.models.batchnorm import SplitBatchNorm
 
 from repro.errors import InputError
-from repro.study import methods, registry
+from repro.study import methods
 from repro.training import backbones, catalog
 from repro.training.layers import GroupedBatchNorm
 
@@ -20,7 +20,7 @@ COUNTS = {  # SimCLR and MoCo, then Barlow Twins
 
 
 def test_what_a_study_may_name_is_what_can_be_built():
-    assert set(backbones.BACKBONES) == set(registry.BACKBONES) == set(COUNTS)
+    assert set(backbones.BACKBONES) == set(COUNTS)
     assert {name: method.Options for name, method in catalog.METHODS.items()} == methods.METHODS
 
 
@@ -34,7 +34,7 @@ def test_parameter_counts(backbone):
 
 
 def test_lightlys_resnet_has_no_relu_after_its_stem():
-    stem = backbones.resnet18_lightly()[:3]
+    stem = backbones.BACKBONES["resnet18_lightly"]()[:3]
     assert list(dict(stem.named_children())) == ["conv1", "bn1", "layer1"]
 
 

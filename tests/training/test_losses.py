@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from repro.study.methods import CCSSLSettings
-from repro.training.losses import negative_cosine, nt_xent, weighted_contrast
+from repro.training.losses import nt_xent, weighted_contrast
 from repro.training.methods.barlow_twins import barlow_twins_loss
 from repro.training.methods.ccssl import ccssl_loss
 from repro.training.methods.moco import info_nce
@@ -65,12 +65,6 @@ def test_info_nce():
     theirs = lightly.loss.NTXentLoss(0.1, memory_bank_size=(12, 5)).double()
     theirs.memory_bank.bank.copy_(queue)
     agree(info_nce(queries, keys, queue, 0.1), theirs(queries, keys), queries)
-
-
-def test_negative_cosine_stops_the_targets_gradient():
-    p, z = draw(6, 5), draw(6, 5)
-    agree(negative_cosine(p, z), mean(-cosine(a, b) for a, b in zip(p, z.detach(), strict=True)), p, z)
-    agree(negative_cosine(p, z), lightly.loss.NegativeCosineSimilarity()(p, z.detach()), p, z)
 
 
 @pytest.mark.parametrize("host_mask", [False, True])

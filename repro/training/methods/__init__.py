@@ -1,1 +1,1 @@
-"""One file a method."""
+"""One file for each method, under its name, and what they share."""

@@ -1,4 +1,8 @@
-"""Barlow Twins (Zbontar et al., 2021): make the two views' cross-correlation matrix the identity."""
+"""Barlow Twins: make the two views' cross-correlation matrix the identity.
+
+Zbontar et al., "Barlow Twins: Self-Supervised Learning via Redundancy Reduction", ICML 2021,
+arXiv:2103.03230.
+"""
 
 import torch
 from torch import Tensor
@@ -11,7 +15,8 @@ from repro.training.precision import full_precision
 
 @full_precision
 def barlow_twins_loss(z0: Tensor, z1: Tensor, weight: float, host_mask: bool = False) -> Tensor:
-    """sum_i (1 - C_ii)^2 + weight * sum_(i != j) C_ij^2. As upstream: the unbiased deviation, no epsilon."""
+    """sum_i (1 - C_ii)^2 + weight * sum_(i != j) C_ij^2."""
+    # As upstream, by the unbiased deviation with no epsilon. lightly's BarlowTwinsLoss now differs in both.
     z0, z1 = ((z - z.mean(0)) / z.std(0) for z in (z0, z1))
     correlation = z0.T @ z1 / len(z0)
     if host_mask:
@@ -28,6 +33,7 @@ class BarlowTwins(Method):
 
     def build(self) -> None:
         hidden, dim = self.options.projector_hidden, self.options.projector_dim
+        # Upstream's head has biases and a last batch norm, which lightly's BarlowTwinsProjectionHead lacks.
         self.projector = mlp(self.encoder.width, hidden, hidden, dim, norm=True, final_norm=True)
         if self.options.unused_predictor:
             self.predictor = mlp(dim, self.options.predictor_hidden, dim, norm=True)

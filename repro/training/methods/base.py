@@ -13,15 +13,27 @@ from repro.training.views import augmented_view
 
 @dataclass(frozen=True)
 class Batch:
+    """One step's images of one stream: a tensor [batch, 3, size, size] for each view."""
+
     views: list[Tensor]
     labels: Tensor | None  # None unless the stream is labelled
 
 
 class Method(nn.Module):
-    """Subclasses name their `Options`, add heads in `build`, and give the loss in `forward`.
+    """A way to train an encoder: its heads, the views that it needs, and its loss.
 
     `forward` takes one Batch for each of the options' streams. Whatever must survive a resume is a parameter
-    or a buffer, changed in place.
+    or a buffer.
+
+        class Match(Method):
+            Options = Settings
+
+            def build(self):
+                self.projector = mlp(self.encoder.width, 256, 64, norm=True, final_norm=True)
+
+            def forward(self, batch):
+                z0, z1 = (self.projector(self.encoder(view)) for view in batch.views)
+                return (z0 - z1).square().mean()
     """
 
     Options: ClassVar[type[Settings]]
@@ -37,6 +49,12 @@ class Method(nn.Module):
     def views(self) -> list[list[View]]:
         """For each stream, the views to make of each image."""
         return [[augmented_view(self.options)] * 2]
+
+    def before_epoch(self, epoch: int) -> None:
+        """Called before each epoch, counted from 1, as for a schedule. A resume starts at a later epoch."""
+
+    def before_update(self) -> None:
+        """Called between the backward pass and the update, as for clipping or dropping gradients."""
 
     def after_step(self) -> None:
         """Called after each update of the weights."""

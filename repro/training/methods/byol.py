@@ -1,10 +1,15 @@
-"""BYOL (Grill et al., 2020): predict a momentum encoder's projection of the other view."""
+"""BYOL: predict an EMA encoder's projection of the other view.
 
+Grill et al., "Bootstrap Your Own Latent: A New Approach to Self-Supervised Learning", NeurIPS 2020,
+arXiv:2006.07733.
+"""
+
+from lightly.loss import NegativeCosineSimilarity
+from lightly.models.modules import BYOLPredictionHead, BYOLProjectionHead
 from torch import Tensor
 
 from repro.study.methods import BYOLSettings
-from repro.training.layers import follow, frozen_copy, mlp
-from repro.training.losses import negative_cosine
+from repro.training.layers import frozen_copy, update_ema
 from repro.training.methods.base import Batch, Method
 
 
@@ -14,14 +19,15 @@ class BYOL(Method):
 
     def build(self) -> None:
         hidden, dim = self.options.projector_hidden, self.options.projector_dim
-        self.projector = mlp(self.encoder.width, hidden, dim, norm=True, hidden_bias=False)
-        self.predictor = mlp(dim, self.options.predictor_hidden, dim, norm=True, hidden_bias=False)
+        self.projector = BYOLProjectionHead(self.encoder.width, hidden, dim).layers
+        self.predictor = BYOLPredictionHead(dim, self.options.predictor_hidden, dim).layers
         self.target = frozen_copy(self.encoder, self.projector)
+        self.criterion = NegativeCosineSimilarity()
 
     def forward(self, batch: Batch) -> Tensor:
         p0, p1 = (self.predictor(self.projector(self.encoder(view))) for view in batch.views)
         z0, z1 = (self.target(view) for view in batch.views)
-        return (negative_cosine(p0, z1) + negative_cosine(p1, z0)) / 2
+        return (self.criterion(p0, z1) + self.criterion(p1, z0)) / 2
 
     def after_step(self) -> None:
-        follow(self.target, [self.encoder, self.projector], self.options.encoder_momentum)
+        update_ema(self.target, [self.encoder, self.projector], self.options.encoder_momentum)

@@ -1,4 +1,7 @@
-"""CCSSL (Yang et al., 2022) on FixMatch: pseudo-labels, and contrast weighted by their confidence."""
+"""CCSSL on FixMatch: pseudo-labels, and contrast weighted by their confidence.
+
+Yang et al., "Class-Aware Contrastive Semi-Supervised Learning", CVPR 2022, arXiv:2203.02261.
+"""
 
 import dataclasses
 
@@ -8,7 +11,7 @@ from torch.nn import functional
 
 from repro.study.methods import CCSSLSettings
 from repro.training.augment.recipe import Cutout, Flip, PadCrop, RandAugment, View
-from repro.training.layers import follow, frozen_copy, mlp
+from repro.training.layers import frozen_copy, mlp, update_ema
 from repro.training.losses import loss_scale, weighted_contrast
 from repro.training.methods.base import Batch, Method
 from repro.training.precision import full_precision
@@ -65,7 +68,7 @@ class CCSSL(Method):
     def after_step(self) -> None:
         # The ramp lets a short run forget its random first weights.
         decay = ((1 + self.steps) / (10 + self.steps)).clamp(max=self.options.ema_decay)
-        follow(self.average, [self.encoder], decay)
+        update_ema(self.average, [self.encoder], decay)
         for copy, buffer in zip(self.average.buffers(), self.encoder.buffers(), strict=True):
             copy.copy_(buffer)
         self.steps.add_(1)

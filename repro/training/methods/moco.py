@@ -1,11 +1,15 @@
-"""MoCo (He et al., 2020): tell a momentum encoder's key for the other view from a queue of earlier keys."""
+"""MoCo: tell an EMA encoder's key for the other view from a queue of earlier keys.
+
+He et al., "Momentum Contrast for Unsupervised Visual Representation Learning", CVPR 2020, arXiv:1911.05722.
+"""
 
 import torch
+from lightly.models.modules import MoCoProjectionHead
 from torch import Tensor
 from torch.nn import functional
 
 from repro.study.methods import MoCoSettings
-from repro.training.layers import follow, frozen_copy, group_batch_norms, mlp
+from repro.training.layers import frozen_copy, group_batch_norms, update_ema
 from repro.training.methods.base import Batch, Method
 from repro.training.precision import full_precision
 
@@ -28,8 +32,10 @@ class MoCo(Method):
         options = self.options
         if options.norm_groups > 1:
             group_batch_norms(self.encoder, options.norm_groups)
-        self.projector = mlp(self.encoder.width, options.projector_hidden, options.projector_dim)
+        widths = self.encoder.width, options.projector_hidden, options.projector_dim
+        self.projector = MoCoProjectionHead(*widths).layers
         self.key_network = frozen_copy(self.encoder, self.projector)
+        # lightly's queue, inside its NTXentLoss, reads its position on the host, which no graph can do.
         queue = functional.normalize(torch.randn(options.queue_size, options.projector_dim), dim=1)
         self.register_buffer("queue", queue)
         self.register_buffer("oldest", torch.zeros((), dtype=torch.long))
@@ -41,7 +47,7 @@ class MoCo(Method):
 
     def direction(self, query_view: Tensor, key_view: Tensor, update: bool) -> Tensor:
         if update:
-            follow(self.key_network, [self.encoder, self.projector], self.options.encoder_momentum)
+            update_ema(self.key_network, [self.encoder, self.projector], self.options.encoder_momentum)
         queries, keys = self.projector(self.encoder(query_view)), self.keys(key_view)
         # A copy, because the backward pass needs the queue as it was before these keys joined it.
         loss = info_nce(queries, keys, self.queue.clone(), self.options.temperature)
@@ -52,7 +58,8 @@ class MoCo(Method):
     def keys(self, images: Tensor) -> Tensor:
         if self.options.norm_groups == 1:
             return self.key_network(images)
-        # Shuffled, so that batch statistics do not give away which key belongs to a query.
+        # Shuffled, so that batch statistics do not give away which key belongs to a query. lightly's
+        # batch_shuffle draws another order, with which a stored checkpoint would resume to other losses.
         order = torch.rand(len(images), device=images.device).argsort()
         return self.key_network(images[order])[order.argsort()]
 

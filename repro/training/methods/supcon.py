@@ -1,4 +1,7 @@
-"""SupCon (Khosla et al., 2020): SimCLR, with every view of the same class as a positive."""
+"""SupCon: SimCLR, with every view of the same class as a positive.
+
+Khosla et al., "Supervised Contrastive Learning", NeurIPS 2020, arXiv:2004.11362.
+"""
 
 from torch import Tensor
 

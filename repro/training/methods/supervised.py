@@ -1,4 +1,8 @@
-"""A linear classifier on one view, trained with cross-entropy."""
+"""Supervised training: a linear classifier on one view, trained with cross-entropy.
+
+The defaults are those of the baseline in Khosla et al., "Supervised Contrastive Learning", NeurIPS 2020,
+arXiv:2004.11362.
+"""
 
 from torch import Tensor, nn
 from torch.nn import functional

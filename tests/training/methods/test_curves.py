@@ -58,7 +58,7 @@ def curve(method, **changes):
 
 
 def pinned(method):
-    return pytest.approx(CURVES.get((method, METHODS[method].revision)), rel=TOLERANCE)
+    return pytest.approx(CURVES.get((method, METHODS[method].revision), []), rel=TOLERANCE)
 
 
 @pytest.mark.parametrize("method", METHODS)
