@@ -1,7 +1,7 @@
-"""Decoded copies, one file for each source and size.
+"""Decoded copies, one for each data set and image size.
 
-A file holds the training images, the test images, their labels, a JSON description, the description's
-length, and a CRC-32 of all that. It is replaced by rename, so a process that has it mapped keeps what it had.
+A copy is a `.npy` file of all its images, split after split, and a `.json` file that describes them. Each is
+replaced by rename, so a process that has the images mapped keeps what it had.
 """
 
 import fcntl
@@ -11,24 +11,33 @@ import os
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
 
 from repro.data.dataset import Dataset, Split
-from repro.data.progress import progress
-from repro.data.source import Row, Source, dataset_digest
+from repro.data.progress import Progress
+from repro.data.raw import SPLITS, Digests, RawDataset, Sample
+from repro.data.summary import summarise
 from repro.errors import InputError
 from repro.files import WriteError, atomic
 
-REVISION = 1  # raise it with any change to decoding, splitting or the file's layout
+REVISION = 2  # raise it with any change to decoding, splitting or the files' layout
 CHUNK_BYTES = 1 << 20
 
 
 def root() -> Path:
-    return platformdirs.user_cache_path("repro")
+    """The cache's folder, which need not exist yet."""
+    with suppress(RuntimeError):  # with no home folder, platformdirs raises this or leaves "~" in the path
+        if (path := platformdirs.user_cache_path("repro")).is_absolute():
+            return path
+    raise InputError(
+        "This account has no home folder in which to cache decoded images. "
+        "Set XDG_CACHE_HOME to the full path of a writable folder."
+    )
 
 
 @contextmanager
@@ -43,101 +52,127 @@ def lock(name: str) -> Iterator[None]:
         yield
 
 
-def decoded(kind: str, source: Source) -> Dataset:
-    """Map the source's decoded copy, first making it if it is missing, stale or damaged."""
-    place = hashlib.sha256(bytes(source.path.resolve())).hexdigest()[:16]
-    path = root() / "decoded" / f"{kind}-{source.image_size}-{place}.bin"
-    stamp = _stamp(source)
-    if dataset := _open(path, stamp):
+def decoded(kind: str, raw: RawDataset) -> Dataset:
+    """Map the decoded copy, first making it if it is missing, stale or damaged."""
+    path = root() / "decoded" / f"{kind}-{raw.image_size}-{_place(raw)}.npy"
+    stamp = _stamp(raw)
+    if dataset := _open(path, stamp, raw):
         return dataset
     with lock(path.stem):
-        if dataset := _open(path, stamp):
+        if dataset := _open(path, stamp, raw):
             return dataset
         try:
-            _write(path, stamp, source)
+            _write(path, stamp, raw)
         except WriteError as error:
             raise WriteError(f"{error}. Set XDG_CACHE_HOME to a writable folder with room.") from error
-        if dataset := _open(path, stamp):
+        if dataset := _open(path, stamp, raw):
             return dataset
     raise InputError(f"{path} does not read back as written. Check its disk, or set XDG_CACHE_HOME.")
 
 
-def _stamp(source: Source) -> str:
+def digests(raw: RawDataset) -> Digests:
+    """The data set's digests. Its images are read only if a file has changed since they last were."""
+    stamp = _stamp(raw)
+    # The cache only saves time here, so a command that reads results works without one.
+    with suppress(InputError, OSError, ValueError, KeyError):
+        return Digests(*json.loads(_digests_path(raw).read_bytes())[stamp])
+    found = raw.divide(sorted(sample for sample, _ in raw.read())).digests(raw.classes)
+    with suppress(InputError):
+        _save(_digests_path(raw), {stamp: found})
+    return found
+
+
+def _digests_path(raw: RawDataset) -> Path:
+    return root() / "digests" / f"{_place(raw)}.json"
+
+
+def _place(raw: RawDataset) -> str:
+    return hashlib.sha256(b"\0".join(bytes(path.resolve()) for path in raw.paths)).hexdigest()[:16]
+
+
+def _stamp(raw: RawDataset) -> str:
     # ctime, unlike mtime, cannot be put back by the program that edited or copied the file.
     stamp = hashlib.sha256(b"%d" % REVISION)
-    prefix = len(str(source.path))
-    for file in map(str, source.files):
+    first, last = str(raw.paths[0]), str(raw.paths[-1])
+    for file in map(str, raw.files):
         try:
             status = os.stat(file)  # noqa: PTH116 (a Path for each file would double the time)
         except OSError as error:
             raise InputError(f"Cannot read {file}: {error.strerror}. Restore or remove it.") from error
-        stamp.update(
-            os.fsencode(f"{file[prefix:]}\0{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\0")
-        )
+        name = file.removeprefix(first if file.startswith(first) else last)
+        stamp.update(os.fsencode(f"{name}\0{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\0"))
     return stamp.hexdigest()
 
 
-def _open(path: Path, stamp: str) -> Dataset | None:
+def _checksum(path: Path, about: dict[str, Any]) -> int:
+    checksum = zlib.crc32(json.dumps(about).encode())
+    with path.open("rb") as file:
+        while chunk := file.read(CHUNK_BYTES):
+            checksum = zlib.crc32(chunk, checksum)
+    return checksum
+
+
+def _save(path: Path, content: object) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(json.dumps(content))
+
+
+def _open(path: Path, stamp: str, raw: RawDataset) -> Dataset | None:
     try:
-        with path.open("rb") as file:
-            left, checksum = os.fstat(file.fileno()).st_size - 4, 0
-            while left > 0 and (chunk := file.read(min(left, CHUNK_BYTES))):
-                left, checksum = left - len(chunk), zlib.crc32(chunk, checksum)
-            if file.read() != checksum.to_bytes(4, "big"):
-                return None
-            file.seek(-8, os.SEEK_END)
-            length = int.from_bytes(file.read(4), "big")
-            file.seek(-8 - length, os.SEEK_END)
-            about = json.loads(file.read(length))
-            if about["stamp"] != stamp:
-                return None
-            train, count, size = about["train"], about["train"] + about["test"], about["image_size"]
-            images = np.memmap(file, np.uint8, "r", shape=(count, size, size, 3))
-            file.seek(images.nbytes)
-            labels = np.frombuffer(file.read(8 * count), "<i8").astype(np.int64)
+        checksum, about = json.loads(path.with_suffix(".json").read_bytes())
+        if checksum != _checksum(path, about) or about["stamp"] != stamp:
+            return None
+        images = np.load(path, mmap_mode="r")
     except (OSError, ValueError):
         return None
+    labels = {name: np.array(about["labels"][name], np.int64) for name in SPLITS}
+    parts = np.split(images, np.cumsum([len(labels[name]) for name in SPLITS[:-1]]))
+    train, test, validation, unlabelled = map(Split, parts, labels.values())
+    digest, validation_digest = about["digests"]
     return Dataset(
-        classes=tuple(about["classes"]),
-        train=Split(images[:train], labels[:train]),
-        test=Split(images[train:], labels[train:]),
-        digest=about["digest"],
+        classes=raw.classes,
+        train=train,
+        test=test,
+        digest=digest,
+        validation=validation if len(validation.images) else None,
+        validation_digest=validation_digest,
+        unlabelled=unlabelled.images if len(unlabelled.images) else None,
+        summary=summarise(raw.classes, labels, [*about["notes"], *raw.notes]),
+        bit_depth=about["bit_depth"],
     )
 
 
-def _write(path: Path, stamp: str, source: Source) -> None:
-    image_bytes = 3 * source.image_size**2
+def _write(path: Path, stamp: str, raw: RawDataset) -> None:
+    image_bytes = 3 * raw.image_size**2
     # The order is known only when every image has been seen, so the pixels wait on disk, not in memory.
     with atomic(path) as scratch, tempfile.TemporaryFile(dir=path.parent) as unsorted:
-        rows: list[Row] = []
+        samples: list[Sample] = []
         offsets = {}
-        with progress(f"Decoding {source.path}", source.image_count, "images") as advance:
-            for row, pixels in source.read():
-                offsets[row.key] = len(rows) * image_bytes
-                rows.append(row)
+        with closing(Progress(f"Decoding {raw.paths[0]}", "images", raw.image_count)) as progress:
+            for sample, pixels in raw.read():
+                offsets[sample.key] = len(samples) * image_bytes
+                samples.append(sample)
                 unsorted.write(pixels)
-                advance(1)
+                progress.update(1)
         unsorted.flush()
-        train, test = map(sorted, source.divide(sorted(rows)))
+        splits = raw.divide(sorted(samples))
+        ordered = {name: sorted(getattr(splits, name)) for name in SPLITS}
+        keys = [sample.key for split in ordered.values() for sample in split]
+
+        # Not through a memory map, where a full disk would kill the process with SIGBUS.
+        with scratch.open("wb", buffering=CHUNK_BYTES) as file:
+            shape = (len(keys), raw.image_size, raw.image_size, 3)
+            np.lib.format.write_array_header_1_0(
+                file, {"descr": "|u1", "fortran_order": False, "shape": shape}
+            )
+            file.writelines(os.pread(unsorted.fileno(), image_bytes, offsets[key]) for key in keys)
         about = {
             "stamp": stamp,
-            "classes": source.classes,
-            "image_size": source.image_size,
-            "train": len(train),
-            "test": len(test),
-            "digest": dataset_digest(source.classes, train, test),
+            "digests": splits.digests(raw.classes),
+            "labels": {name: [sample.label for sample in split] for name, split in ordered.items()},
+            "notes": splits.notes,
+            "bit_depth": splits.bit_depth,
         }
-
-        def parts() -> Iterator[bytes]:
-            for row in train + test:
-                yield os.pread(unsorted.fileno(), image_bytes, offsets[row.key])
-            yield np.array([row.label for row in train + test], "<i8").tobytes()
-            description = json.dumps(about).encode()
-            yield description + len(description).to_bytes(4, "big")
-
-        with scratch.open("wb", buffering=CHUNK_BYTES) as file:
-            checksum = 0
-            for part in parts():
-                file.write(part)
-                checksum = zlib.crc32(part, checksum)
-            file.write(checksum.to_bytes(4, "big"))
+        checksum = _checksum(scratch, about)
+    _save(path.with_suffix(".json"), [checksum, about])
+    _save(_digests_path(raw), {stamp: about["digests"]})

@@ -15,7 +15,7 @@ from PIL import Image
 from repro.data.download import Mirror, Remote
 from repro.data.pixels import decode
 from repro.data.places import places
-from repro.data.source import Pictures, Row, Source, Splits, pixel_key, split_digest
+from repro.data.raw import Pictures, RawDataset, Sample, Splits, pixel_key, split_digest
 from repro.errors import InputError
 
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
@@ -50,7 +50,7 @@ MIRRORS: tuple[Mirror, ...] = (
 
 REMEDY = "Replace it with a whole copy, or move it away to have CIFAR-10 downloaded."
 
-_Images = Iterator[tuple[Image.Image, int, bool]]  # with the label, and whether it is a test image
+_Images = Iterator[tuple[Image.Image, int, str]]  # with the label and the split
 
 
 def find(data_dir: Path) -> Path | None:
@@ -65,7 +65,7 @@ def find(data_dir: Path) -> Path | None:
     return min(found, key=lambda path: (bool(_files(path)[1]), path.name == ARCHIVE), default=None)
 
 
-def source(path: Path) -> Source:
+def raw(path: Path) -> RawDataset:
     files, missing = _files(path)
     if missing:
         raise InputError(f"CIFAR-10 in {path} is incomplete: it lacks {', '.join(missing)}. {REMEDY}")
@@ -74,17 +74,17 @@ def source(path: Path) -> Source:
         for file in files:
             reader = {".parquet": _read_parquet, ".gz": _read_archive}.get(file.suffix, _read_extracted)
             try:
-                for image, label, test in reader(file):
+                for image, label, split in reader(file):
                     if image.size != (IMAGE_SIZE, IMAGE_SIZE) or label not in range(len(CLASSES)):
                         raise ValueError(f"it has a {image.width}x{image.height} image labelled {label}")
-                    yield Row(pixel_key(image), int(label), test), image.tobytes()
+                    yield Sample(pixel_key(image), int(label), split), image.tobytes()
             except Exception as error:  # tar, gzip, pickle and Arrow each have errors of their own
                 raise InputError(
                     f"{file} is damaged, incomplete or not CIFAR-10: {error}. {REMEDY}"
                 ) from error
 
-    def divide(rows: list[Row]) -> Splits:
-        splits = [row for row in rows if not row.test], [row for row in rows if row.test]
+    def divide(samples: list[Sample]) -> Splits:
+        splits = [[sample for sample in samples if sample.split == name] for name in OFFICIAL]
         for (name, (count, digest)), split in zip(OFFICIAL.items(), splits, strict=True):
             if len(split) != count:
                 raise InputError(
@@ -96,10 +96,10 @@ def source(path: Path) -> Source:
                     f"CIFAR-10 in {path} is altered: the pixels or labels of its {name} split "
                     f"are not the official ones. {REMEDY}"
                 )
-        return splits
+        return Splits(train=splits[0], test=splits[1])
 
-    return Source(
-        path, files, CLASSES, IMAGE_SIZE, sum(count for count, _ in OFFICIAL.values()), read, divide
+    return RawDataset(
+        (path,), files, CLASSES, IMAGE_SIZE, sum(count for count, _ in OFFICIAL.values()), read, divide
     )
 
 
@@ -120,12 +120,13 @@ def _files(path: Path) -> tuple[list[Path], list[str]]:
 def _read_parquet(file: Path) -> _Images:
     import pyarrow.parquet as pq
 
+    split = "test" if file.name.startswith("test") else "train"
     with file.open("rb") as stream, pq.ParquetFile(stream) as table:
         if not {"img", "label"} <= set(table.schema_arrow.names):
             raise ValueError("it lacks the columns img and label")
         for batch in table.iter_batches(1000, columns=["img", "label"]):
             for record in batch.to_pylist():
-                yield decode(bytes(record["img"]["bytes"])), record["label"], file.name.startswith("test")
+                yield decode(bytes(record["img"]["bytes"])), record["label"], split
 
 
 def _read_archive(file: Path) -> _Images:
@@ -147,7 +148,7 @@ def _read_batch(stream: IO[bytes], name: str) -> _Images:
     }
     planes = np.frombuffer(batch["data"].state[-1], np.uint8).reshape(-1, 3, IMAGE_SIZE, IMAGE_SIZE)
     for pixels, label in zip(planes.transpose(0, 2, 3, 1), batch["labels"], strict=True):
-        yield Image.fromarray(pixels), label, name == "test_batch"
+        yield Image.fromarray(pixels), label, "test" if name == "test_batch" else "train"
 
 
 class _Inert:

@@ -1,15 +1,14 @@
 """Checksummed downloads, from the first mirror that works."""
 
-import hashlib
 import logging
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
 from repro.data import cache
-from repro.data.progress import progress
+from repro.data.progress import Progress
 from repro.errors import InputError
 from repro.files import atomic
 
@@ -70,27 +69,20 @@ def _writable(folder: Path) -> bool:
 
 
 def _fetch(remote: Remote, target: Path) -> None:
+    import pooch
     import requests
 
-    checksum = hashlib.new(remote.algorithm, usedforsecurity=False)
-    headers = {"Accept-Encoding": "identity"}
+    # Not pooch.retrieve, whose files only their owner can read: a data folder is often shared.
     try:
-        with requests.get(remote.url, headers=headers, stream=True, timeout=SILENCE_SECONDS) as response:
-            if not response.ok:
-                raise _MirrorFailed(f"{remote.url}: HTTP {response.status_code} {response.reason}")
-            length = response.headers.get("Content-Length", "")
-            total = int(length) if length.isdecimal() else None
-            with target.open("wb") as file, progress(f"Downloading {remote.name}", total, "bytes") as advance:
-                for chunk in response.iter_content(1 << 16):
-                    file.write(chunk)
-                    checksum.update(chunk)
-                    advance(len(chunk))
+        with closing(Progress(f"Downloading {remote.name}", "bytes")) as progress:
+            fetch = pooch.HTTPDownloader(progressbar=progress, chunk_size=1 << 16, timeout=SILENCE_SECONDS)
+            fetch(remote.url, target, None)
     except requests.RequestException as error:
         cause: BaseException = error
         while cause.__context__:  # the innermost error is the readable one
             cause = cause.__context__
         raise _MirrorFailed(f"{remote.url}: {cause}") from error
-    if checksum.hexdigest() != remote.checksum:
+    if (checksum := pooch.file_hash(target, remote.algorithm)) != remote.checksum:
         raise _MirrorFailed(
-            f"{remote.url}: its {remote.algorithm} checksum is {checksum.hexdigest()}, not {remote.checksum}"
+            f"{remote.url}: its {remote.algorithm} checksum is {checksum}, not {remote.checksum}"
         )

@@ -10,7 +10,8 @@ from pathlib import Path
 from repro.data.download import Mirror, Remote
 from repro.data.pixels import BrokenImage, decode
 from repro.data.places import places
-from repro.data.source import Pictures, Row, Source, Splits, hold_out, pixel_key, some
+from repro.data.raw import Pictures, RawDataset, Sample, Splits, hold_out, pixel_key
+from repro.data.summary import some
 from repro.data.tree import image_files
 from repro.errors import InputError
 
@@ -60,7 +61,7 @@ def find(data_dir: Path) -> Path | None:
     return next(iter(archives), None)
 
 
-def source(path: Path) -> Source:
+def raw(path: Path) -> RawDataset:
     if path.is_dir():
         files = [
             file for name in CLASS_SIZES if (path / name).is_dir() for file in image_files(path / name)[0]
@@ -74,7 +75,9 @@ def source(path: Path) -> Source:
             return _read(path, names, lambda name: path / name)
         return _read_archive(path)
 
-    return Source(path, files, tuple(CLASS_SIZES), IMAGE_SIZE, sum(CLASS_SIZES.values()), read, _divide)
+    return RawDataset(
+        (path,), files, tuple(CLASS_SIZES), IMAGE_SIZE, sum(CLASS_SIZES.values()), read, _divide
+    )
 
 
 def _may_be_rgb(archive: str) -> bool:
@@ -130,20 +133,20 @@ def _read(path: Path, labels: dict[str, int], fetch: Callable[[str], Path | byte
                 f"EuroSAT in {path} is altered: {name} is {image.width}x{image.height}, "
                 f"not {IMAGE_SIZE}x{IMAGE_SIZE}. {REMEDY}"
             )
-        yield Row(pixel_key(image), label), image.tobytes()
+        yield Sample(pixel_key(image), label), image.tobytes()
 
 
-def _divide(rows: list[Row]) -> Splits:
-    rest, test = hold_out(rows, _shares(rows, TEST_IMAGES))
-    train, _validation = hold_out(rest, _shares(rest, VALIDATION_IMAGES))
-    return train, test
+def _divide(samples: list[Sample]) -> Splits:
+    rest, test = hold_out(samples, _shares(samples, TEST_IMAGES))
+    train, validation = hold_out(rest, _shares(rest, VALIDATION_IMAGES))
+    return Splits(train, test, validation)
 
 
-def _shares(rows: list[Row], total: int) -> dict[int, int]:
+def _shares(samples: list[Sample], total: int) -> dict[int, int]:
     """Divide `total` among the classes in proportion, by largest remainder."""
-    sizes = Counter(row.label for row in rows)
-    shares = {label: size * total // len(rows) for label, size in sizes.items()}
-    by_remainder = sorted(sizes, key=lambda label: (-(sizes[label] * total % len(rows)), label))
+    sizes = Counter(sample.label for sample in samples)
+    shares = {label: size * total // len(samples) for label, size in sizes.items()}
+    by_remainder = sorted(sizes, key=lambda label: (-(sizes[label] * total % len(samples)), label))
     for label in by_remainder[: total - sum(shares.values())]:
         shares[label] += 1
     return shares

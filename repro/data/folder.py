@@ -1,86 +1,149 @@
-"""The user's own images, in a folder for each class."""
+"""The user's own images: in a folder for each class, with no labels, or both."""
 
-import logging
 import os
+import warnings
 from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
-from repro.data.pixels import BrokenImage, decode, square
-from repro.data.source import Pictures, Row, Source, Splits, hold_out_fifth, pixel_key, some
-from repro.data.tree import ImageFile, Listing, listing
+import numpy as np
+from PIL import Image
+
+from repro.data import pixels
+from repro.data.layout import ImageFile, Layout, layout
+from repro.data.raw import NO_LABEL, Pictures, RawDataset, Sample, Splits, hold_out_fifth, pixel_key
+from repro.data.summary import some
+from repro.energy.host import allowed_cores
 from repro.errors import InputError
-
-log = logging.getLogger(__name__)
 
 MAX_THREADS = 8  # each holds one image at full size
 BATCH_IMAGES = 64
+# Of a picture's copies, the one in the first of these splits is kept, so that none is trained and scored on.
+PRECEDENCE = ("test", "train", "validation", "unlabelled")
+
+Result = TypeVar("Result")
 
 
-def source(root: Path, image_size: int) -> Source:
-    found = listing(root)
-    return Source(
-        path=root,
-        files=[image.path for image in found.images],
-        classes=found.classes,
-        image_size=image_size,
-        image_count=len(found.images),
-        read=lambda: _read(found, image_size),
-        divide=lambda rows: _divide(root, found.classes, rows),
-    )
-
-
-def _read(found: Listing, image_size: int) -> Pictures:
-    if found.unused:
-        log.warning("Left out, as not images of a training or test class: %s", some(found.unused))
-
-    def picture(file: ImageFile) -> tuple[Row, bytes] | str:
-        try:
-            image = decode(Path(file.path))
-        except BrokenImage as error:
-            return f"{file.path} ({error})"
-        return Row(pixel_key(image), file.label, file.test, file.path), square(image, image_size)
-
-    broken = []
-    with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool:
-        for start in range(0, len(found.images), BATCH_IMAGES):
-            for result in pool.map(picture, found.images[start : start + BATCH_IMAGES]):
-                if isinstance(result, str):
-                    broken.append(result)
-                else:
-                    yield result
-    if broken:
-        raise InputError(f"Cannot read {some(broken, 20)}. Repair, convert to PNG or JPEG, or remove each.")
-
-
-def _divide(root: Path, classes: tuple[str, ...], rows: list[Row]) -> Splits:
-    distinct = _distinct(rows)
-    if any(row.test for row in rows):
-        train, test = [row for row in distinct if not row.test], [row for row in distinct if row.test]
-        cause = "all its training images are also test images. Remove the copies from one side."
-    else:
-        train, test = hold_out_fifth(distinct)
-        cause = (
-            "a class needs two different images, since one is held out for testing. Add some, or remove it."
+def raw(root: Path, unlabelled: Path | None, image_size: int) -> RawDataset:
+    paths = tuple(Path(os.path.expanduser(path)).absolute() for path in (root, unlabelled) if path)  # noqa: PTH111
+    folder = _Folder(paths[0], layout(*paths), image_size)
+    found = folder.found
+    notes = [folder.left_out(reason, names) for reason, names in found.left_out.items() if names]
+    if found.test_folder:
+        notes.insert(
+            0, f"The test images are those in the folder {os.path.relpath(found.test_folder, folder.root)}."
         )
-    sizes = Counter(row.label for row in train)
-    if empty := [name for label, name in enumerate(classes) if not sizes[label]]:
-        raise InputError(f"In {root}, nothing is left to train on in the class {some(empty)}: {cause}")
-    return train, test
+    elif found.classes:
+        notes.insert(0, "There is no test folder, so a fifth of each class was held out for testing.")
+    files = [image.path for image in found.images]
+    return RawDataset(paths, files, found.classes, image_size, len(files), folder.read, folder.divide, notes)
 
 
-def _distinct(rows: list[Row]) -> list[Row]:
-    """One row for each picture, so that none is both trained and tested on. A test image keeps its place."""
-    kept: dict[bytes, Row] = {}
-    copies, conflicts = [], []
-    for row in sorted(rows, key=lambda row: (not row.test, row.name)):
-        first = kept.setdefault(row.key, row)
-        if first.label != row.label:
-            conflicts.append(f"{row.name} = {first.name}")
-        elif first is not row:
-            copies.append(f"{row.name} = {first.name}")
+@dataclass
+class _Folder:
+    root: Path
+    found: Layout
+    image_size: int
+    bit_depth: int | None = None  # known once any 16-bit files have been read
+
+    def read(self) -> Pictures:
+        def stored(file: ImageFile, image: Image.Image) -> tuple[Sample, bytes]:
+            return Sample(pixel_key(image), file.label, file.split, file.path), pixels.square(
+                image, self.image_size
+            )
+
+        def first_look(file: ImageFile) -> tuple[Sample, bytes] | np.ndarray:
+            picture = pixels.read(Path(file.path))
+            return pixels.bits_used(picture) if isinstance(picture, np.ndarray) else stored(file, picture)
+
+        # One scale for all the 16-bit files keeps a dark picture darker than a bright one, so they wait.
+        waiting, bits = [], np.zeros(17, np.int64)
+        for file, result in _each(first_look, self.found.images):
+            if isinstance(result, np.ndarray):
+                waiting.append(file)
+                bits += result
+            else:
+                yield result
+        if waiting:
+            depth = self.bit_depth = pixels.common_depth(bits)
+            for _, picture in _each(
+                lambda file: stored(file, pixels.decode(Path(file.path), depth)), waiting
+            ):
+                yield picture
+
+    def divide(self, samples: list[Sample]) -> Splits:
+        distinct, copies = _distinct(samples)
+        if self.found.test_folder:
+            splits = Splits(distinct["train"], distinct["test"], distinct["validation"])
+            cause = "all its training images are also test images. Remove the copies from one side."
+        else:
+            splits = hold_out_fifth(distinct["train"])
+            cause = "a class needs two different images, since one is held out. Add some, or remove it."
+        sizes = Counter(sample.label for sample in splits.train)
+        if empty := [name for label, name in enumerate(self.found.classes) if not sizes[label]]:
+            raise InputError(
+                f"In {self.root}, nothing is left to train on in the class {some(empty)}: {cause}"
+            )
+
+        splits.unlabelled = distinct["unlabelled"]
+        if self.bit_depth:
+            splits.bit_depth = self.bit_depth
+            splits.notes.append(
+                f"The 16-bit files use {self.bit_depth} bits, so {2**self.bit_depth - 1:,} is white."
+            )
+        splits.notes += [self.left_out(reason, names) for reason, names in copies.items()]
+        return splits
+
+    def left_out(self, reason: str, paths: Sequence[str]) -> str:
+        # Relative names, since the summary goes into a report that is sent to others.
+        return f"Left out as {reason}: {some([os.path.relpath(path, self.root) for path in paths])}."
+
+
+def _each(
+    work: Callable[[ImageFile], Result], files: Sequence[ImageFile]
+) -> Iterator[tuple[ImageFile, Result]]:
+    """Work on the files in threads, and at the end refuse all those that were broken."""
+    broken = []
+    with ThreadPoolExecutor(min(MAX_THREADS, allowed_cores())) as pool, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")  # about metadata that is not used
+        for start in range(0, len(files), BATCH_IMAGES):
+            for file, future in [
+                (file, pool.submit(work, file)) for file in files[start : start + BATCH_IMAGES]
+            ]:
+                try:
+                    yield file, future.result()
+                except pixels.BrokenImage as error:
+                    broken.append(f"{file.path} ({error})")
+    if broken:
+        raise InputError(
+            f"Cannot read {some(broken, 20)}. Repair, convert to 8-bit PNG or JPEG, or remove each."
+        )
+
+
+def _distinct(samples: list[Sample]) -> tuple[dict[str, list[Sample]], dict[str, list[str]]]:
+    """One sample for each picture, by split, and the names of the copies, by what they are."""
+    kept: dict[bytes, Sample] = {}
+    copies: dict[str, list[str]] = {}
+    conflicts = []
+    for sample in sorted(samples, key=lambda sample: (PRECEDENCE.index(sample.split), sample.name)):
+        first = kept.setdefault(sample.key, sample)
+        if sample.label not in (first.label, NO_LABEL):
+            conflicts.append(f"{sample.name} = {first.name}")
+        elif first is not sample:
+            copies.setdefault(_kind_of_copy(sample, first), []).append(sample.name)
     if conflicts:
         raise InputError(f"The same picture is in two classes: {some(conflicts, 20)}. Remove the wrong copy.")
-    if copies:
-        log.warning("Left out, as copies of another image: %s", some(copies))
-    return list(kept.values())
+    return {
+        split: [sample for sample in kept.values() if sample.split == split] for split in PRECEDENCE
+    }, copies
+
+
+def _kind_of_copy(copy: Sample, original: Sample) -> str:
+    if copy.split == original.split:
+        return "copies of other images"
+    if copy.split == "unlabelled":
+        return "copies of labelled images"
+    return "copies of test images" if original.split == "test" else "copies of training images"

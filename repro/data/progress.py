@@ -2,33 +2,42 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+
+import rich.progress
+from rich.console import Console
+from rich.markup import escape
 
 LINE_SECONDS = 10.0
 
 
-@contextmanager
-def progress(title: str, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
-    """Yield a function to call with each amount done."""
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.markup import escape
-        from rich.progress import Progress
+class Progress:
+    """A count of work done. It has the members of tqdm's bar that pooch uses."""
 
-        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task(escape(title), total=total)
-            yield lambda amount: bar.advance(task, amount)
-        return
+    def __init__(self, title: str, unit: str, total: int = 0) -> None:
+        self.title, self.unit, self.total = title, unit, total  # a total of 0 is unknown
+        self.done, self.printed_at = 0, time.monotonic()
+        self.bar = None
+        if sys.stderr.isatty():
+            self.bar = rich.progress.Progress(
+                console=Console(stderr=True), transient=True, redirect_stdout=False
+            )
+            self.task = self.bar.add_task(escape(title), total=None)
+            self.bar.start()
+        else:
+            print(title, file=sys.stderr, flush=True)
 
-    done, printed_at = 0, time.monotonic()
+    def update(self, amount: int) -> None:
+        self.done += amount
+        if self.bar:
+            self.bar.update(self.task, completed=self.done, total=self.total or None)
+        elif self.done == self.total or time.monotonic() - self.printed_at >= LINE_SECONDS:
+            self.printed_at = time.monotonic()
+            total = f" of {self.total:,}" if self.total else ""
+            print(f"{self.title}: {self.done:,}{total} {self.unit}", file=sys.stderr, flush=True)
 
-    def advance(amount: int) -> None:
-        nonlocal done, printed_at
-        done += amount
-        if done == total or time.monotonic() - printed_at >= LINE_SECONDS:
-            printed_at = time.monotonic()
-            print(f"{title}: {done:,}{f' of {total:,}' if total else ''} {unit}", file=sys.stderr, flush=True)
+    def reset(self) -> None:
+        self.done = 0
 
-    print(title, file=sys.stderr, flush=True)
-    yield advance
+    def close(self) -> None:
+        if self.bar:
+            self.bar.stop()

@@ -1,10 +1,15 @@
 import os
+import pwd
+import shutil
 import subprocess
 import sys
+import threading
 import tracemalloc
 
 import pytest
 
+from repro.data import pixels
+from repro.data.catalog import folder_digests
 from repro.errors import InputError
 from tests.data.samples import assert_same, fill, load_folder, noise, pairs, png, put
 
@@ -33,11 +38,12 @@ def test_an_edit_that_keeps_size_and_date_is_noticed_and_disturbs_no_reader(root
     assert pairs(before.train) == seen
 
 
-@pytest.mark.parametrize("position", [0, 1930, -20, -6, -1])  # pixel, label, description, length, checksum
+@pytest.mark.parametrize("position", [0, 3, 200, -60, -1])
+@pytest.mark.parametrize("suffix", ["npy", "json"])
 @pytest.mark.parametrize("damage", ["flip", "cut"])
-def test_a_damaged_copy_is_made_again(root, cache_dir, damage, position):
+def test_a_damaged_copy_is_made_again(root, cache_dir, damage, suffix, position):
     load_folder(root)
-    (file,) = (cache_dir / "decoded").iterdir()
+    (file,) = (cache_dir / "decoded").glob(f"*.{suffix}")
     whole = file.read_bytes()
     damaged = bytearray(whole)
     damaged[position] ^= 1
@@ -76,3 +82,47 @@ def test_an_unwritable_cache_names_its_remedy(root, cache_dir):
     cache_dir.touch()
     with pytest.raises(InputError, match="XDG_CACHE_HOME"):
         load_folder(root)
+
+
+def test_an_account_with_no_home_is_told_so_and_nothing_is_written(root, tmp_path, monkeypatch):
+    digest = load_folder(root).digest
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(pwd, "getpwuid", lambda uid: {}[uid])
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=r"no home folder.*XDG_CACHE_HOME"):
+        load_folder(root)
+    assert folder_digests(root).dataset == digest
+    assert list(tmp_path.iterdir()) == [root]
+
+
+def test_digests_follow_the_pictures_and_open_no_untouched_file(tmp_path, cache_dir, monkeypatch):
+    layout = {
+        f"{split}/{name}": [10 * i + j]
+        for i, split in enumerate(("train", "val", "test"))
+        for j, name in enumerate("ab")
+    }
+    root, pool = fill(tmp_path / "images", layout), fill(tmp_path / "pool", {"": [50, 51]})
+    data = load_folder(root, unlabelled=pool)
+    stored = (data.digest, data.validation_digest)
+    opened, read = [], pixels.read
+    monkeypatch.setattr(pixels, "read", lambda file: opened.append(file) or read(file))
+
+    assert folder_digests(root, pool) == stored and not opened
+    os.utime(root / "train/a/0.png", (1, 1))
+    assert folder_digests(root, pool) == folder_digests(root, pool) == stored and len(opened) == 8
+    assert folder_digests(shutil.copytree(root, tmp_path / "copy"), pool) == stored
+
+    fill(root, {"val/a": [60]})
+    assert folder_digests(root, pool).dataset == data.digest
+    assert folder_digests(root, pool).validation != data.validation_digest
+    fill(pool, {"": [61]})
+    assert folder_digests(root, pool).dataset != data.digest
+
+
+def test_decoding_threads_keep_to_the_allowed_cores(root, monkeypatch):
+    threads, read = set(), pixels.read
+    monkeypatch.setattr("repro.data.folder.allowed_cores", lambda: 1)
+    monkeypatch.setattr(pixels, "read", lambda file: threads.add(threading.get_ident()) or read(file))
+    load_folder(root)
+    assert len(threads) == 1

@@ -14,7 +14,7 @@ def saved(folder):
 
 
 @pytest.mark.parametrize(
-    ("fault", "reason"), [("down", "HTTP 503"), ("wrong", "checksum"), ("cut", "IncompleteRead")]
+    ("fault", "reason"), [("down", "503 Server Error"), ("wrong", "checksum"), ("cut", "IncompleteRead")]
 )
 def test_a_failed_mirror_leaves_nothing_and_the_next_is_used(tmp_path, server, fault, reason):
     first = (server.offer("/train", b"good"), server.offer(f"/{fault}/test", b"good too"))

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from repro.data import eurosat
-from repro.data.catalog import TRAIN_IMAGES, find, load
-from repro.data.source import Row
+from repro.data.catalog import TRAIN_IMAGES, VALIDATION_IMAGES, find, load
+from repro.data.raw import Sample
 from repro.errors import InputError
 from tests.data.samples import assert_same, noise, pairs, png, put
 from tests.data.standins import eurosat_standin
@@ -30,11 +30,13 @@ def zipped(folder, stem):
 
 def test_the_split_at_full_size(tmp_path):
     labels = [label for label, size in enumerate(eurosat.CLASS_SIZES.values()) for _ in range(size)]
-    rows = [Row(hashlib.sha256(b"%d" % index).digest(), label) for index, label in enumerate(labels)]
-    train, test = eurosat.source(tmp_path).divide(rows)
+    rows = [Sample(hashlib.sha256(b"%d" % index).digest(), label) for index, label in enumerate(labels)]
+    splits = eurosat.raw(tmp_path).divide(rows)
+    train, test, validation = splits.train, splits.test, splits.validation
     assert (len(rows), len(train), len(test)) == (27_000, TRAIN_IMAGES["eurosat"], 5000)
-    assert not set(train) & set(test)
-    for split in (train, test):
+    assert len(validation) == VALIDATION_IMAGES["eurosat"]
+    assert sorted(train + test + validation) == sorted(rows)
+    for split in (train, test, validation):
         counts = Counter(row.label for row in split)
         assert all(
             abs(counts[label] - size * len(split) / 27_000) <= 1 for label, size in Counter(labels).items()
@@ -45,7 +47,7 @@ def test_both_archives_and_the_folder_give_the_same_data(small, tmp_path, server
     data = load("eurosat", tmp_path, 32)
     assert data.classes == tuple(eurosat.CLASS_SIZES)
     assert (data.train.images.shape, data.test.images.shape) == ((79, 64, 64, 3), (20, 64, 64, 3))
-    assert len(pairs(data.train) | pairs(data.test)) == 99
+    assert len(pairs(data.train) | pairs(data.test) | pairs(data.validation)) == 108
 
     for top, name in (("2750", "EuroSAT.zip"), ("EuroSAT_RGB", "EuroSAT_RGB.zip")):
         small = small.rename(small.with_name(top))

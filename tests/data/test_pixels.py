@@ -1,11 +1,13 @@
 import io
+import struct
+import zlib
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
 from repro.data.pixels import BrokenImage, decode, square
-from tests.data.samples import noise
+from tests.data.samples import chunk, deep_png, noise, png, tiff
 
 COLOUR = noise(0, 6, 10)
 GREY = COLOUR[..., 0]
@@ -76,4 +78,94 @@ def test_a_wide_image_keeps_its_centre():
 )
 def test_what_is_no_whole_picture_is_refused(content):
     with pytest.raises(BrokenImage):
+        decode(content)
+
+
+DEEP = COLOUR.astype(np.uint16) << 4
+INFRARED = np.dstack([COLOUR, GREY // 2 + 20])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        deep_png(DEEP),
+        deep_png(np.dstack([DEEP, np.full_like(DEEP[..., 0], 65535)])),
+        *(tiff(DEEP, order, deflate) for order in "<>" for deflate in (False, True)),
+        *(tiff(INFRARED.astype(np.uint16) << 4, tags={338: marked}) for marked in (0, 1, 2)),
+        tiff(np.rot90(DEEP), tags={274: 6}),
+    ],
+    ids=range(10),
+)
+def test_twelve_bit_colour_keeps_its_low_bits(content):
+    np.testing.assert_array_equal(decode(content, bit_depth=12), COLOUR)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [tiff(INFRARED), *(tiff(INFRARED, tags={338: marked}) for marked in (0, 1, 2)), png(INFRARED)],
+    ids=["unmarked", "unspecified", "premultiplied", "alpha", "PNG"],
+)
+def test_an_infrared_band_is_not_transparency(content):
+    np.testing.assert_array_equal(decode(content), COLOUR)
+
+
+@pytest.mark.parametrize(
+    ("kind", "opacity"),
+    [("TIFF", [0, 0, 0, 0, 0, 0, 128, 255, 255, 255]), ("PNG", range(0, 250, 25)), ("PNG", [128] * 10)],
+)
+def test_soft_edges_and_tints_are_still_transparency(kind, opacity):
+    black = np.dstack([0 * COLOUR, np.tile(opacity, (6, 1))]).astype(np.uint8)
+    assert np.asarray(decode(saved(Image.fromarray(black), kind)))[0, :, 0].tolist() == [
+        255 - a for a in opacity
+    ]
+
+
+def exif(*tags):
+    entries = b"".join(struct.pack("<HHI4s", *tag) for tag in tags)
+    return b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("odd", [(282, 2, 3, b"72"), (34665, 4, 1, b"\xff\xff"), (305, 5, 9, b"\xff\xff")])
+def test_an_odd_exif_tag_changes_nothing(kind, odd):
+    image, turned = Image.fromarray(COLOUR), (274, 3, 1, b"\6")
+    upright = np.rot90(decode(saved(image, kind)), -1)
+    np.testing.assert_array_equal(decode(saved(image, kind, exif=exif(turned, odd))), upright)
+    assert decode(saved(image, kind, exif=b"Exif\0\0nonsense")).size == image.size
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        chunk(b"zTXt", b"XML\0\0" + zlib.compress(bytes(2_000_000))),
+        chunk(b"iCCP", b"profile\0\0" + zlib.compress(bytes(2_000_000))),
+        chunk(b"tEXt", b"Comment\0edited")[:-1] + b"?",
+        chunk(b"pHYs", b"short"),
+    ],
+    ids=["large text", "large profile", "wrong checksum", "short"],
+)
+def test_large_or_damaged_png_metadata_changes_nothing(metadata):
+    content = png(COLOUR)
+    np.testing.assert_array_equal(decode(content[:33] + metadata + content[33:]), COLOUR)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"version https://git-lfs.github.com/spec/v1", "Git LFS"),
+        (b"\n<!DOCTYPE html>", "web page"),
+        (b"\0\0\0\x18ftypheic", "HEIC"),
+        (tiff(np.zeros((4, 4, 13), np.uint16), tags={262: 1}), "13 bands of 16 bits"),
+        (tiff(np.zeros((4, 4, 3), np.float32), tags={339: 3}), "floating-point"),
+        (tiff(DEEP)[:20], "TIFF that is damaged"),
+        (tiff(DEEP, tags={284: 2}), "not interleaved"),
+        (b"P6 10 6 65535 " + (DEEP >> 1).astype(">u2").tobytes(), "would be black"),
+    ],
+    ids=range(9),
+)
+@pytest.mark.filterwarnings("ignore")
+def test_a_refusal_names_the_true_cause(content, cause):
+    with pytest.raises(BrokenImage, match=cause):
         decode(content)

@@ -1,0 +1,99 @@
+"""What a reader hands to the cache, and the identity of images and data sets."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+SPLIT_SEED = b"0"  # no study's seed: every run is scored on the same test images
+SPLITS = ("train", "test", "validation", "unlabelled")
+NO_LABEL = -1
+
+
+class Sample(NamedTuple):
+    """One image, less its pixels. Samples sort into the order in which they are stored."""
+
+    key: bytes  # see `pixel_key`
+    label: int
+    split: str = "train"  # where its files put it, before any images are held out
+    name: str = ""
+
+
+Pictures = Iterator[tuple[Sample, bytes]]  # with RGB bytes at the stored size
+
+
+class Digests(NamedTuple):
+    """The values of `Dataset.digest` and `Dataset.validation_digest`."""
+
+    dataset: str
+    validation: str
+
+
+@dataclass
+class Splits:
+    """The samples of each split, with what was learnt in reading them."""
+
+    train: list[Sample]
+    test: list[Sample]
+    validation: list[Sample] = field(default_factory=list)
+    unlabelled: list[Sample] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    bit_depth: int = 16
+
+    def digests(self, classes: Sequence[str]) -> Digests:
+        parts = [classes, split_digest(self.train), split_digest(self.test)]
+        if self.unlabelled:
+            parts.append(split_digest(self.unlabelled))
+        return Digests(
+            hashlib.sha256(json.dumps(parts).encode()).hexdigest(),
+            split_digest(self.validation) if self.validation else "",
+        )
+
+
+@dataclass(frozen=True)
+class RawDataset:
+    """A data set that has been found but not yet read."""
+
+    paths: tuple[Path, ...]  # its file or folder, then any separate folder of unlabelled images
+    files: Sequence[str | Path]  # a change to any of these makes the decoded copy stale
+    classes: tuple[str, ...]
+    image_size: int
+    image_count: int
+    read: Callable[[], Pictures]
+    divide: Callable[[list[Sample]], Splits]  # gets all that was read, sorted; refuses the wrong samples
+    notes: Sequence[str] = ()  # for the summary: what is known without reading an image
+
+
+def pixel_key(image: Image.Image) -> bytes:
+    """Identify an RGB image, whatever file it came from."""
+    return hashlib.sha256(b"%dx%d " % image.size + image.tobytes()).digest()
+
+
+def split_digest(samples: Sequence[Sample]) -> str:
+    return hashlib.sha256(
+        b"".join(sample.key + sample.label.to_bytes(4, "big", signed=True) for sample in sorted(samples))
+    ).hexdigest()
+
+
+def hold_out(samples: Sequence[Sample], quotas: Mapping[int, int]) -> tuple[list[Sample], list[Sample]]:
+    """The samples that stay, and `quotas[label]` of each class, drawn by a seeded hash of their pixels."""
+    left = Counter(quotas)
+    kept, held = [], []
+    for sample in sorted(samples, key=lambda sample: hashlib.sha256(SPLIT_SEED + sample.key).digest()):
+        if left[sample.label]:
+            left[sample.label] -= 1
+            held.append(sample)
+        else:
+            kept.append(sample)
+    return kept, held
+
+
+def hold_out_fifth(samples: Sequence[Sample]) -> Splits:
+    """Hold out 20% of each class for testing, and at least one image."""
+    sizes = Counter(sample.label for sample in samples)
+    return Splits(*hold_out(samples, {label: max(1, round(size / 5)) for label, size in sizes.items()}))
