@@ -1,6 +1,5 @@
 """The `repro` command."""
 
-import io
 import logging
 import sys
 from importlib.metadata import version
@@ -22,6 +21,7 @@ from repro.cli.tables import tables
 from repro.cli.validate import validate
 from repro.cli.verify import verify
 from repro.errors import Exit, InputError
+from repro.streams import protect_streams
 
 app = typer.Typer(
     name="repro",
@@ -65,9 +65,7 @@ def _top(
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+    output_error = protect_streams()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("repro").setLevel(logging.INFO)
     try:
@@ -75,3 +73,8 @@ def main() -> None:
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(Exit.BAD_INPUT)
+    except SystemExit:
+        if failure := output_error():
+            print(f"Error: Cannot write the output: {failure.strerror}.", file=sys.stderr)
+            sys.exit(Exit.BAD_INPUT)
+        raise

@@ -2,19 +2,41 @@
 
 import logging
 import math
-from dataclasses import replace
+import os
+import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-from repro.cli.options import ARTIFACTS, DATA, Artifacts, Data, Device, Only, Plugins, Set, Smoke, Spec
-from repro.errors import Exit, InputError
-
-if TYPE_CHECKING:
-    from repro.execution.jobs import Job
+from repro.cli.options import (
+    ARTIFACTS,
+    DATA,
+    Artifacts,
+    Data,
+    Device,
+    Only,
+    Plugins,
+    Set,
+    Smoke,
+    Spec,
+    results_folder,
+)
+from repro.cli.tables import tables
+from repro.cli.verify import verify
+from repro.english import count
+from repro.errors import InputError
 
 log = logging.getLogger(__name__)
+
+SLURM_OPTIONS = ("partition", "gpus", "cpus", "memory", "time_limit", "image")
+
+
+def was_typed(context: typer.Context, name: str) -> bool:
+    """Whether an option is on the command line, as opposed to a default or a variable of the environment."""
+    source = context.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"
 
 
 def run(
@@ -31,6 +53,9 @@ def run(
     per_device: Annotated[
         int, typer.Option("--jobs", min=1, metavar="N", help="Cells at once on each device.")
     ] = 1,
+    tensorboard: Annotated[
+        bool, typer.Option("--tensorboard", help="Write event files to tensorboard/ in the results folder.")
+    ] = False,
     slurm: Annotated[bool, typer.Option("--slurm", help="Submit the cells as a Slurm job array.")] = False,
     partition: Annotated[
         str | None, typer.Option(metavar="NAME", help="With --slurm: the partition.")
@@ -51,62 +76,55 @@ def run(
     data: Data = DATA,
 ) -> None:
     """Train and meter every cell that is not finished."""
-    from repro.analysis.validation import check_study
-    from repro.execution import preflight
-    from repro.execution.budget import within_budget
+    from repro.execution import launch, volumes
+    from repro.execution.devices import parse_devices
     from repro.execution.durations import parse_seconds
-    from repro.execution.runner import Runner
-    from repro.execution.slurm import Cluster, check_cluster, submit
-    from repro.execution.stopping import Stop
-    from repro.store.attempts import now
-    from repro.store.snapshots import located, read_snapshots, save_snapshot, with_stored_digests
-    from repro.study.bundled import find_study
-    from repro.study.load import load_with_plugins
+    from repro.execution.event_files import check_tensorboard
+    from repro.execution.slurm import Cluster
 
-    stop = Stop(parse_seconds(budget) if budget else math.inf)
-    root = artifacts.expanduser()
-    plan, registry = load_with_plugins(find_study(spec), overrides or (), smoke, plugins or ())
-    check_study(plan)
-    cells = plan.select(only or ())
-    preflight.check_known_sizes(cells, registry)
+    _refuse_idle_options(context, slurm, parse_devices(device))
+    if tensorboard:
+        check_tensorboard()
+    budget_seconds = None if budget is None else parse_seconds(budget)
+    options = launch.Options(device, per_device, budget_seconds, rerun, tensorboard)
+    root = results_folder(artifacts, published=False)
+    selection = launch.Selection.load(spec, root, data, only or (), overrides or (), smoke, plugins or ())
+
     if slurm:
-        if budget or per_device > 1 or device not in (None, "cpu"):
-            raise InputError(
-                "--slurm gives each cell a job of its own: leave out --budget, --jobs and --device."
-            )
         minutes = math.ceil(parse_seconds(time_limit) / 60)
-        cluster = Cluster(partition, "0" if device == "cpu" else gpus, cpus, memory, minutes, image)
-        check_cluster(cluster)
-    else:
-        for name in ("partition", "gpus", "cpus", "memory", "time_limit", "image"):
-            if (source := context.get_parameter_source(name)) and source.name != "DEFAULT":
-                raise InputError(f"--{name.replace('_', '-')} needs --slurm. Without it, training runs here.")
-        devices = preflight.choose_devices(device, plan)
-    preflight.check_results_folder(root, plan)
-
-    plan, jobs = preflight.prepare_jobs(located(plan, root), cells, root, data, plugins or (), registry)
-    save_snapshot(root, plan)
-    plan = with_stored_digests(plan, read_snapshots(root))
-    if rerun:
-        jobs = [replace(job, not_before=now()) for job in jobs]
-    pending = [job for job in jobs if not job.result()]
-    log.info("%s: %d of %d cells to run.", plan.heading, len(pending), len(jobs))
-
-    if slurm:
-        for array, size in submit(plan, pending, cluster, rerun):
-            print(f"Submitted {size} cells as Slurm job {array}. Follow them with `repro status`.")
+        cluster = Cluster(partition, "0" if device else gpus, cpus, memory, minutes, image)
+        for array, size in launch.run_on_slurm(selection, cluster, options):
+            print(f"Submitted {count(size, 'cell')} as Slurm job {array}. Follow it with `repro status`.")
         return
-    with stop:
-        if budget and pending:
-            pending = within_budget(plan, pending, devices, registry, stop)
-        failed = Runner(pending, devices, per_device, stop).run()
-    raise typer.Exit(_conclude(jobs, failed))
+
+    def announce(gpu: bool) -> None:
+        # With no SPEC, `verify` reads what the volume holds, and needs no other mount.
+        arguments = ["verify", "--artifacts", str(root)] if was_typed(context, "artifacts") else ["verify"]
+        resume = [word for word in sys.argv[1:] if word != "--rerun"]
+        needed = [data, Path(selection.plan.path), *selection.plugins]
+        if notice := volumes.anonymous_volume_notice(root, needed, resume, arguments, gpu):
+            log.warning("%s", notice)
+
+    summary = launch.run_here(selection, options, announce)
+    # A container's log may be all that its user ever sees of the results.
+    if volumes.in_container() and "SLURM_JOB_ID" not in os.environ and not summary.left:
+        study = selection.plan.study
+        chosen: dict[str, Any] = {"only": only, "overrides": overrides, "smoke": smoke, "plugins": plugins}
+        for command, wanted in ((tables, study.tables), (verify, study.tables or study.claims)):
+            if wanted:
+                with suppress(typer.Exit):  # the exit status is about the cells
+                    command(spec=spec, artifacts=root, **chosen)
+                print()
+    print(*summary.lines(), sep="\n")
+    raise typer.Exit(summary.exit_status)
 
 
-def _conclude(jobs: list["Job"], failed: dict[str, str]) -> Exit:
-    finished = sum(job.result() is not None for job in jobs)
-    left = len(jobs) - finished - len(failed)
-    for cell_id, reason in failed.items():
-        print(f"{cell_id} failed. {reason}")
-    print(f"{finished} finished, {len(failed)} failed, {left} left. Results are in {jobs[0].root}.")
-    return Exit.FAILED if failed else Exit.INCOMPLETE if left else Exit.OK
+def _refuse_idle_options(context: typer.Context, slurm: bool, devices: list[str]) -> None:
+    if not slurm:
+        for name in SLURM_OPTIONS:
+            if was_typed(context, name):
+                raise InputError(f"--{name.replace('_', '-')} needs --slurm. Without it, training runs here.")
+    elif was_typed(context, "budget") or was_typed(context, "per_device") or devices not in ([], ["cpu"]):
+        raise InputError("--slurm gives each cell a job of its own: leave out --budget, --jobs and --device.")
+    elif devices and was_typed(context, "gpus") and context.params["gpus"] != "0":
+        raise InputError("--device cpu and --gpus contradict each other. Leave one out.")

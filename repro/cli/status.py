@@ -21,20 +21,23 @@ from repro.cli.options import (
     Spec,
     results_folder,
 )
-from repro.errors import Exit
+from repro.cli.run import was_typed
+from repro.english import count
+from repro.errors import Exit, InputError
 
 if TYPE_CHECKING:
     from repro.execution.states import CellState
 
 
 def status(
+    context: typer.Context,
     spec: Spec,
     only: Only = None,
     overrides: Set = None,
     smoke: Smoke = False,
     as_json: Json = False,
     estimate: Annotated[
-        bool, typer.Option("--estimate", help="Probe this machine for the time and energy left.")
+        bool, typer.Option("--estimate", help="Time this machine, and predict the time and energy left.")
     ] = False,
     device: Device = None,
     plugins: Plugins = None,
@@ -46,20 +49,20 @@ def status(
     from repro.analysis.plans import open_plans
     from repro.execution.states import FINISHED, cell_states
 
+    if published and was_typed(context, "artifacts"):
+        raise InputError("--published and --artifacts name different results. Leave one out.")
     root = results_folder(artifacts, published)
+    prediction = None
     if estimate:
-        from repro.execution.estimate import forecast
-        from repro.execution.preflight import choose_devices, prepare_jobs
-        from repro.study.bundled import find_study
-        from repro.study.load import load_with_plugins
+        from repro.execution.launch import Selection, estimate_here
 
-        plan, registry = load_with_plugins(find_study(spec), overrides or (), smoke, plugins or ())
-        devices = choose_devices(device, plan)
-        plan, jobs = prepare_jobs(plan, plan.select(only or ()), root, data, plugins or (), registry)
-        prediction = forecast([job for job in jobs if not job.result()], devices, registry)
+        selection = Selection.load(spec, root, data, only or (), overrides or (), smoke, plugins or ())
+        plan, prediction = estimate_here(selection, device)
     else:
+        for name in ("device", "data"):
+            if was_typed(context, name):
+                raise InputError(f"--{name} needs --estimate. Without it, `status` only reads the results.")
         (plan,) = open_plans(spec, root, overrides, smoke, plugins)
-        prediction = None
 
     states = cell_states(plan, plan.select(only or ()), root)
     counts = Counter(state.state for state in states)
@@ -68,7 +71,7 @@ def status(
         print(json.dumps({"study": plan.heading, "counts": counts, "cells": cells, "estimate": prediction}))
     else:
         _print_cells(states)
-        print(f"{plan.heading}: " + ", ".join(f"{count} {state}" for state, count in counts.items()))
+        print(f"{plan.heading}: " + ", ".join(f"{number} {state}" for state, number in counts.items()))
         if prediction:
             _print_estimate(prediction)
     unfinished = counts.keys() - FINISHED
@@ -99,4 +102,6 @@ def _print_estimate(prediction: dict[str, Any]) -> None:
     energy = "unknown energy" if joules is None else f"{joules / 3600:,.2f} Wh ({prediction['power']} power)"
     print(f"Estimated to finish on {prediction['device']}: {show_seconds(prediction['seconds'])}, {energy}.")
     if prediction["cells_without_estimate"]:
-        print(f"That leaves out {prediction['cells_without_estimate']} cells whose probe failed.")
+        print(
+            f"That leaves out {count(prediction['cells_without_estimate'], 'cell')} that could not be timed."
+        )

@@ -1,4 +1,4 @@
-"""Predicting what unfinished cells will cost, by probing each kind of them on this machine."""
+"""Predicting what unfinished cells will cost, by timing each kind of them on this machine."""
 
 import logging
 import math
@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from multiprocessing.connection import wait
 from typing import Any
 
+from repro.energy.host import allowed_cores
 from repro.execution.jobs import Job
 from repro.execution.messages import Outcome, Request
 from repro.execution.stopping import Stop
 from repro.execution.worker import Worker
+from repro.study.plan import Cell
 from repro.study.registry import Registry
 from repro.training.pace import Pace
 
@@ -46,16 +48,17 @@ def wall_seconds(cost: Cost, job: Job, devices: int) -> float:
     return cost.seconds if job.cell.exclusive else cost.seconds / devices
 
 
-def _kind(job: Job) -> str:
-    return repr(sorted((key, value) for key, value in job.cell.settings.items() if key not in SAME_PACE))
+def kind_of(cell: Cell) -> str:
+    """What cells that take the same time and memory for a step have in common."""
+    return repr(sorted((key, value) for key, value in cell.settings.items() if key not in SAME_PACE))
 
 
-def _probe(worker: Worker, job: Job, stop: Stop) -> Outcome:
+def _time(worker: Worker, job: Job, stop: Stop) -> Outcome:
     worker.send(Request("probe", job))
     while True:
         wait([worker.connection, worker.process.sentinel], timeout=0.2)
         if stop.due:
-            worker.process.kill()  # a probe has nothing to save
+            worker.process.kill()  # timing has nothing to save
             return Outcome("stopped")
         for event in worker.events():
             if isinstance(event, Outcome):
@@ -65,9 +68,9 @@ def _probe(worker: Worker, job: Job, stop: Stop) -> Outcome:
 def estimate(
     jobs: Sequence[Job], device: str, registry: Registry, stop: Stop, limit_seconds: float = math.inf
 ) -> dict[str, Cost]:
-    """Each cell's cost when it has `device` to itself. A kind that could not be probed is left out."""
+    """Each cell's cost when it has `device` to itself. A kind that could not be timed is left out."""
     by_size = sorted(jobs, key=lambda job: (job.cell.settings["epochs"] > 0, job.cell.settings["fraction"]))
-    largest = {_kind(job): job for job in by_size}
+    largest = {kind_of(job.cell): job for job in by_size}
     paces: dict[str, Pace] = {}
     worker, deadline = None, time.monotonic() + limit_seconds
     try:
@@ -75,15 +78,15 @@ def estimate(
             if time.monotonic() > deadline:
                 break
             name = " ".join(job.cell.settings[key] for key in ("method", "backbone", "pipeline"))
-            log.info("Probing %d of %d: %s on %s", number, len(largest), name, device)
-            worker = worker or Worker(device)
-            outcome = _probe(worker, job, stop)
+            log.info("Timing %d of %d: %s on %s", number, len(largest), name, device)
+            worker = worker or Worker(device, allowed_cores())
+            outcome = _time(worker, job, stop)
             if outcome.kind == "stopped":
                 break
             if outcome.kind == "done":
                 paces[kind] = outcome.value
             else:
-                log.warning("The probe failed: %s", outcome.value)
+                log.warning("The timing failed: %s", outcome.value)
                 worker.close()
                 worker = None
     finally:
@@ -91,7 +94,7 @@ def estimate(
             worker.close()
     costs = {}
     for job in jobs:
-        if pace := paces.get(_kind(job)):
+        if pace := paces.get(kind_of(job.cell)):
             seconds = pace.seconds(registry.settings(job.cell.settings), job.train_images, job.epochs_left())
             costs[job.cell.id] = Cost(seconds, pace.watts and pace.watts * seconds, pace.measured)
     return costs

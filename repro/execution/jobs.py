@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from repro.store.attempts import CHECKPOINT, Attempt, new_folder, read_attempts
+from repro.store.attempts import CHECKPOINT, Attempt, new_folder, read_attempts, why_spoiled
+from repro.store.evaluations import needs_scoring
 from repro.study.plan import Cell
 
 
@@ -17,8 +18,8 @@ def current_result(attempts: Sequence[Attempt], cell: Cell) -> Attempt | None:
     last = attempts[-1]
     rerun_to_resume = last.started_at > result.updated_at and (last.folder / CHECKPOINT).exists()
     # It diverged and stopped early, before an experiment came to need its energy.
-    cut_short = cell.exclusive and result.epochs_done < cell.settings["epochs"]
-    return None if rerun_to_resume or cut_short else result
+    cut_short = result.status == "diverged" and result.epochs_done < cell.settings["epochs"]
+    return None if rerun_to_resume or (cell.exclusive and cut_short and not result.stopped_by) else result
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,24 @@ class Job:
     plugins: tuple[Path, ...]
     digests: dict[str, str]
     train_images: int
-    not_before: str = ""  # with --rerun, the time before which a finished attempt does not count
+    not_before: str = ""  # for a cell to be run again, the time before which a result does not count
+
+    @property
+    def epochs(self) -> int:
+        return int(self.cell.settings["epochs"])
 
     def result(self) -> Attempt | None:
-        """The finished attempt that makes running this job needless, if there is one."""
+        """The finished and evaluated attempt that makes running this job needless, if there is one."""
+        attempt = self.trained()
+        return None if attempt and needs_scoring(attempt, self.cell, self.digests) else attempt
+
+    def spoiled(self) -> str | None:
+        """Why the energy of this job's result cannot be used, if it is an exclusive cell and it cannot."""
+        attempt = self.trained() if self.cell.exclusive else None
+        return why_spoiled(attempt) if attempt else None
+
+    def trained(self) -> Attempt | None:
+        """The finished attempt that makes training needless, though it may lack evaluations."""
         attempt = current_result(self._attempts(), self.cell)
         return attempt if attempt and attempt.updated_at > self.not_before else None
 
@@ -46,11 +61,13 @@ class Job:
         return attempts[-1] if attempts and not attempts[-1].finished else None
 
     def epochs_left(self) -> int:
+        if self.trained():
+            return 0
         attempt = self.unfinished()
-        return int(self.cell.settings["epochs"]) - (attempt.epochs_done if attempt else 0)
+        return self.epochs - (attempt.epochs_done if attempt else 0)
 
     def open_attempt(self) -> Attempt:
-        """Under the cell's claim: the attempt to resume, or a new one after a failure with no checkpoint."""
+        """Under the cell's lock: the attempt to resume, or a new one after a failure with no checkpoint."""
         attempt = self.unfinished()
         if attempt is None or (attempt.status == "failed" and not (attempt.folder / CHECKPOINT).exists()):
             return self.new_attempt()
@@ -69,6 +86,8 @@ class Job:
         )
 
     def record_failure(self, reason: str) -> None:
+        if self.trained():  # an evaluation failed, which must not hide the training
+            return
         attempt = self.open_attempt()
         attempt.status, attempt.reason = "failed", reason
         attempt.save()

@@ -1,27 +1,30 @@
 """Everything that can be found wrong before any training."""
 
-import os
-import re
+import logging
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import pynvml
-
 from repro.data import catalog
+from repro.english import count
 from repro.errors import InputError
-from repro.execution.driver import installed_driver, no_gpu_advice
+from repro.execution.devices import Card
+from repro.execution.estimate import kind_of
 from repro.execution.jobs import Job
-from repro.execution.volumes import vanishes
+from repro.execution.memory import check_memory
+from repro.execution.volumes import lasting_storage_advice, vanishes
+from repro.store.attempts import validation_subject
 from repro.study.plan import Cell, Plan
 from repro.study.registry import Registry
+
+log = logging.getLogger(__name__)
 
 
 def check_sizes(cell: Cell, available: int, registry: Registry) -> list[str]:
     """Refuse a cell that has nothing to train on. Returns what is allowed but worth saying."""
     settings = registry.settings(cell.settings)
     images = settings.subset_size(available)
-    where = f"{settings.method} on {settings.fraction:.4g} of {cell.settings['dataset']} ({images} images)"
+    where = f"{settings.method} on {settings.fraction:.4g} of {cell.settings['dataset']} ({count(images, 'image')})"
     streams = settings.streams(images)
     first = streams[0]
     if images < 2:
@@ -48,40 +51,18 @@ def check_known_sizes(cells: Sequence[Cell], registry: Registry) -> list[str]:
     return list(dict.fromkeys(cautions))
 
 
-def _gpu_is_installed() -> bool:
-    try:
-        return installed_driver().devices > 0 and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
-    except pynvml.NVMLError:
-        return False
+def check_fit(
+    plan: Plan, cells: Sequence[Cell], registry: Registry, cards: Sequence[Card], per_device: int
+) -> None:
+    """Refuse cells that need more memory than their GPU has. This needs no data."""
+    needed: dict[str, int] = {}
+    check_memory(cells, needed, cards, per_device)
 
 
-def parse_devices(typed: str | None) -> list[str]:
-    names = [name.strip().lower() for name in typed.split(",")] if typed else []
-    devices = list(dict.fromkeys("cuda:0" if name == "cuda" else name for name in names))
-    if devices != ["cpu"] and not all(re.fullmatch(r"cuda:\d+", device) for device in devices):
-        raise InputError(f"--device takes cpu, or GPUs such as cuda:0,cuda:1, not '{typed}'.")
-    return devices
+def check_folders(root: Path, plan: Plan) -> None:
+    """The results must be writable and, for a long study, outlive a container. The cache must have a place."""
+    from repro.data import cache
 
-
-def choose_devices(typed: str | None, plan: Plan) -> list[str]:
-    devices = parse_devices(typed)
-    if devices == ["cpu"]:
-        return devices
-    import torch
-
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if count:
-        for device in devices:
-            if int(device.removeprefix("cuda:")) >= count:
-                raise InputError(f"--device {device}: torch sees {count} GPU(s), numbered from cuda:0.")
-        return devices or ["cuda:0"]
-    # A GPU that torch cannot use is a fault to mend, and no reason to train on the CPU in silence.
-    if devices or (not plan.smoke and (plan.study.requires == "gpu" or _gpu_is_installed())):
-        raise InputError(f"{plan.study.name} is to run on a GPU, and torch sees none. {no_gpu_advice()}")
-    return ["cpu"]
-
-
-def check_results_folder(root: Path, plan: Plan) -> None:
     try:
         root.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=root).close()
@@ -92,8 +73,15 @@ def check_results_folder(root: Path, plan: Plan) -> None:
     if plan.study.requires == "gpu" and not plan.smoke and vanishes(root):
         raise InputError(
             f"{root} would vanish with this container, and {plan.study.name} is a long study. "
-            f"Mount a volume there: docker run -v repro-runs:{root} ..."
+            + lasting_storage_advice(root)
         )
+    try:
+        cache.root().mkdir(parents=True, exist_ok=True)
+    except (OSError, RuntimeError) as error:  # the second is for an account with no home at all
+        raise InputError(
+            "There is nowhere to keep decoded images: this account has no home folder that it can write. "
+            "Set HOME or XDG_CACHE_HOME to a folder that you can write."
+        ) from error
 
 
 def prepare_jobs(
@@ -109,8 +97,11 @@ def prepare_jobs(
             dataset = catalog.load(source, data_dir, size)
             available[key] = len(dataset.train.labels)
             digests[cell.subjects()["data_digest"]] = dataset.digest
+            digests[validation_subject(cell)] = dataset.validation_digest
+            for line in dataset.summary:
+                log.info("%s", line)
         check_sizes(cell, available[key], registry)
-        own = {subject: digests[subject] for subject in cell.subjects().values()}
+        own = {subject: digests[subject] for subject in (*cell.subjects().values(), validation_subject(cell))}
         files = tuple(plugin.resolve() for plugin in plugins)
         jobs.append(Job(cell, root, source, data_dir, files, own, available[key]))
     return plan.model_copy(update={"digests": digests}), jobs

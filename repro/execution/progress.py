@@ -1,5 +1,6 @@
 """Progress on stderr: bars with the time left on a terminal, plain lines in a log."""
 
+import math
 import sys
 import time
 from collections.abc import Sequence
@@ -11,14 +12,41 @@ from rich.progress import Progress as Bars
 
 from repro.execution.durations import show_seconds
 from repro.execution.jobs import Job
+from repro.execution.messages import EpochReport
 
 LINE_SECONDS = 30
+NEAR_CHANCE = 1.2  # times the accuracy of guessing
 
 
 def _images(job: Job) -> float:
     """An epoch's weight in the overall bar."""
     settings = job.cell.settings
     return min(settings["fraction"] * job.train_images, settings["max_images"] or job.train_images)
+
+
+def _figures(report: EpochReport) -> dict[str, str]:
+    figures = {}
+    if report.loss is not None:
+        figures["loss"] = f"loss {report.loss:.4g}"
+    if report.accuracy is not None:
+        figures["accuracy"] = f"accuracy {report.accuracy:.2f}%"
+    if report.watts is not None:
+        figures["watts"] = (
+            f"{report.watts:.0f} W" if report.watts_measured else f"{report.watts:.0f} W (modelled)"
+        )
+    return figures
+
+
+def _trouble(report: EpochReport) -> tuple[str, str] | None:
+    """One word for what has gone wrong with the training, and the evidence."""
+    if report.loss is not None and not math.isfinite(report.loss):
+        return "diverged", f"its loss is {report.loss}"
+    if report.accuracy is not None and report.chance and report.accuracy <= NEAR_CHANCE * report.chance < 100:
+        return (
+            "collapsed?",
+            f"its accuracy is {report.accuracy:.2f}%, and guessing gives {report.chance:.2f}%",
+        )
+    return None
 
 
 class Progress:
@@ -29,6 +57,7 @@ class Progress:
             BarColumn(),
             TaskProgressColumn(),
             TimeRemainingColumn(),
+            TextColumn("{task.fields[figures]}", markup=False),
             console=Console(stderr=True),
             transient=True,
             redirect_stdout=False,
@@ -36,14 +65,14 @@ class Progress:
             disable=not self.terminal,
         )
         self.count, self.ended = len(jobs), 0
-        self.left = {
-            job.cell.id: float(job.epochs_left() + 1) for job in jobs
-        }  # the 1 is the final evaluation
+        # In epochs. The last one stands for the final evaluation.
+        self.left = {job.cell.id: float(job.epochs_left() + 1) for job in jobs}
         self.overall = self.bars.add_task(
-            "All cells", total=sum(self.left[j.cell.id] * _images(j) for j in jobs)
+            "All cells", total=sum(self.left[j.cell.id] * _images(j) for j in jobs), figures=""
         )
         self.tasks: dict[str, TaskID] = {}
         self.printed_at: dict[str, float] = {}
+        self.figures: dict[str, dict[str, str]] = {}  # each cell's latest loss, accuracy, watts and trouble
 
     def __enter__(self) -> Self:
         if self.terminal:
@@ -58,21 +87,37 @@ class Progress:
         self.bars.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def begin(self, job: Job, device: str) -> None:
-        epochs, name = job.cell.settings["epochs"], job.cell.id
-        self.tasks[name] = self.bars.add_task(name, total=epochs + 1, completed=epochs + 1 - self.left[name])
+        epochs, name = job.epochs, job.cell.id
+        self.tasks[name] = self.bars.add_task(
+            name, total=epochs + 1, completed=epochs + 1 - self.left[name], figures=""
+        )
+        self.figures[name] = {}
         self.printed_at[name] = time.monotonic()
         if not self.terminal:
             self.say(f"Starting {name} on {device}")
 
     def advance(self, job: Job, epochs_done: float) -> None:
-        epochs, name = job.cell.settings["epochs"], job.cell.id
+        epochs, name = job.epochs, job.cell.id
         self._leave(job, epochs + 1 - epochs_done)
         self.bars.update(self.tasks[name], completed=epochs_done)
         if not self.terminal and time.monotonic() - self.printed_at[name] >= LINE_SECONDS:
             self.printed_at[name] = time.monotonic()
             seconds = next(task for task in self.bars.tasks if task.id == self.tasks[name]).time_remaining
-            left = f", about {show_seconds(seconds)} left" if seconds else ""
-            self.say(f"{name}: epoch {int(epochs_done)} of {epochs}{left}")
+            facts = [f"epoch {int(epochs_done)} of {epochs}", *self.figures[name].values()]
+            if seconds:
+                facts.append(f"about {show_seconds(seconds)} left")
+            self.say(f"{name}: {', '.join(facts)}")
+
+    def report(self, job: Job, report: EpochReport) -> None:
+        name, figures = job.cell.id, self.figures[job.cell.id]
+        figures |= _figures(report)
+        if trouble := _trouble(report):
+            if "trouble" not in figures:
+                self.say(f"Warning: {name} is not learning. After epoch {report.epoch}, {trouble[1]}.")
+            figures["trouble"] = trouble[0]
+        elif report.accuracy is not None:
+            figures.pop("trouble", None)
+        self.bars.update(self.tasks[name], figures=", ".join(figures.values()))
 
     def end(self, job: Job, summary: str) -> None:
         self._leave(job, 0)

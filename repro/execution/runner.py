@@ -1,24 +1,28 @@
 """Handing cells to worker processes until all have ended or the run must stop."""
 
-import os
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 
+from repro.energy.host import allowed_cores
+from repro.english import count
+from repro.errors import InputError
+from repro.execution import driver
+from repro.execution.devices import Card, why_lost
 from repro.execution.durations import show_seconds
+from repro.execution.event_files import EventFile
 from repro.execution.jobs import Job
-from repro.execution.locks import lock_cell, lock_host
-from repro.execution.messages import Outcome, Request
+from repro.execution.locks import HOST_COMPONENTS, lock_cell, lock_host
+from repro.execution.messages import EpochReport, Outcome, Request
 from repro.execution.progress import Progress
 from repro.execution.stopping import Stop
 from repro.execution.worker import Worker
-from repro.files import WriteError
 from repro.store.attempts import Attempt
 
 POLL_SECONDS = 0.2
-HOST_COMPONENTS = frozenset({"cpu", "ram", "board"})
+GPU_CHECK_SECONDS = 60
 
 
 @dataclass
@@ -27,10 +31,10 @@ class Slot:
 
     device: str
     worker: Worker | None = None
-    threads: int | None = None
     job: Job | None = None
     began: float = 0.0
-    claims: ExitStack = field(default_factory=ExitStack)
+    event_file: EventFile | None = None
+    held: ExitStack = field(default_factory=ExitStack)  # the cell's locks and its event file
 
     def dismiss(self) -> None:
         if self.worker:
@@ -38,18 +42,33 @@ class Slot:
         self.worker = None
 
 
-def _summary(attempt: Attempt) -> str:
+def _describe(attempt: Attempt) -> str:
+    if attempt.accuracy is None:
+        return attempt.status
     return f"{attempt.status}, accuracy {attempt.accuracy:.2f}%"
 
 
 class Runner:
-    def __init__(self, jobs: Sequence[Job], devices: Sequence[str], per_device: int, stop: Stop):
+    """Runs jobs in order, `per_device` at a time on each device, and an exclusive one alone on the first."""
+
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        devices: Sequence[str],
+        per_device: int,
+        stop: Stop,
+        cards: Sequence[Card] = (),
+        tensorboard: bool = False,
+    ):
         self.queue = list(jobs)
         self.slots = [Slot(device) for _ in range(per_device) for device in devices]
         del self.slots[max(1, sum(not job.cell.exclusive for job in jobs)) :]
-        self.stop, self.progress = stop, Progress(jobs)
+        self.stop, self.progress, self.tensorboard = stop, Progress(jobs), tensorboard
+        # A card for which NVML never answered is not lost when it still does not.
+        self.cards = {card.device: card for card in cards if not driver.fault(card.uuid)}
+        self.cards_checked_at = time.monotonic()
         self.failed: dict[str, str] = {}
-        self.unwritable: str | None = None
+        self.fatal: str | None = None  # why no cell can go on
         self.waiting = False
 
     @property
@@ -61,7 +80,7 @@ class Runner:
         with self.progress:
             try:
                 while self.queue or self.busy:
-                    if self.stop.due or self.unwritable:
+                    if self.stop.due or self.fatal:
                         self.wind_down()
                     else:
                         self.dispatch()
@@ -71,9 +90,9 @@ class Runner:
                     if slot.job and slot.worker:
                         slot.worker.stop()
                     slot.dismiss()
-                    slot.claims.close()
-        if self.unwritable:
-            raise WriteError(f"{self.unwritable}. Finished cells are safe; make room and run again.")
+                    slot.held.close()
+        if self.fatal:
+            raise InputError(f"{self.fatal} Finished cells are safe, and the same command resumes the rest.")
         return self.failed
 
     def wind_down(self) -> None:
@@ -83,24 +102,24 @@ class Runner:
             slot.worker.stop()
 
     def dispatch(self) -> None:
-        """Start cells in order, passing over those that another run has claimed."""
+        """Start cells in order, passing over those that another run has locked."""
         for job in list(self.queue):
             free = [slot for slot in self.slots if not slot.job]
             if not free:
                 return
-            with ExitStack() as claims:
-                if not (claim := lock_cell(job.root, job.cell.id)):
+            with ExitStack() as locks:
+                if not (cell_lock := lock_cell(job.root, job.cell.id)):
                     continue
-                claims.enter_context(claim)
+                locks.enter_context(cell_lock)
                 if result := job.result():
                     self.queue.remove(job)
-                    self.progress.end(job, f"{_summary(result)}, in another run")
+                    self.progress.end(job, f"{_describe(result)}, in another run")
                     continue
-                if not (host := lock_host(job.root, job.cell.exclusive)):
+                if not (host_lock := lock_host(job.root, job.cell.exclusive)):
                     break
-                claims.enter_context(host)
+                locks.enter_context(host_lock)
                 self.queue.remove(job)
-                free[0].claims = claims.pop_all()
+                free[0].held = locks.pop_all()
                 self.start(free[0], job)
         if self.queue and not self.busy and not self.waiting:
             self.waiting = True
@@ -110,18 +129,21 @@ class Runner:
 
     def start(self, slot: Slot, job: Job) -> None:
         shared: frozenset[str] = frozenset()
-        threads = None
+        threads = allowed_cores()
         if job.cell.exclusive:
             for other in self.slots[1:]:
                 other.dismiss()
         elif len(self.slots) > 1:
-            packed = sum(other.device == slot.device for other in self.slots) > 1
-            shared = HOST_COMPONENTS | ({"gpu"} if packed else set())
-            threads = max(1, (os.cpu_count() or 1) // len(self.slots))
-        if threads != slot.threads:
+            shared = HOST_COMPONENTS
+            if sum(other.device == slot.device for other in self.slots) > 1:
+                shared |= {"gpu"}
+            threads = max(1, threads // len(self.slots))
+        if slot.worker and slot.worker.threads != threads:
             slot.dismiss()
         slot.worker = slot.worker or Worker(slot.device, threads)
-        slot.job, slot.threads, slot.began, self.waiting = job, threads, time.monotonic(), False
+        slot.job, slot.began, self.waiting = job, time.monotonic(), False
+        if self.tensorboard:
+            slot.event_file = slot.held.enter_context(closing(EventFile(job)))
         self.progress.begin(job, slot.device)
         slot.worker.send(Request("train", job, shared))
 
@@ -134,24 +156,46 @@ class Runner:
             for event in list(slot.worker.events()):
                 if isinstance(event, Outcome):
                     self.end(slot, slot.job, event)
+                elif isinstance(event, EpochReport):
+                    self.progress.report(slot.job, event)
+                    if slot.event_file:
+                        slot.event_file.add(event)
                 elif isinstance(event, str):
                     self.progress.say(event)
-                elif isinstance(event, float):
+                else:
                     self.progress.advance(slot.job, event)
+        # Training can outlast the loss of NVML, and would then go on for hours with no meter.
+        if time.monotonic() - self.cards_checked_at >= GPU_CHECK_SECONDS:
+            self.cards_checked_at = time.monotonic()
+            for device in {slot.device for slot in self.busy}:
+                self.check_card(device, try_kernel=False)
+
+    def check_card(self, device: str, try_kernel: bool) -> bool:
+        """Whether the device is still there. If it is not, the run stops."""
+        reason = why_lost(self.cards[device], try_kernel) if device in self.cards else None
+        self.fatal = self.fatal or reason
+        return reason is None
 
     def end(self, slot: Slot, job: Job, outcome: Outcome) -> None:
         slot.job = None
-        with slot.claims:
+        with slot.held:
             if outcome.kind == "done":
                 took = show_seconds(time.monotonic() - slot.began)
-                self.progress.end(job, f"{_summary(outcome.value)}, in {took}")
+                self.progress.end(job, f"{_describe(outcome.value)}, in {took}")
+                if reason := job.spoiled():
+                    self.progress.say(
+                        f"The energy of {job.cell.id} is spoiled: {reason}. No verdict will use it, and a "
+                        "later run on a quiet machine measures it again."
+                    )
+                if self.queue:
+                    self.check_card(slot.device, try_kernel=False)
                 return
             slot.dismiss()  # a failure can leave CUDA unusable
             if outcome.kind == "unwritable":
-                self.unwritable = outcome.value
-            elif outcome.kind == "stopped" or self.stop.due:
-                kept = job.cell.settings["epochs"] - job.epochs_left()
-                self.progress.end(job, f"stopped, with {kept} epochs saved")
+                self.fatal = f"{outcome.value.rstrip('.')}. Make room there."
+            elif outcome.kind == "stopped" or self.stop.due or not self.check_card(slot.device, True):
+                saved = count(job.epochs - job.epochs_left(), "epoch")
+                self.progress.end(job, f"stopped, with {saved} saved")
             else:
                 self.failed[job.cell.id] = outcome.value
                 self.progress.end(job, f"failed. {outcome.value}")

@@ -59,13 +59,15 @@ class Task:
         return DelayedSubmission(Task(self.command))
 
 
-def command(plan: Plan, job: Job, cluster: Cluster, rerun: bool) -> list[str]:
+def command(plan: Plan, job: Job, cluster: Cluster, flags: Sequence[str] = ()) -> list[str]:
     root, data_dir = job.root.absolute(), job.data_dir.absolute()
     arguments = ["-m", "repro", "run", plan.path, f"--artifacts={root}", f"--data={data_dir}"]
     arguments += [f"--only=cell_id={job.cell.id}", f"--only=experiment={job.cell.experiments[0]}"]
     arguments += [f"--set={key}={json.dumps(value)}" for key, value in plan.overrides.items()]
     arguments += [f"--plugin={plugin}" for plugin in job.plugins]
-    arguments += ["--smoke"] * plan.smoke + ["--rerun"] * rerun
+    arguments += flags
+    if plan.smoke:
+        arguments.append("--smoke")
     arguments.append("--device=cpu" if cluster.gpus == "0" else "--device=cuda:0")
     if not cluster.image:
         return [sys.executable, *arguments]
@@ -87,6 +89,8 @@ def parameters(cluster: Cluster, exclusive: bool) -> dict[str, Any]:
         "partition": cluster.partition,
         "gres": None if cluster.gpus == "0" else f"gpu:{cluster.gpus}",
         "cpus_per_task": cluster.cpus,
+        # From Slurm 22.05 to 23.02, srun does not inherit this from the job, and would give the task one CPU.
+        "srun_args": [f"--cpus-per-task={cluster.cpus}"],
         "mem": cluster.memory,
         "time": cluster.minutes,
         "signal_delay_s": min(WARNING_SECONDS, 20 * cluster.minutes),
@@ -104,13 +108,15 @@ def check_cluster(cluster: Cluster) -> None:
         raise InputError(f"There is no Apptainer image {cluster.image}.")
 
 
-def submit(plan: Plan, jobs: Sequence[Job], cluster: Cluster, rerun: bool) -> Iterator[tuple[str, int]]:
+def submit(
+    plan: Plan, jobs: Sequence[Job], cluster: Cluster, flags: Sequence[str]
+) -> Iterator[tuple[str, int]]:
     """Yields each array's id and size. Exclusive cells get arrays of their own, which ask for whole nodes."""
     from submitit import SlurmExecutor
     from submitit.core.utils import FailedJobError
 
     for exclusive in (True, False):
-        tasks = [Task(command(plan, job, cluster, rerun)) for job in jobs if job.cell.exclusive == exclusive]
+        tasks = [Task(command(plan, job, cluster, flags)) for job in jobs if job.cell.exclusive == exclusive]
         for start in range(0, len(tasks), MAX_ARRAY):
             executor = SlurmExecutor(jobs[0].root / ".slurm", max_num_timeout=MAX_REQUEUES)
             executor.update_parameters(**parameters(cluster, exclusive))

@@ -1,12 +1,13 @@
 """Where each cell of a study stands."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from repro.execution.jobs import current_result
 from repro.execution.locks import is_locked
-from repro.store.attempts import current_digests, read_attempts
+from repro.store.attempts import Attempt, current_digests, read_attempts, why_spoiled
+from repro.store.evaluations import needs_scoring
 from repro.study.plan import Cell, Plan
 
 FINISHED = ("finished", "diverged")
@@ -15,7 +16,7 @@ FINISHED = ("finished", "diverged")
 @dataclass(frozen=True)
 class CellState:
     cell: Cell
-    state: str  # finished | diverged | running | interrupted | failed | stale | pending
+    state: str  # finished | diverged | trained | running | interrupted | failed | stale | pending
     epochs_done: int = 0
     accuracy: float | None = None
     reason: str | None = None
@@ -31,7 +32,7 @@ def cell_states(plan: Plan, cells: Sequence[Cell], root: Path) -> list[CellState
             unfinished = current and not current[-1].finished
             state = CellState(cell, "running", current[-1].epochs_done if unfinished else 0)
         elif done := current_result(current, cell):
-            state = CellState(cell, done.status, done.epochs_done, done.accuracy, done.reason)
+            state = _state_of_result(cell, done, digests)
         elif current:
             last = current[-1]
             name = "failed" if last.status == "failed" else "interrupted"
@@ -42,3 +43,13 @@ def cell_states(plan: Plan, cells: Sequence[Cell], root: Path) -> list[CellState
             state = CellState(cell, "pending")
         states.append(state)
     return states
+
+
+def _state_of_result(cell: Cell, result: Attempt, digests: Mapping[str, str]) -> CellState:
+    state: str = result.status
+    reason = result.reason
+    if needs_scoring(result, cell, digests):
+        state, reason = "trained", "The next run evaluates it, and trains nothing."
+    elif cell.exclusive and not reason and (spoiled := why_spoiled(result)):
+        reason = f"Its energy is spoiled: {spoiled}."
+    return CellState(cell, state, result.epochs_done, result.accuracy, reason)

@@ -9,10 +9,10 @@ from repro.execution.worker import STOP_SIGNALS
 
 
 class Stop:
-    """A context manager that catches SIGINT and SIGTERM while it is open."""
+    """When a run must stop. As a context manager, it catches SIGINT and SIGTERM."""
 
-    def __init__(self, budget_seconds: float = math.inf):
-        self.deadline = time.monotonic() + budget_seconds
+    def __init__(self, budget_seconds: float | None = None):
+        self.deadline = time.monotonic() + (budget_seconds or math.inf)
         self.signalled = False
 
     def __enter__(self) -> Self:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from repro.execution.messages import Event, Outcome, Request
+from repro.streams import protect_streams
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 EXIT_SECONDS = 10
@@ -18,7 +19,8 @@ EXIT_SECONDS = 10
 class Worker:
     """The parent's end. It is started afresh and not forked, which CUDA would not survive."""
 
-    def __init__(self, device: str, threads: int | None = None):
+    def __init__(self, device: str, threads: int):
+        self.threads = threads
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(theirs, device, threads))
@@ -64,19 +66,20 @@ class _Forward(logging.Handler):
 
 
 def _die_with_parent() -> None:
-    """The parent holds the claims, so without it another process may already have this cell."""
+    """The parent holds the locks, so without it another process may already have this cell."""
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()
     os._exit(1)
 
 
-def _serve(connection: Connection, device: str, threads: int | None) -> None:
+def _serve(connection: Connection, device: str, threads: int) -> None:
     stopping = threading.Event()
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: stopping.set())
     threading.Thread(target=_die_with_parent, daemon=True).start()
     os.dup2(2, 1)  # a plugin's prints are logs, and stdout is for results
+    protect_streams()
     logger = logging.getLogger("repro")
     logger.addHandler(_Forward(connection))
     logger.setLevel(logging.INFO)

@@ -1,0 +1,141 @@
+"""Choosing the devices of a run, trying each GPU before it starts, and noticing one that is lost."""
+
+import json
+import logging
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pynvml
+
+from repro.english import count
+from repro.errors import InputError
+from repro.execution import driver
+from repro.study.plan import Plan
+
+log = logging.getLogger(__name__)
+
+START_SECONDS = 180
+
+# Run in a child, so that no CUDA context stays on the card. The sum is a real kernel: torch lists a card
+# that is too old for its build all the same.
+TRY_KERNELS = """
+import json, sys, torch
+cards = []
+for device in sys.argv[1:]:
+    card, error = torch.cuda.get_device_properties(device), None
+    try:
+        torch.ones(2, device=device).sum().item()
+    except RuntimeError as failure:
+        error = str(failure).partition("\\n")[0]
+    cards.append([device, card.name, str(card.uuid), card.total_memory, error])
+print(json.dumps(cards))
+"""
+
+
+@dataclass(frozen=True)
+class Card:
+    """A GPU, after a kernel was tried on it."""
+
+    device: str
+    name: str
+    uuid: str
+    memory_bytes: int
+    error: str | None = None  # why the kernel did not run
+
+
+def parse_devices(typed: str | None) -> list[str]:
+    if typed is None:
+        return []
+    names = [name.strip().lower() for name in typed.split(",")]
+    devices = list(dict.fromkeys("cuda:0" if name == "cuda" else name for name in names))
+    if devices != ["cpu"] and not all(re.fullmatch(r"cuda:(0|[1-9][0-9]*)", device) for device in devices):
+        raise InputError(f"--device takes cpu, or GPUs such as cuda:0,cuda:1, not '{typed}'.")
+    return devices
+
+
+def _gpu_is_installed() -> bool:
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    try:
+        return driver.installed_driver().devices > 0
+    except pynvml.NVMLError as error:
+        return error.value in driver.BROKEN
+
+
+def choose_devices(typed: str | None, plan: Plan) -> list[str]:
+    """The devices that `--device` names or, without it, the first GPU if there is one."""
+    devices = parse_devices(typed)
+    if devices == ["cpu"]:
+        return devices
+    import torch
+
+    seen = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if seen:
+        for device in devices:
+            if int(device.removeprefix("cuda:")) >= seen:
+                raise InputError(f"--device {device}: torch sees {count(seen, 'GPU')}, numbered from cuda:0.")
+        return devices or ["cuda:0"]
+    # A GPU that torch cannot use is a fault to mend, and no reason to train on the CPU in silence.
+    installed = _gpu_is_installed()
+    if devices or (not plan.smoke and (plan.study.requires == "gpu" or installed)):
+        advice = driver.no_gpu_advice()
+        raise InputError(f"{plan.study.name} is to run on a GPU, and torch sees none. {advice}")
+    if installed:
+        log.warning("This shortened run uses the CPU. %s", driver.no_gpu_cause())
+    return ["cpu"]
+
+
+def try_kernels(devices: Sequence[str]) -> list[Card]:
+    """Run a kernel on each of these GPUs, in a new process."""
+    command = [sys.executable, "-P", "-c", TRY_KERNELS, *devices]
+    try:
+        child = subprocess.run(command, capture_output=True, text=True, timeout=START_SECONDS)
+    except subprocess.TimeoutExpired as error:
+        raise InputError(f"CUDA did not start within {START_SECONDS} s. Check `nvidia-smi`.") from error
+    if child.returncode:
+        cause = child.stderr.strip().rpartition("\n")[2] or f"exit status {child.returncode}"
+        raise InputError(f"CUDA did not start ({cause}).")
+    return [Card(*fields) for fields in json.loads(child.stdout.splitlines()[-1])]
+
+
+def kernel_advice(error: str) -> str:
+    """What to do about a GPU on which a kernel failed with this message."""
+    if "no kernel image" in error:
+        return (
+            "This torch has no kernels for that card. Pascal and Volta cards, such as the V100, need "
+            "PyTorch's CUDA 12.6 build, and a Jetson needs its own (docs/container.md)."
+        )
+    if "out of memory" in error or "busy" in error:
+        return "Another process holds the card. Wait for it, or name another GPU with --device."
+    return "Check the card with `nvidia-smi`, or name another GPU with --device."
+
+
+def check_gpus(devices: Sequence[str]) -> list[Card]:
+    """The cards among these devices. Raises InputError if one of them cannot run a kernel."""
+    cards = [] if list(devices) == ["cpu"] else try_kernels(devices)
+    for card in cards:
+        if card.error:
+            raise InputError(
+                f"{card.device} ({card.name}) cannot run a kernel: {card.error}\n{kernel_advice(card.error)}"
+            )
+    return cards
+
+
+def why_lost(card: Card, try_kernel: bool) -> str | None:
+    """Why a card that worked at the start of the run no longer does, and the remedy."""
+    if fault := driver.fault(card.uuid):
+        return f"{card.device} was lost (NVML: {fault}). {driver.remedy(fault)}"
+    if not try_kernel:
+        return None
+    try:
+        error = try_kernels([card.device])[0].error
+    except InputError as failure:
+        error = str(failure).rstrip(".")
+    # Other cells of this run may be holding the card, or all of its memory.
+    if error is None or "out of memory" in error or "busy" in error:
+        return None
+    return f"{card.device} was lost: {error}. {driver.remedy(None)}"

@@ -1,0 +1,171 @@
+"""A run of a study from end to end: the checks, the cells that are left, and running them here or on Slurm."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from repro.analysis.validation import check_study
+from repro.english import count
+from repro.execution import preflight, slurm
+from repro.execution.budget import within_budget
+from repro.execution.devices import Card, check_gpus, choose_devices
+from repro.execution.estimate import forecast
+from repro.execution.jobs import Job
+from repro.execution.locks import lock_host
+from repro.execution.runner import POLL_SECONDS, Runner
+from repro.execution.stopping import Stop
+from repro.execution.summary import Summary
+from repro.store.attempts import counted_attempts, now
+from repro.store.snapshots import located, read_snapshots, save_snapshot, with_stored_digests
+from repro.study.bundled import find_study
+from repro.study.load import load_with_plugins
+from repro.study.plan import Cell, Plan
+from repro.study.registry import Registry
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The chosen cells of a study, with the folders and plugins that they need."""
+
+    plan: Plan
+    registry: Registry
+    cells: Sequence[Cell]
+    root: Path
+    data_dir: Path
+    plugins: Sequence[Path]
+
+    @classmethod
+    def load(
+        cls,
+        spec: str,
+        root: Path,
+        data_dir: Path,
+        only: Sequence[str] = (),
+        overrides: Sequence[str] = (),
+        smoke: bool = False,
+        plugins: Sequence[Path] = (),
+    ) -> Self:
+        plan, registry = load_with_plugins(find_study(spec), overrides, smoke, plugins)
+        check_study(plan)
+        cells = plan.select(only)
+        preflight.check_known_sizes(cells, registry)
+        return cls(located(plan, root), registry, cells, root, data_dir, plugins)
+
+    def prepare(self) -> tuple[Plan, list[Job]]:
+        return preflight.prepare_jobs(
+            self.plan, self.cells, self.root, self.data_dir, self.plugins, self.registry
+        )
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to run on this machine."""
+
+    device: str | None = None
+    per_device: int | None = None
+    budget_seconds: float | None = None
+    rerun: bool = False
+    tensorboard: bool = False
+
+
+def run_here(selection: Selection, options: Options, announce: Callable[[bool], None]) -> Summary:
+    """Run the cells that are left. `announce` is told whether a GPU is used, before any download."""
+    stop, root = Stop(options.budget_seconds), selection.root
+    with _when_no_cell_is_exclusive(root, stop):
+        if stop.due:
+            return Summary(root, left=len(selection.cells))
+        devices = choose_devices(options.device, selection.plan)
+        preflight.check_folders(root, selection.plan)
+        cards = check_gpus(devices)
+        if cards:
+            cells = selection.cells if options.rerun else _untrained(selection)
+            preflight.check_fit(selection.plan, cells, selection.registry, cards, options.per_device or 1)
+        announce(bool(cards))
+        plan, jobs = _record(selection, options.rerun)
+        pending = _pending(plan, jobs, lambda: _why_busy(cards))
+        if options.budget_seconds and pending:
+            with stop:
+                pending = within_budget(plan, pending, devices, selection.registry, stop)
+    with stop:
+        runner = Runner(pending, devices, options.per_device or 1, stop, cards, options.tensorboard)
+        failed = runner.run()
+    return Summary.of(root, jobs, failed)
+
+
+def run_on_slurm(selection: Selection, cluster: slurm.Cluster, options: Options) -> Iterator[tuple[str, int]]:
+    """Submit the cells that are left. Yields each job array's id and size."""
+    slurm.check_cluster(cluster)
+    preflight.check_folders(selection.root, selection.plan)
+    plan, jobs = _record(selection, options.rerun)
+    pending = _pending(plan, jobs, lambda: None)  # each task judges the node that it gets
+    flags = [flag for flag in ("rerun", "tensorboard") if getattr(options, flag)]
+    return slurm.submit(plan, pending, cluster, [f"--{flag}" for flag in flags])
+
+
+def estimate_here(selection: Selection, device: str | None) -> tuple[Plan, dict[str, Any]]:
+    """The plan with its current digests, and what its unfinished cells would cost on this machine."""
+    with _when_no_cell_is_exclusive(selection.root, Stop()):
+        devices = choose_devices(device, selection.plan)
+        check_gpus(devices)
+        plan, jobs = selection.prepare()
+        return plan, forecast([job for job in jobs if not job.result()], devices, selection.registry)
+
+
+@contextmanager
+def _when_no_cell_is_exclusive(root: Path, stop: Stop) -> Iterator[None]:
+    """Hold the host's lock, since trying a GPU or decoding images would spoil another run's exclusive cell."""
+    if not os.access(root, os.W_OK):  # no run can have begun there
+        yield
+        return
+    if not (lock := lock_host(root, exclusive=False)):
+        log.info("Waiting for an exclusive cell of another run on this host.")
+        with stop:
+            while not stop.due and not (lock := lock_host(root, exclusive=False)):
+                time.sleep(POLL_SECONDS)
+    try:
+        yield
+    finally:
+        if lock:
+            lock.close()
+
+
+def _untrained(selection: Selection) -> list[Cell]:
+    """The cells with no result, as far as can be told before the data is read."""
+    plan = with_stored_digests(selection.plan, read_snapshots(selection.root))
+    finished = counted_attempts(selection.root, plan.with_code_digests(plan.cells, selection.registry))
+    return [cell for cell in selection.cells if cell.id not in finished]
+
+
+def _record(selection: Selection, rerun: bool) -> tuple[Plan, list[Job]]:
+    """Fetch the data, and store the study as it is now. Returns its plan, and a job for each cell."""
+    plan, jobs = selection.prepare()
+    save_snapshot(selection.root, plan)
+    if rerun:
+        jobs = [replace(job, not_before=now()) for job in jobs]
+    return with_stored_digests(plan, read_snapshots(selection.root)), jobs
+
+
+def _pending(plan: Plan, jobs: Sequence[Job], why_busy: Callable[[], str | None]) -> list[Job]:
+    """The jobs with work left. A spoiled cell gets one more try in each run that finds the machine quiet."""
+    spoiled = {job.cell.id for job in jobs if job.spoiled()}
+    if spoiled:
+        cells = count(len(spoiled), "spoiled exclusive cell")
+        if reason := why_busy():
+            log.warning("Leaving %s for a later run, because this machine is busy: %s", cells, reason)
+        else:
+            log.info("Running %s again.", cells)
+            jobs = [replace(job, not_before=now()) if job.cell.id in spoiled else job for job in jobs]
+    pending = [job for job in jobs if not job.result()]
+    log.info("%s: %d of %s to run.", plan.heading, len(pending), count(len(jobs), "cell"))
+    return pending
+
+
+def _why_busy(cards: Sequence[Card]) -> str | None:
+    return None

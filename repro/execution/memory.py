@@ -1,0 +1,61 @@
+"""Refusing cells that cannot fit in a GPU's memory, with what to do about them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from repro.english import count
+from repro.errors import InputError
+from repro.execution.devices import Card
+from repro.study.plan import Cell
+
+GIB = 2**30
+
+
+def check_memory(
+    cells: Sequence[Cell], needed_bytes: Mapping[str, int], cards: Sequence[Card], per_device: int
+) -> None:
+    """`needed_bytes` has, by cell id, the least that each cell needs. Any other is taken to fit."""
+    smallest = min(cards, key=lambda card: card.memory_bytes)
+
+    def room(cell: Cell) -> int:
+        return cards[0].memory_bytes if cell.exclusive else smallest.memory_bytes
+
+    where = f"{smallest.device} ({smallest.name}, {smallest.memory_bytes / GIB:.1f} GiB)"
+    if too_large := [cell for cell in cells if needed_bytes.get(cell.id, 0) > room(cell)]:
+        kinds = Counter((_describe(cell), round(needed_bytes[cell.id] / GIB, 1)) for cell in too_large)
+        lines = [f"{count(len(too_large), 'cell')} cannot fit on {where}:"]
+        lines += [f"  {kind}: {gib} GiB or more ({count(n, 'cell')})" for (kind, gib), n in kinds.items()]
+        if only := _filter_without(cells, too_large):
+            lines.append(f"To run cells that do fit, add {only}.")
+        lines.append(
+            "These need a larger card, or --device cpu. A smaller batch (--set batch_size=N) needs less, "
+            "but it is another experiment, and its results are not comparable with the study's."
+        )
+        raise InputError("\n".join(lines))
+
+    packed = sorted((needed_bytes.get(cell.id, 0) for cell in cells if not cell.exclusive), reverse=True)
+    if sum(packed[:per_device]) > smallest.memory_bytes:
+        most = max(n for n in range(1, per_device) if sum(packed[:n]) <= smallest.memory_bytes)
+        raise InputError(
+            f"With --jobs {per_device}, the largest cells need {sum(packed[:per_device]) / GIB:.1f} GiB or "
+            f"more together, and cannot fit on {where}. Use --jobs {most}."
+        )
+
+
+def _describe(cell: Cell) -> str:
+    settings = cell.settings
+    return (
+        f"{settings['method']} on {settings['backbone']}, {settings['batch_size']} images of "
+        f"{settings['image_size']} pixels a step, {settings['pipeline']} pipeline"
+    )
+
+
+def _filter_without(cells: Sequence[Cell], too_large: Sequence[Cell]) -> str | None:
+    """The `--only` option that keeps the most cells while it leaves out all that are too large."""
+    best, most = None, 0
+    for key in ("method", "backbone", "dataset", "pipeline", "batch_size", "image_size"):
+        refused = {cell.settings[key] for cell in too_large}
+        kept = [cell.settings[key] for cell in cells if cell.settings[key] not in refused]
+        if len(kept) > most:
+            best, most = f"--only {key}={','.join(map(str, dict.fromkeys(kept)))}", len(kept)
+    return best
