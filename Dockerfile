@@ -29,14 +29,16 @@ RUN chmod -R a+rX source \
     && install -d -m 1777 /home/repro /results /data
 
 ARG REPRO_COMMIT=
-# NVML, which meters the GPU, comes with the `utility` capability.
+# NVML, which meters the GPU, comes with the `utility` capability. The base image would refuse to start on an
+# old driver; with that check lifted, `repro` names the driver that it needs, and reading results still works.
 ENV REPRO_COMMIT=${REPRO_COMMIT} \
     REPRO_CONTAINER=1 \
     REPRO_ARTIFACTS=/results \
     REPRO_DATA=/data \
     HOME=/home/repro \
     USER=repro \
-    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    NVIDIA_DISABLE_REQUIRE=1
 
 # Everything that is written lies on a volume, so the root may be read-only.
 VOLUME ["/results", "/data", "/home/repro", "/tmp"]

@@ -2,6 +2,7 @@
 # Build the Dockerfile and use the image as a reviewer would: with Docker where an engine answers, and
 # otherwise (as root) with buildah, on a Debian base that debootstrap makes once.
 #   BASE          another base image
+#   REPRO_DATA    a folder that holds cifar10/, on which to run Famá's ResNet-18 cells, shortened
 #   BUILD_MOUNTS  buildah only: space-separated HOST:CONTAINER paths to mount read-only during the build
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -23,7 +24,8 @@ fail() {
 use_docker() {
   docker build "${build[@]}" ${BASE:+--build-arg "BASE=$BASE"} .
   results=$(docker volume create "repro-test-$$")
-  transient=/results # an anonymous volume
+  transient=/dev/shm/results
+  docker compose --profile cpu config --quiet
   launch() {
     local options=()
     while [[ $1 != -- ]]; do options+=("$1") && shift; done
@@ -77,6 +79,16 @@ expect 2 "Cannot write" --volume "$results:/results:ro" -- run spec/smoke.yaml
 expect 0 smoke --user "$stranger" --volume "$results:/results" -- run spec/smoke.yaml
 expect 0 pass --volume "$results:/results:ro" -- verify
 expect "0|1|3" "off by" -- verify --published # the verdicts are the papers' matter, not the image's
+
+entry=env expect 2 "no home folder" --user "$stranger" -- -u HOME repro run smoke --artifacts /tmp/results
+entry=python expect 0 extras -- -c 'import onnx, onnxruntime, submitit, tensorboard, timm; print("extras")'
+
+if [[ -n ${REPRO_DATA:-} ]]; then
+  mounts=(--volume "$results:/results" --volume "$(realpath "$REPRO_DATA"):/data:ro")
+  expect 0 "0 failed, 0 left" "${mounts[@]}" -- run spec/famá2025.yaml --smoke --only backbone=resnet18
+  # A shortened run is compared with the paper, and can never pass.
+  expect 3 "fama2025 --smoke" --volume "$results:/results:ro" -- verify
+fi
 
 # SIGTERM is what `docker stop` sends. The first line of progress comes long before a checkpoint is due.
 # shellcheck disable=SC2016

@@ -2,11 +2,9 @@
 
 import logging
 import math
-import os
 import sys
-from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -21,10 +19,7 @@ from repro.cli.options import (
     Set,
     Smoke,
     Spec,
-    results_folder,
 )
-from repro.cli.tables import tables
-from repro.cli.verify import verify
 from repro.english import count
 from repro.errors import InputError
 
@@ -87,7 +82,7 @@ def run(
         check_tensorboard()
     budget_seconds = None if budget is None else parse_seconds(budget)
     options = launch.Options(device, per_device, budget_seconds, rerun, tensorboard)
-    root = results_folder(artifacts, published=False)
+    root = artifacts.expanduser()
     selection = launch.Selection.load(spec, root, data, only or (), overrides or (), smoke, plugins or ())
 
     if slurm:
@@ -106,15 +101,6 @@ def run(
             log.warning("%s", notice)
 
     summary = launch.run_here(selection, options, announce)
-    # A container's log may be all that its user ever sees of the results.
-    if volumes.in_container() and "SLURM_JOB_ID" not in os.environ and not summary.left:
-        study = selection.plan.study
-        chosen: dict[str, Any] = {"only": only, "overrides": overrides, "smoke": smoke, "plugins": plugins}
-        for command, wanted in ((tables, study.tables), (verify, study.tables or study.claims)):
-            if wanted:
-                with suppress(typer.Exit):  # the exit status is about the cells
-                    command(spec=spec, artifacts=root, **chosen)
-                print()
     print(*summary.lines(), sep="\n")
     raise typer.Exit(summary.exit_status)
 

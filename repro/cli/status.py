@@ -19,7 +19,6 @@ from repro.cli.options import (
     Set,
     Smoke,
     Spec,
-    results_folder,
 )
 from repro.cli.run import was_typed
 from repro.english import count
@@ -47,10 +46,9 @@ def status(
 ) -> None:
     """Show each cell's state."""
     from repro.analysis.plans import open_plans
+    from repro.analysis.results import results_folder
     from repro.execution.states import FINISHED, cell_states
 
-    if published and was_typed(context, "artifacts"):
-        raise InputError("--published and --artifacts name different results. Leave one out.")
     root = results_folder(artifacts, published)
     prediction = None
     if estimate:
@@ -85,14 +83,17 @@ def _as_json(state: "CellState") -> dict[str, Any]:
 
 
 def _print_cells(states: list["CellState"]) -> None:
-    rows = [("cell", "experiments", "state", "epochs", "accuracy", "")]
+    from repro.render.grid import Field, Grid
+    from repro.render.terminal import show
+
+    rows = []
     for state in states:
         cell, accuracy = state.cell, "" if state.accuracy is None else f"{state.accuracy:.2f}"
-        epochs = f"{state.epochs_done}/{cell.settings['epochs']}"
-        rows.append((cell.id, ",".join(cell.experiments), state.state, epochs, accuracy, state.reason or ""))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip())
+        epochs = str(state.epochs_done) if cell.command else f"{state.epochs_done}/{cell.settings['epochs']}"
+        name = Field(state.state, state.state)
+        rows.append((cell.id, ",".join(cell.experiments), name, epochs, accuracy, state.reason or ""))
+    headings = ("cell", "experiments", "state", "epochs", "accuracy", "")
+    show(Grid("", headings, rows, key_columns=3, prose=True))
 
 
 def _print_estimate(prediction: dict[str, Any]) -> None:

@@ -31,6 +31,8 @@ SAME_PACE = frozenset(
         "schedule",
         "milestones",
         "transforms",
+        "validation_fraction",
+        "stop_at",
     }
     | {"label_fraction", "eval_every", "knn_bank", "embeddings", "checkpoint_seconds", "keep_weights"}
 )
@@ -95,7 +97,7 @@ def estimate(
     costs = {}
     for job in jobs:
         if pace := paces.get(kind_of(job.cell)):
-            seconds = pace.seconds(registry.settings(job.cell.settings), job.train_images, job.epochs_left())
+            seconds = pace.seconds(registry.settings(job.cell.settings), job.data, job.epochs_left())
             costs[job.cell.id] = Cost(seconds, pace.watts and pace.watts * seconds, pace.measured)
     return costs
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from repro.store.attempts import CHECKPOINT, Attempt, new_folder, read_attempts, why_spoiled
 from repro.store.evaluations import needs_scoring
 from repro.study.plan import Cell
+from repro.training.sizes import DataSizes
 
 
 def current_result(attempts: Sequence[Attempt], cell: Cell) -> Attempt | None:
@@ -30,7 +31,10 @@ class Job:
     data_dir: Path
     plugins: tuple[Path, ...]
     digests: dict[str, str]
-    train_images: int
+    data: DataSizes
+    unlabelled: Path | None = None
+    weights: Path | None = None
+    study_folder: Path = Path()
     not_before: str = ""  # for a cell to be run again, the time before which a result does not count
 
     @property

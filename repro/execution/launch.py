@@ -1,4 +1,4 @@
-"""A run of a study from end to end: the checks, the cells that are left, and running them here or on Slurm."""
+"""A run of a study from end to end: its checks, and then its unfinished cells, here or on Slurm."""
 
 import logging
 import os
@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from repro.analysis.validation import check_study
+from repro.analysis.results import Results
 from repro.english import count
+from repro.errors import InputError
 from repro.execution import preflight, slurm
 from repro.execution.budget import within_budget
 from repro.execution.devices import Card, check_gpus, choose_devices
@@ -20,12 +21,14 @@ from repro.execution.locks import lock_host
 from repro.execution.runner import POLL_SECONDS, Runner
 from repro.execution.stopping import Stop
 from repro.execution.summary import Summary
+from repro.render.summary import show_results
 from repro.store.attempts import counted_attempts, now
 from repro.store.snapshots import located, read_snapshots, save_snapshot, with_stored_digests
 from repro.study.bundled import find_study
 from repro.study.load import load_with_plugins
 from repro.study.plan import Cell, Plan
 from repro.study.registry import Registry
+from repro.validation import check_study
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +43,7 @@ class Selection:
     root: Path
     data_dir: Path
     plugins: Sequence[Path]
+    only: Sequence[str]
 
     @classmethod
     def load(
@@ -53,10 +57,11 @@ class Selection:
         plugins: Sequence[Path] = (),
     ) -> Self:
         plan, registry = load_with_plugins(find_study(spec), overrides, smoke, plugins)
-        check_study(plan)
+        for unmatched_row in check_study(plan):
+            log.warning("%s", unmatched_row)
         cells = plan.select(only)
         preflight.check_known_sizes(cells, registry)
-        return cls(located(plan, root), registry, cells, root, data_dir, plugins)
+        return cls(located(plan, root), registry, cells, root, data_dir, plugins, only)
 
     def prepare(self) -> tuple[Plan, list[Job]]:
         return preflight.prepare_jobs(
@@ -84,19 +89,41 @@ def run_here(selection: Selection, options: Options, announce: Callable[[bool], 
         devices = choose_devices(options.device, selection.plan)
         preflight.check_folders(root, selection.plan)
         cards = check_gpus(devices)
+        per_device = options.per_device or 1
         if cards:
             cells = selection.cells if options.rerun else _untrained(selection)
-            preflight.check_fit(selection.plan, cells, selection.registry, cards, options.per_device or 1)
+            preflight.check_fit(cells, selection.registry, cards, per_device, {})
         announce(bool(cards))
         plan, jobs = _record(selection, options.rerun)
         pending = _pending(plan, jobs, lambda: _why_busy(cards))
+        if cards and (on_folders := [job for job in pending if job.cell.folder and job.epochs_left()]):
+            loaded = {job.cell.id: job.data for job in on_folders}
+            preflight.check_fit(
+                [job.cell for job in on_folders], selection.registry, cards, per_device, loaded
+            )
         if options.budget_seconds and pending:
             with stop:
                 pending = within_budget(plan, pending, devices, selection.registry, stop)
     with stop:
-        runner = Runner(pending, devices, options.per_device or 1, stop, cards, options.tensorboard)
+        runner = Runner(pending, devices, per_device, stop, cards, options.tensorboard)
         failed = runner.run()
+    if not stop.signalled and not slurm.is_task():
+        _show_results(plan, selection)
     return Summary.of(root, jobs, failed)
+
+
+def _show_results(plan: Plan, selection: Selection) -> None:
+    """Print the tables and verdicts, since a container's log may be all that its user sees of them."""
+    if not (plan.study.tables or plan.study.claims):
+        return
+    if not (lock := lock_host(selection.root, exclusive=False)):
+        log.info("The tables are left to `repro verify`, so as not to disturb another run's exclusive cell.")
+        return
+    with lock:
+        try:
+            show_results(Results(plan, selection.root), selection.only)
+        except InputError as error:  # the exit status is about the cells
+            log.warning("The tables cannot be shown: %s", error)
 
 
 def run_on_slurm(selection: Selection, cluster: slurm.Cluster, options: Options) -> Iterator[tuple[str, int]]:
@@ -120,7 +147,7 @@ def estimate_here(selection: Selection, device: str | None) -> tuple[Plan, dict[
 
 @contextmanager
 def _when_no_cell_is_exclusive(root: Path, stop: Stop) -> Iterator[None]:
-    """Hold the host's lock, since trying a GPU or decoding images would spoil another run's exclusive cell."""
+    """Hold the host's lock: trying a GPU or decoding images would spoil another run's exclusive cell."""
     if not os.access(root, os.W_OK):  # no run can have begun there
         yield
         return

@@ -2,11 +2,11 @@
 
 import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from repro.data import catalog
-from repro.english import count
+from repro.data.dataset import Dataset
 from repro.errors import InputError
 from repro.execution.devices import Card
 from repro.execution.estimate import kind_of
@@ -14,53 +14,86 @@ from repro.execution.jobs import Job
 from repro.execution.memory import check_memory
 from repro.execution.volumes import lasting_storage_advice, vanishes
 from repro.store.attempts import validation_subject
+from repro.study.evaluations import Linear
 from repro.study.plan import Cell, Plan
 from repro.study.registry import Registry
+from repro.training.sizes import DataSizes, expected_sizes
 
 log = logging.getLogger(__name__)
 
+BUILT_IN_CLASSES = 10
 
-def check_sizes(cell: Cell, available: int, registry: Registry) -> list[str]:
+
+def _known_sizes(cell: Cell) -> DataSizes | None:
+    """The sizes of a built-in data set, which need no data."""
+    if cell.command or cell.folder:
+        return None
+    return DataSizes(catalog.TRAIN_IMAGES[cell.settings["dataset"]], BUILT_IN_CLASSES)
+
+
+def check_sizes(cell: Cell, data: DataSizes, registry: Registry) -> list[str]:
     """Refuse a cell that has nothing to train on. Returns what is allowed but worth saying."""
-    settings = registry.settings(cell.settings)
-    images = settings.subset_size(available)
-    where = f"{settings.method} on {settings.fraction:.4g} of {cell.settings['dataset']} ({count(images, 'image')})"
-    streams = settings.streams(images)
-    first = streams[0]
-    if images < 2:
-        raise InputError(f"{where}: a cell needs at least two. Raise fraction.")
-    for stream in streams if settings.epochs else ():
-        if stream.stop == stream.start:
-            raise InputError(f"{where}: its {'' if stream.labelled else 'un'}labelled part would be empty.")
-    if settings.epochs and not settings.batch_sizes(images):
-        raise InputError(
-            f"{where}: an epoch would have no step, since a step takes {first.batch_size} of the "
-            f"{first.stop - first.start} that it draws from. Lower batch_size, or set drop_last: false."
-        )
-    return settings.cautions(images)
+    sizes = expected_sizes(registry.settings(cell.settings), data)
+    sizes.check(cell.settings["dataset"])
+    return sizes.cautions(data.classes)
 
 
 def check_known_sizes(cells: Sequence[Cell], registry: Registry) -> list[str]:
-    """`check_sizes` for the built-in data sets, whose sizes need no data."""
-    cautions = (
-        caution
-        for cell in cells
-        if not cell.folder
-        for caution in check_sizes(cell, catalog.TRAIN_IMAGES[cell.settings["dataset"]], registry)
-    )
+    """`check_sizes`, and what else needs no data, for the cells that train on a built-in data set."""
+    cautions = []
+    for cell in cells:
+        if data := _known_sizes(cell):
+            cautions += check_sizes(cell, data, registry)
+            _check_validation(cell, cell.settings["dataset"] in catalog.VALIDATION_IMAGES)
     return list(dict.fromkeys(cautions))
 
 
+def _check_validation(cell: Cell, data_has_some: bool) -> None:
+    """Refuse a cell that would have to choose something, and has no validation images to choose on."""
+    if data_has_some or cell.settings.get("validation_fraction"):
+        return
+    choosers = [
+        f"The evaluation '{name}' chooses its penalty"
+        for name, evaluation in cell.evaluations.items()
+        if isinstance(evaluation, Linear) and len(evaluation.penalty) > 1
+    ]
+    if (cell.settings.get("stop_at") or {}).get("accuracy") is not None:
+        choosers.append("stop_at judges accuracy")
+    if choosers:
+        other_way = ", or put a val/ folder beside test/" if cell.folder else ""
+        raise InputError(
+            f"{choosers[0]} on validation images, and {cell.settings['dataset']} has none. "
+            f"Set validation_fraction, as in `validation_fraction: 0.1`{other_way}."
+        )
+
+
 def check_fit(
-    plan: Plan, cells: Sequence[Cell], registry: Registry, cards: Sequence[Card], per_device: int
+    cells: Sequence[Cell],
+    registry: Registry,
+    cards: Sequence[Card],
+    per_device: int,
+    loaded: Mapping[str, DataSizes],
 ) -> None:
-    """Refuse cells that need more memory than their GPU has. This needs no data."""
-    needed: dict[str, int] = {}
+    """Refuse cells that need more memory than their GPU has.
+
+    `loaded` has the data's sizes by cell id. A cell whose sizes are not yet known is passed over.
+    """
+    from repro.training.memory import needed_bytes  # imports torch
+
+    cells = [cell for cell in cells if not cell.command]
+    by_kind: dict[tuple[str, float, bool], int | None] = {}
+    needed = {}
+    for cell in cells:
+        if data := loaded.get(cell.id) or _known_sizes(cell):
+            kind = kind_of(cell), cell.settings["fraction"], cell.settings["epochs"] > 0
+            if kind not in by_kind:
+                by_kind[kind] = needed_bytes(registry.settings(cell.settings), registry, data)
+            needed[cell.id] = by_kind[kind] or 0
     check_memory(cells, needed, cards, per_device)
 
 
 def check_folders(root: Path, plan: Plan) -> None:
-    """The results must be writable and, for a long study, outlive a container. The cache must have a place."""
+    """Refuse results that cannot be written or would not last, and an account with no cache folder."""
     from repro.data import cache
 
     try:
@@ -88,20 +121,39 @@ def prepare_jobs(
     plan: Plan, cells: Sequence[Cell], root: Path, data_dir: Path, plugins: Sequence[Path], registry: Registry
 ) -> tuple[Plan, list[Job]]:
     """Fetch and check the data. Returns the plan with the digests just seen, and a job for each cell."""
+    plan.check_files(cells)
     digests = dict(plan.with_code_digests(plan.cells, registry).digests)
-    available: dict[tuple[str | Path, int], int] = {}
-    jobs = []
-    for cell in cells:
-        key = source, size = plan.dataset(cell), cell.settings["image_size"]
-        if key not in available:
-            dataset = catalog.load(source, data_dir, size)
-            available[key] = len(dataset.train.labels)
-            digests[cell.subjects()["data_digest"]] = dataset.digest
-            digests[validation_subject(cell)] = dataset.validation_digest
+    datasets: dict[tuple[str, int], Dataset] = {}
+    said: set[str] = set()
+    sizes = {}
+    for cell in (cell for cell in cells if not cell.command):
+        subject, side = cell.subjects()["data_digest"], cell.settings["image_size"]
+        if (subject, side) not in datasets:
+            datasets[subject, side] = catalog.load(plan.dataset(cell), data_dir, side, plan.unlabelled(cell))
+        dataset = datasets[subject, side]
+        if subject not in said:
+            said.add(subject)
             for line in dataset.summary:
                 log.info("%s", line)
-        check_sizes(cell, available[key], registry)
-        own = {subject: digests[subject] for subject in (*cell.subjects().values(), validation_subject(cell))}
-        files = tuple(plugin.resolve() for plugin in plugins)
-        jobs.append(Job(cell, root, source, data_dir, files, own, available[key]))
-    return plan.model_copy(update={"digests": digests}), jobs
+        digests |= {subject: dataset.digest, validation_subject(cell): dataset.validation_digest}
+        sizes[cell.id] = DataSizes.of(dataset)
+        check_sizes(cell, sizes[cell.id], registry)
+        _check_validation(cell, dataset.validation is not None)
+    plan = plan.model_copy(update={"digests": digests})
+    files = tuple(plugin.resolve() for plugin in plugins)
+    jobs = [
+        Job(
+            cell,
+            root,
+            "" if cell.command else plan.dataset(cell),
+            data_dir,
+            files,
+            plan.digests_of(cell),
+            sizes.get(cell.id, DataSizes(0, 0)),
+            plan.unlabelled(cell),
+            plan.weights(cell),
+            plan.folder,
+        )
+        for cell in cells
+    ]
+    return plan, jobs

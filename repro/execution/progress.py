@@ -21,7 +21,8 @@ NEAR_CHANCE = 1.2  # times the accuracy of guessing
 def _images(job: Job) -> float:
     """An epoch's weight in the overall bar."""
     settings = job.cell.settings
-    return min(settings["fraction"] * job.train_images, settings["max_images"] or job.train_images)
+    available = job.data.train + job.data.unlabelled
+    return min(settings["fraction"] * available, settings["max_images"] or available)
 
 
 def _figures(report: EpochReport) -> dict[str, str]:

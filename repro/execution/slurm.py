@@ -59,6 +59,11 @@ class Task:
         return DelayedSubmission(Task(self.command))
 
 
+def is_task() -> bool:
+    """Whether this process runs one element of an array that `submit` made."""
+    return os.environ.get("SUBMITIT_EXECUTOR") == "slurm"
+
+
 def command(plan: Plan, job: Job, cluster: Cluster, flags: Sequence[str] = ()) -> list[str]:
     root, data_dir = job.root.absolute(), job.data_dir.absolute()
     arguments = ["-m", "repro", "run", plan.path, f"--artifacts={root}", f"--data={data_dir}"]
@@ -76,8 +81,10 @@ def command(plan: Plan, job: Job, cluster: Cluster, flags: Sequence[str] = ()) -
         data_dir,
         Path(plan.path).parent,
         *job.plugins,
-        *([Path(job.dataset)] if job.cell.folder else []),
     }
+    needed.update(
+        plan.beside(name) for name in (job.cell.folder, job.cell.unlabelled, job.cell.weights) if name
+    )
     binds = [f"--bind={path}" for path in sorted(needed) if path.exists()]
     gpu = [] if cluster.gpus == "0" else ["--nv"]
     return ["apptainer", "exec", *gpu, *binds, str(cluster.image.absolute()), "python", *arguments]
