@@ -17,16 +17,18 @@ def validate(
     plugins: Plugins = None,
 ) -> None:
     """Check a study, its SQL and its reference files. Needs neither torch nor data."""
-    from repro.analysis.validation import check_study
+    from repro.english import count
     from repro.execution.preflight import check_known_sizes
     from repro.study.bundled import find_study
     from repro.study.load import load_with_plugins
+    from repro.validation import check_study
 
     for spec in specs:
         plan, registry = load_with_plugins(find_study(spec), overrides or (), smoke, plugins or ())
-        check_study(plan)
-        for caution in check_known_sizes(plan.cells, registry):
-            log.warning("Note: %s", caution)
+        plan.check_files(plan.cells)
+        trained = [cell for cell in plan.cells if not cell.command]
+        for note in [*check_study(plan), *check_known_sizes(trained, registry)]:
+            log.warning("Note: %s", note)
         counts = {"cell": plan.cells, "table": plan.study.tables, "claim": plan.study.claims}
-        sizes = ", ".join(f"{len(items)} {noun}{'s' * (len(items) != 1)}" for noun, items in counts.items())
+        sizes = ", ".join(count(len(items), noun) for noun, items in counts.items())
         print(f"{plan.heading} is valid: {sizes}.")

@@ -8,39 +8,61 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from repro.errors import InputError
 from repro.files import atomic
 from repro.store.attempts import now
+from repro.store.locations import PRIVATE, read_location, write_location
 from repro.store.parquet import FORMAT_VERSION, check_version
-from repro.study.bundled import bundled_studies
+from repro.study.bundled import bundled_studies, spelling
 from repro.study.cells import slug
-from repro.study.plan import Plan
+from repro.study.methods import METHODS
+from repro.study.plan import SAME, Plan
+from repro.study.registry import PluginRecord
+from repro.study.settings import Settings
 
 
-def _stem(plan: Plan) -> str:
-    variant = hashlib.sha256(json.dumps([plan.heading, plan.origin]).encode()).hexdigest()[:8]
+def stem(plan: Plan) -> str:
+    """What the file names of a variant's snapshots begin with."""
+    heading = plan.model_copy(update={"source": ""}).heading
+    variant = hashlib.sha256(json.dumps([heading, plan.origin]).encode()).hexdigest()[:8]
     return f"{slug(plan.study.name)}-{variant}"
 
 
 def save_snapshot(root: Path, plan: Plan) -> None:
     """Store a plan with the digests that were seen just now, unless that would say nothing new."""
-    # Results get shared, so they keep the file's name and not where it was.
+    # Results get shared, so they keep no absolute path.
     name = Path(plan.path).name
     places = {key: f"{name}:{place.rpartition(':')[2]}" for key, place in plan.places.items()}
-    stored = plan.model_copy(update={"path": name, "places": places}).model_dump(mode="json")
+    start = plan.folder if plan.origin else root
+    files = [f.model_copy(update={"path": write_location(Path(f.path), start)}) for f in plan.plugins.files]
+    shareable = {
+        "path": name,
+        "places": places,
+        "location": write_location(Path(plan.path), root) if plan.origin else "",
+        "plugins": plan.plugins.model_copy(update={"files": tuple(files)}),
+    }
+    stored = plan.model_copy(update=shareable).model_dump(mode="json")
     for last in read_snapshots(root):
         if last.model_dump(mode="json") == stored | {"digests": last.digests | plan.digests}:
             return
     content = {"format_version": FORMAT_VERSION, "saved_at": now(), "plan": stored}
-    with atomic(root / "studies" / f"{_stem(plan)}-{secrets.token_hex(4)}.json") as scratch:
+    with atomic(root / "studies" / f"{stem(plan)}-{secrets.token_hex(4)}.json") as scratch:
         scratch.write_text(json.dumps(content), encoding="utf-8")
+
+
+def every_snapshot(root: Path) -> list[Plan]:
+    """All that were ever saved, oldest first."""
+    saved = sorted(map(_read, (root / "studies").glob("[!.]*.json")), key=lambda pair: pair[0])
+    return [plan for _, plan in saved]
 
 
 def read_snapshots(root: Path) -> list[Plan]:
     """The latest of each variant, oldest first, with the last digests that any run of its study saw."""
     latest: dict[tuple[str, str], Plan] = {}
     digests: dict[tuple[str, str], dict[str, str]] = {}
-    for _, plan in sorted(map(_read, (root / "studies").glob("[!.]*.json")), key=lambda pair: pair[0]):
+    for plan in every_snapshot(root):
         latest.pop((plan.heading, plan.origin), None)
         latest[plan.heading, plan.origin] = plan
         digests.setdefault((plan.study.name, plan.origin), {}).update(plan.digests)
@@ -53,11 +75,22 @@ def _read(path: Path) -> tuple[str, Plan]:
     try:
         content = json.loads(path.read_bytes())
         check_version(content["format_version"], path)
+        for cell in content["plan"]["cells"]:
+            if not cell.get("command"):
+                cell["settings"] = with_later_settings(cell["settings"])
         return content["saved_at"], Plan.model_validate(content["plan"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{path} is damaged. Delete it and run its study again: no finished cell is trained twice."
         ) from error
+
+
+def with_later_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """A stored cell's settings, with the default of each that was added after it ran."""
+    fields = METHODS.get(settings["method"], Settings).model_fields
+    return settings | {
+        name: to_jsonable_python(f.default) for name, f in fields.items() if name not in settings
+    }
 
 
 def stored_variants(snapshots: list[Plan]) -> list[Plan]:
@@ -70,7 +103,7 @@ def stored_variants(snapshots: list[Plan]) -> list[Plan]:
     kept = [p for i, p in enumerate(plans) if substance(p) not in map(substance, plans[i + 1 :])]
     headings = Counter(plan.heading for plan in kept)
     return [
-        plan.model_copy(update={"source": f"{plan.path}, stored as {_stem(plan)}"})
+        plan.model_copy(update={"source": f"{plan.path}, stored as {stem(plan)}"})
         if headings[plan.heading] > 1
         else plan
         for plan in sorted(kept, key=lambda plan: plan.heading)
@@ -86,7 +119,7 @@ def with_stored_digests(plan: Plan, snapshots: list[Plan]) -> Plan:
     present = {
         cell.subjects()["data_digest"]
         for cell in plan.cells
-        if cell.folder and Path(plan.dataset(cell)).exists()
+        if cell.folder and os.path.exists(plan.dataset(cell))  # noqa: PTH110
     }
     digests: dict[str, str] = {}
     for snapshot in sorted(snapshots, key=lambda snapshot: snapshot.origin == plan.origin):
@@ -96,10 +129,58 @@ def with_stored_digests(plan: Plan, snapshots: list[Plan]) -> Plan:
     return plan.model_copy(update={"digests": digests})
 
 
-def located(plan: Plan, root: Path) -> Plan:
-    """A plan fresh from its file, with its origin: its place relative to the results, so both can move."""
-    path = Path(plan.path).resolve()
-    if path in map(Path.resolve, bundled_studies().values()):
-        return plan
-    place = os.path.relpath(path, root.resolve())
-    return plan.model_copy(update={"origin": hashlib.sha256(os.fsencode(place)).hexdigest()[:12]})
+def origin_of(path: Path, root: Path) -> str:
+    """What tells study files apart: their place relative to the results. Empty for a bundled one."""
+    if path.resolve() in map(Path.resolve, bundled_studies().values()):
+        return ""
+    place = os.path.relpath(path.resolve(), root.resolve())
+    return hashlib.sha256(os.fsencode(place)).hexdigest()[:12]
+
+
+def located(plan: Plan, root: Path, snapshots: list[Plan] | None = None) -> Plan:
+    """A plan fresh from its file, with its origin.
+
+    It also learns which of format 1's plugin digests stand for which code.
+    """
+    digests = dict(plan.digests)
+    for snapshot in read_snapshots(root) if snapshots is None else snapshots:
+        digests = {key: digest for key, digest in snapshot.digests.items() if key.startswith(SAME)} | digests
+    return plan.model_copy(update={"origin": origin_of(Path(plan.path), root), "digests": digests})
+
+
+def study_file(snapshot: Plan, root: Path) -> Path | None:
+    """The file that a snapshot was made from, if it is still there."""
+    name = Path(snapshot.path).name
+    if not snapshot.origin:
+        return next(
+            (path for path in bundled_studies().values() if spelling(path.name) == spelling(name)), None
+        )
+    if snapshot.location and (path := read_location(snapshot.location, root)):
+        return path
+    # Format 1 kept no location, but its origin tells whether a likely place is the right one.
+    starts = [Path.cwd(), *root.resolve().parents[:2]]
+    folders = [*root.resolve().parents, *starts, *(f for start in starts for f in _subfolders(start))]
+    candidates = (folder / name for folder in folders if os.path.isfile(folder / name))  # noqa: PTH113
+    return next((path for path in candidates if origin_of(path, root) == snapshot.origin), None)
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [folder / name for name in next(os.walk(folder), ("", [], []))[1]]
+
+
+def stored_plugins(snapshot: Plan, root: Path, beside: Path | None = None) -> PluginRecord:
+    """A snapshot's plugins, each with its absolute path if it is still there.
+
+    `beside` is a folder to look in first: that of the study which is being read, if it may be a copy.
+    """
+    if not snapshot.plugins.files:
+        return snapshot.plugins
+    study = study_file(snapshot, root)
+    starts = [beside, study and study.parent] if snapshot.origin else [root]
+    if snapshot.location and not snapshot.location.startswith(PRIVATE):
+        starts.append((root.resolve() / snapshot.location).parent)  # even if the study itself is gone
+    files = []
+    for file in snapshot.plugins.files:
+        found = next(filter(None, (read_location(file.path, start) for start in starts)), None)
+        files.append(file.model_copy(update={"path": str(found or Path(file.path).name)}))
+    return snapshot.plugins.model_copy(update={"files": tuple(files)})

@@ -20,12 +20,13 @@ def published_folder() -> Path:
     return _root() / "artifacts" / "published"
 
 
-def _spelling(name: str) -> str:
+def spelling(name: str) -> str:
+    """A file name without the differences that file systems make."""
     return str(fold(os.fsencode(name).decode("utf-8", "replace")))
 
 
 def bundled_studies() -> dict[str, Path]:
-    return {slug(_spelling(path.stem)): path for path in sorted((_root() / "spec").glob("*.yaml"))}
+    return {slug(spelling(path.stem)): path for path in sorted((_root() / "spec").glob("*.yaml"))}
 
 
 def find_study(spec: str) -> Path:
@@ -34,9 +35,9 @@ def find_study(spec: str) -> Path:
         return path
     # macOS and some editors spell an accent as two code points.
     for sibling in path.parent.glob("*"):
-        if _spelling(sibling.name) == _spelling(path.name) and sibling.is_file():
+        if spelling(sibling.name) == spelling(path.name) and sibling.is_file():
             return sibling
     bundled = bundled_studies()
-    if found := next((p for n, p in bundled.items() if _spelling(spec) in (n, _spelling(p.stem))), None):
+    if found := next((p for n, p in bundled.items() if spelling(spec) in (n, spelling(p.stem))), None):
         return found
     raise InputError(f"'{spec}' is neither a file nor a bundled study. {nearest(path.stem, bundled)}")

@@ -14,7 +14,7 @@ from repro.study.values import nearest, show
 
 SCRIPTS = (".py", ".sh", ".r", ".jl")
 # Columns of `results` and options of `--only`, which a free key would hide.
-RESERVED = ("cell_id", "experiment", "experiments")
+RESERVED = ("cell_id", "experiment", "experiments", "status")
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^\W\d]\w*)\}")
 

@@ -130,7 +130,7 @@ class Plan(Strict):
 
     def missing_files(self, cells: Iterable[Cell]) -> list[str]:
         """The inputs and weights files that these cells declare, and that are not there."""
-        return [name for name in _declared_files(cells) if not exists(self.folder, name)]
+        return [name for name in declared_files(cells) if not exists(self.folder, name)]
 
     def check_files(self, cells: Iterable[Cell]) -> None:
         for name in self.missing_files(cells):
@@ -146,7 +146,7 @@ class Plan(Strict):
         """
         cells = list({tuple(cell.subjects().values()): cell for cell in cells}.values())
         digests = dict(self.digests)
-        for name in _declared_files(cells) if files else ():
+        for name in declared_files(cells) if files else ():
             if digest := files_digest(self.folder, name):
                 digests[f"file:{name}"] = digest
         for cell in cells:
@@ -193,7 +193,8 @@ class Plan(Strict):
         return cells
 
 
-def _declared_files(cells: Iterable[Cell]) -> list[str]:
+def declared_files(cells: Iterable[Cell]) -> list[str]:
+    """The inputs and weights files of these cells, as the study writes them."""
     return list(dict.fromkeys(name for cell in cells for name in (*cell.inputs, cell.weights) if name))
 
 

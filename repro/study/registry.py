@@ -34,6 +34,7 @@ class PluginFile(Strict):
     """Where a plugin is and what it was made of, so that a change is seen without running it."""
 
     path: str
+    """Absolute, but a location in a snapshot, and a bare name once it is gone."""
     methods: tuple[str, ...]
     backbones: tuple[str, ...]
     code: str
@@ -44,7 +45,7 @@ class PluginFile(Strict):
     def as_now(self) -> tuple[Self, list[str]]:
         """With today's digests, and the names of the files that are gone, which keep theirs."""
         path = Path(self.path)
-        if not os.path.isfile(path) or not os.access(path, os.R_OK):  # noqa: PTH113
+        if not path.is_absolute() or not os.access(path, os.R_OK):
             return self, [f"the plugin {path.name}"]
         found = {name: files_digest(path.parent, name) for name in self.files}
         files = {name: digest or self.files[name] for name, digest in found.items()}
@@ -97,6 +98,13 @@ class Registry:
         base = METHODS.get(self.revisions_from.get(method, ""))
         return str(base.revision) if base else None
 
+    def refresh(self) -> dict[str, list[str]]:
+        """Read the recalled plugins' files again. Returns, by each one's path, what is gone of it."""
+        gone = {}
+        for index, file in list(enumerate(self.files))[len(self.plugin_code) :]:
+            self.files[index], gone[file.path] = file.as_now()
+        return gone
+
     def setting_names(self) -> set[str]:
         return {name for model in self.methods.values() for name in model.model_fields}
 
@@ -129,7 +137,7 @@ class Registry:
         self.backbone_plugins |= dict.fromkeys(backbones, plugin)
         self.files.append(
             PluginFile(
-                path=str(path),
+                path=str(path.absolute()),
                 methods=tuple(methods),
                 backbones=tuple(backbones),
                 code=code_digest(code),
