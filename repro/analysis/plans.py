@@ -71,7 +71,7 @@ def _uses(plan: Plan, registry: Registry, plugin: Path) -> bool:
 
 def _recalled(snapshots: list[Plan], root: Path, origin: str, path: Path) -> list[PluginRecord]:
     """The stored plugins, this study's first, since two studies may give one name to other code."""
-    ordered = sorted(snapshots[::-1], key=lambda s: (s.path != path.name, s.origin != origin))
+    ordered = sorted(snapshots, key=lambda s: (s.path == path.name, s.origin == origin))[::-1]
     folder = path.parent if path.is_absolute() else None
     return [stored_plugins(s, root, folder if s.path == path.name else None) for s in ordered]
 
