@@ -30,9 +30,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.speed
 
 test-gpu: $(READY)
-	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "torch sees no GPU: see repro doctor")'
-	$(BIN)/pytest -q -m gpu
-	$(BIN)/python -m benchmarks.speed --short
+	scripts/test-gpu.sh
 
 test-container:
 	scripts/test-container.sh

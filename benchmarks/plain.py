@@ -21,12 +21,12 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from repro.data.dataset import Split
+from repro.energy.host import allowed_cores
 from repro.training.augment.pil import pil_transform
 from repro.training.backbones import BACKBONES, Encoder
 from repro.training.catalog import build_method
 from repro.training.losses import weighted_contrast
 from repro.training.methods.base import Batch
-from repro.training.pipelines.reference import cores
 
 Loaded = tuple[list[Tensor], Tensor]  # views and labels
 
@@ -163,7 +163,7 @@ class Script:
                 batch_size=stream.batch_size,
                 shuffle=True,
                 drop_last=True,
-                num_workers=min(settings.workers, cores()),
+                num_workers=min(settings.workers, allowed_cores()),
                 multiprocessing_context="fork",
             )
             for stream, transform in zip(settings.streams(len(rows)), self.model.transforms(), strict=True)

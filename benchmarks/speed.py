@@ -14,11 +14,11 @@ import torch
 
 from benchmarks.contenders import Job, Round, matmul_flops_per_second, serve
 from repro.data.catalog import TRAIN_IMAGES, load
+from repro.energy.host import allowed_cores
 from repro.energy.neighbours import SPAN_SECONDS
 from repro.errors import InputError
 from repro.study.methods import METHODS
 from repro.study.settings import Settings
-from repro.training.pipelines.reference import cores
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,9 @@ def main() -> None:
         for row in rows(name, options, matmul_rate):
             print(f"| {' | '.join(row)} |", flush=True)
     gpu = f"{torch.cuda.get_device_name(options.device)}, " if options.device.type == "cuda" else ""
-    print(f"\n{gpu}{cores()} CPU cores, torch {torch.__version__}. Medians of {options.rounds} rounds.")
+    print(
+        f"\n{gpu}{allowed_cores()} CPU cores, torch {torch.__version__}. Medians of {options.rounds} rounds."
+    )
     for precision, rate in rates.items():
         print(f"Matrix products in {precision}: {rate / 1e9:,.0f} GFLOP/s.")
 

@@ -9,6 +9,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 from repro.study.values import Strict, fold, nearest, percent
 
 DATASETS = ("cifar10", "eurosat", "digits")
+# The defaults of a method that is given another optimiser than its own, whose rate would not suit.
+OPTIMISER_DEFAULTS = {
+    "sgd": {"lr": 0.06, "weight_decay": 5e-4, "decay_bias_and_norm": True},
+    "adamw": {"lr": 1e-3, "weight_decay": 0.01, "decay_bias_and_norm": False},
+    "lars": {"lr": 1.0, "weight_decay": 1e-4, "decay_bias_and_norm": False},
+}
 JOULES = {"j": 1, "kj": 1e3, "wh": 3600, "kwh": 3.6e6}
 
 # Marks for a field's `Annotated` list. A setting added after cells were stored must be NEUTRAL,
@@ -56,6 +62,7 @@ def _joules(value: Any) -> Any:
 Folded = BeforeValidator(fold)
 Share = Annotated[float, BeforeValidator(percent), AfterValidator(_share)]
 Probability = Annotated[float, Field(ge=0, le=1), BeforeValidator(percent)]
+BelowOne = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
@@ -121,7 +128,7 @@ class Settings(Strict):
     """The stratified share of the subset whose labels training and kNN may use. All, if left out."""
     labels_per_class: Annotated[Size | None, NEUTRAL] = None
     """How many labels of each class training and kNN may use, in place of `label_fraction`."""
-    validation_fraction: Annotated[float, Field(ge=0, lt=1), BeforeValidator(percent), NEUTRAL] = 0.0
+    validation_fraction: Annotated[BelowOne, BeforeValidator(percent), NEUTRAL] = 0.0
     """The stratified share of the training set to hold out for validation. 0 uses the data set's own."""
     seed: Count = 0
     """Decides the subset, the first weights, the order and the augmentation."""
@@ -149,16 +156,22 @@ class Settings(Strict):
     pin_memory: Annotated[bool, NEUTRAL] = False
     """The reference pipeline's loader pins its batches, and copies them to a GPU without waiting."""
 
+    optimiser: Annotated[Literal["sgd", "adamw", "lars"], Folded, NEUTRAL] = "sgd"
+    """sgd, adamw or lars. Changing it changes the defaults of lr, weight_decay and decay_bias_and_norm."""
     lr: Positive = 0.06
-    """SGD's learning rate. It is not scaled by the batch size."""
-    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
-    """SGD's momentum."""
+    """The learning rate. It is not scaled by the batch size."""
+    momentum: BelowOne = 0.9
+    """The momentum of SGD and LARS."""
     nesterov: bool = False
-    """Use Nesterov's momentum."""
+    """Use Nesterov's momentum in SGD and LARS."""
+    adam_betas: Annotated[tuple[BelowOne, BelowOne], NEUTRAL] = (0.9, 0.999)
+    """How much of themselves AdamW's averages of the gradient and of its square keep at a step."""
+    lars_trust: Annotated[Positive, NEUTRAL] = 0.001
+    """LARS's trust coefficient: at a learning rate of 1, a tensor's step as a share of its norm."""
     weight_decay: NonNegative = 5e-4
-    """SGD's weight decay."""
+    """The weight decay. AdamW applies it to the weights, and the others add it to the gradient."""
     decay_bias_and_norm: bool = True
-    """Apply weight decay to biases and normalisation layers too."""
+    """Apply weight decay, and LARS's scaling, to biases and normalisation layers too."""
     schedule: Annotated[Literal["cosine", "step", "constant"], Folded] = "cosine"
     """How the learning rate moves, once an epoch."""
     milestones: tuple[Size, ...] = ()
@@ -224,6 +237,14 @@ class Settings(Strict):
         if fold(value) not in DATASETS:
             raise ValueError(f"is not a data set. {nearest(value, [*DATASETS, '{folder: PATH}'])}")
         return fold(value)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _optimiser_defaults(cls, values: Any) -> Any:
+        name = fold(values.get("optimiser")) if isinstance(values, dict) else None
+        if isinstance(name, str) and name != cls.model_fields["optimiser"].default:
+            return OPTIMISER_DEFAULTS.get(name, {}) | values
+        return values
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

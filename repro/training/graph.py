@@ -1,83 +1,133 @@
-"""The whole training step as one CUDA graph."""
+"""The whole training step as a CUDA graph, one for each shape of batch."""
 
-from collections.abc import Callable, Sequence
+import gc
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 
 import torch
 from torch import Tensor
 
-Step = Callable[[Sequence[Tensor]], Tensor]
-Recorder = Callable[[Callable[[], Tensor]], Callable[[], Tensor]]
+Inputs = Sequence[Tensor]
+Step = Callable[[Inputs], Tensor]
+Work = Callable[[], Tensor]
 
-WARM_UP_STEPS = 3
+WARM_UP_STEPS = 2
 AGREEMENT = 0.05  # of the update's length; kernels that add in any order differ by far less
 
 
 class CaptureError(Exception):
-    pass
-
-
-def record_cuda(work: Callable[[], Tensor]) -> Callable[[], Tensor]:
-    # Warmed up on a side stream, so that cuDNN has chosen its kernels before the capture.
-    stream = torch.cuda.Stream()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        for _ in range(WARM_UP_STEPS):
-            work()
-    torch.cuda.current_stream().wait_stream(stream)
-    graph = torch.cuda.CUDAGraph()
-    # The outer context puts the stream back even if the capture ends in an error.
-    with torch.cuda.stream(stream), torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-        loss = work()
-
-    def replay() -> Tensor:
-        graph.replay()
-        return loss
-
-    return replay
+    """The step cannot be replayed, so training goes on eagerly."""
 
 
 def capture(
-    step: Step, batches: Sequence[Sequence[Tensor]], state: Sequence[Tensor], record: Recorder
+    step: Step, recorded: Sequence[Inputs], checked: Sequence[Inputs], state: Sequence[Tensor]
 ) -> Step:
-    """A step that replays a recording. `state` is all that a step changes, and is left as it was found.
+    """A step that replays a recording. `state` is all that a step changes, and the caller must restore it.
 
-    It is recorded on the first of `batches` and checked against an eager step on the last, which also catches
-    a value frozen into the recording. A batch of another shape runs eagerly.
+    `recorded` holds a batch of each shape, the largest first. Each recording is then compared with an eager
+    step on the other batch of that shape in `checked`, which also catches a value frozen into it.
     """
     # The check's copies stay on the host, or they would count in the cell's peak of GPU memory.
     before = [tensor.to("cpu", copy=True) for tensor in state]
-    static = [tensor.clone() for tensor in batches[0]]
 
-    def replayed(inputs: Sequence[Tensor]) -> Tensor:
-        if any(given.shape != kept.shape for given, kept in zip(inputs, static, strict=True)):
-            return step(inputs)
-        for kept, given in zip(static, inputs, strict=True):
-            kept.copy_(given)
-        return replay()
-
-    def restore() -> None:
+    def outcome(run: Step, inputs: Inputs) -> dict[str, Tensor]:
         for tensor, kept in zip(state, before, strict=True):
             tensor.copy_(kept)
-
-    def outcome(run: Step) -> tuple[Tensor, Tensor, Tensor]:
-        restore()
         torch.manual_seed(0)
-        loss = run(batches[-1]).to("cpu", copy=True)
-        changes = [(new.cpu() - old).flatten() for new, old in zip(state, before, strict=True)]
-        # Kept apart, or a queue's position would drown the weights.
-        update = torch.cat([change for change in changes if change.is_floating_point()])
-        counters = torch.cat([loss.new_zeros(1), *(c for c in changes if not c.is_floating_point())])
-        return loss, update, counters
+        loss = run(inputs).to("cpu", copy=True)
+        # Counters are kept apart, or a queue's position would drown the weights.
+        updates, counts = [], [torch.zeros(1)]
+        for new, old in zip(state, before, strict=True):
+            change = (new.cpu().float() - old.float()).flatten()
+            (updates if new.is_floating_point() and new.dim() else counts).append(change)
+        return {"loss": loss, "update": torch.cat(updates), "count": torch.cat(counts)}
 
+    def record_and_check(expected: Sequence[dict[str, Tensor]]) -> Step:
+        replayed = _record(step, recorded)
+        for inputs, eager in zip(checked, expected, strict=True):
+            for name, graphed in outcome(replayed, inputs).items():
+                if not (graphed - eager[name]).norm() <= AGREEMENT * eager[name].norm():
+                    raise CaptureError(f"a replay's {name} differs from an eager step's")
+        return replayed
+
+    # Every eager step comes first, so that its memory is free again for the graphs' own pool.
+    expected = [outcome(step, inputs) for inputs in checked]
     try:
-        expected = outcome(step)  # first, so that its memory is free again for the graph's own pool
-        replay = record(lambda: step(static))
-        names = ("loss", "update", "count")
-        for name, eager, graphed in zip(names, expected, outcome(replayed), strict=True):
-            if not (graphed - eager).norm() <= AGREEMENT * eager.norm():
-                raise CaptureError(f"a replay's {name} differs from an eager step's")
-    except RuntimeError as error:
-        raise CaptureError(str(error).strip().splitlines()[0]) from error
-    finally:
-        restore()
+        return record_and_check(expected)
+    except (RuntimeError, CaptureError) as error:
+        reason = _first_cause(error)
+    # Raised out here with no cause, since the first error's frames would keep the graphs' memory.
+    gc.collect()
+    raise CaptureError(reason)
+
+
+def _record(step: Step, batches: Sequence[Inputs]) -> Step:
+    """Record a graph of the step on a copy of each batch. The graphs share one pool of memory.
+
+    Sharing is safe because all that a step leaves in the pool is its loss, which is read before the next.
+    """
+    statics = [[tensor.clone() for tensor in inputs] for inputs in batches]
+    works = [partial(step, static) for static in statics]
+    stream = torch.cuda.Stream()
+    _warm_up(works, stream)
+    pool = torch.cuda.graph_pool_handle()
+    recordings = {}
+    for static, work in zip(statics, works, strict=True):
+        graph = torch.cuda.CUDAGraph()
+        # The outer context puts the stream back even if the capture ends in an error.
+        with (
+            torch.cuda.stream(stream),
+            torch.cuda.graph(graph, pool=pool, stream=stream, capture_error_mode="thread_local"),
+        ):
+            recordings[_shapes(static)] = static, graph, work()
+
+    def replayed(inputs: Inputs) -> Tensor:
+        static, graph, loss = recordings[_shapes(inputs)]
+        for kept, given in zip(static, inputs, strict=True):
+            kept.copy_(given)
+        graph.replay()
+        return loss
+
     return replayed
+
+
+def _warm_up(works: Sequence[Work], stream: torch.cuda.Stream) -> None:
+    """Run the steps on the stream of the capture, so that cuDNN and cuBLAS have set themselves up there.
+
+    A step that waits for the device is refused here. Inside a capture it would be an error of the driver's,
+    which is the one kind that torch may not clean up after.
+    """
+    stream.wait_stream(torch.cuda.current_stream())
+    try:
+        with torch.cuda.stream(stream):
+            for work in works:
+                for _ in range(WARM_UP_STEPS):
+                    work()
+                with _waiting_is_an_error():
+                    work()
+    finally:
+        torch.cuda.current_stream().wait_stream(stream)  # or restoring the state could overtake these steps
+
+
+@contextmanager
+def _waiting_is_an_error() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Synchronization debug mode is a prototype")
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def _shapes(inputs: Inputs) -> tuple[torch.Size, ...]:
+    return tuple(tensor.shape for tensor in inputs)
+
+
+def _first_cause(error: BaseException) -> str:
+    """The first line of the earliest error. Ending a broken capture raises another, which says nothing."""
+    while isinstance(error.__context__, RuntimeError):
+        error = error.__context__
+    return str(error).strip().partition("\n")[0]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from repro.study.settings import Settings
+from repro.training.sizes import DataSizes, expected_sizes
 
 
 @dataclass(frozen=True)
@@ -14,15 +15,19 @@ class Pace:
     watts: float | None
     measured: bool  # whether every component's watts came from a sensor
 
-    def seconds(self, settings: Settings, available: int, epochs_left: int) -> float:
-        """What is left of a cell of this kind, whose training split has `available` images."""
-        subset = settings.subset_size(available)
-        bank = subset if settings.knn_bank == "subset" else min(available, settings.max_images or available)
+    def seconds(self, settings: Settings, data: DataSizes, epochs_left: int) -> float:
+        """How long what is left of a cell of this kind will take."""
+        sizes = expected_sizes(settings, data)
+        available = data.train - settings.validation_size(data.train)
+        if settings.knn_bank == "full":
+            bank = min(available, settings.max_images or available)
+        else:
+            bank = sizes.labelled if settings.limits_bank else settings.subset_size(available)
         left = range(settings.epochs - epochs_left + 1, settings.epochs)
         evaluations = 1 + sum(epoch % settings.eval_every == 0 for epoch in left if settings.eval_every)
-        # The final metrics take the test set once more, and two views of the subset.
-        evaluated = evaluations * (bank + self.test_images) + self.test_images + 2 * subset
-        trained = epochs_left * sum(settings.batch_sizes(subset))
+        # The final metrics take the test set once more, and two views of the cell's images.
+        evaluated = evaluations * (bank + self.test_images) + self.test_images + 2 * sizes.images
+        trained = epochs_left * sum(sizes.batches)
         return (
             self.startup_seconds
             + trained * self.train_seconds_per_image

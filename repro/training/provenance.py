@@ -2,12 +2,9 @@
 
 import functools
 import json
-import os
 import platform
-import re
-import subprocess
 from contextlib import suppress
-from importlib.metadata import distribution, version
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -15,47 +12,24 @@ import torch
 
 from repro.energy.meter import Meter
 from repro.store.attempts import Attempt
-from repro.training.pipelines.reference import ReferencePipeline, cores
+from repro.training.machine import DISTRIBUTION, code_version, hardware_name, proc_field
+from repro.training.memory import step_bytes
+from repro.training.pipelines.fast import FastPipeline
 from repro.training.trainer import Trainer
 
-DISTRIBUTION = "edge-ssl-repro"
 PACKAGES = (DISTRIBUTION, "torch", "torchvision", "lightly", "codecarbon", "numpy", "pillow", "pyarrow")
 
 
 @functools.cache
-def code_version() -> str:
-    """The checkout's commit, else the one that the package was built from, else its release."""
-    checkout = Path(__file__).parents[2]
-    if (checkout / ".git").exists():
-        with suppress(OSError, subprocess.CalledProcessError):
-            commit, changes = (
-                subprocess.run(
-                    ["git", "-C", checkout, *command], capture_output=True, text=True, check=True
-                ).stdout
-                for command in (
-                    ["rev-parse", "HEAD"],
-                    ["--no-optional-locks", "status", "--porcelain", "repro"],
-                )
-            )
-            return commit.strip() + "-dirty" * bool(changes)
-    origin = json.loads(distribution(DISTRIBUTION).read_text("direct_url.json") or "{}")
-    return (
-        os.environ.get("REPRO_COMMIT") or origin.get("vcs_info", {}).get("commit_id") or version(DISTRIBUTION)
-    )
-
-
-@functools.cache
 def hardware(device: torch.device) -> str:
-    """The CPU counts too: it feeds the GPU, and its joules are in the total."""
-    cpu = f"{_proc_field('cpuinfo', 'model name') or platform.machine()} ({cores()} cores)"
-    return f"{torch.cuda.get_device_name(device)} with {cpu}" if device.type == "cuda" else cpu
+    return hardware_name(torch.cuda.get_device_name(device) if device.type == "cuda" else None)
 
 
-def _proc_field(file: str, name: str) -> str | None:
-    with suppress(OSError):
-        if found := re.search(rf"^{name}\s*:\s*(.+)$", Path("/proc", file).read_text(), re.MULTILINE):
-            return found[1]
-    return None
+def packages(trainer: Trainer) -> str:
+    """The versions of what the trainer runs on, as JSON."""
+    names = [*PACKAGES, "timm"] if trainer.settings.backbone.startswith("timm/") else PACKAGES
+    versions = {name: version(name) for name in names}
+    return json.dumps(versions | {"python": platform.python_version(), "cuda": torch.version.cuda})
 
 
 def describe(attempt: Attempt, trainer: Trainer, meter: Meter, resumed: bool) -> None:
@@ -64,17 +38,18 @@ def describe(attempt: Attempt, trainer: Trainer, meter: Meter, resumed: bool) ->
         ("code_version", code_version()),
         ("hardware", hardware(trainer.device)),
         ("precision_used", trainer.precision),
+        ("batch_transport", trainer.pipeline.transport),
     ):
         earlier = getattr(attempt, name).split("; ") if resumed and getattr(attempt, name) else []
         setattr(attempt, name, "; ".join(dict.fromkeys([*earlier, value])))
     for name, fact in meter.facts().items():
         setattr(attempt, name, fact)
-    versions = {name: version(name) for name in PACKAGES}
-    attempt.packages = json.dumps(
-        versions | {"python": platform.python_version(), "cuda": torch.version.cuda}
-    )
+    attempt.packages = packages(trainer)
+    attempt.weights_digest = trainer.method.encoder.weights_digest
     attempt.device = str(trainer.device)
-    attempt.workers_used = trainer.pipeline.workers if isinstance(trainer.pipeline, ReferencePipeline) else 0
+    attempt.workers_used = trainer.pipeline.workers
+    attempt.pin_memory_used = trainer.pipeline.pin_memory
+    attempt.threads_used = torch.get_num_threads()
     attempt.notes = trainer.sizes.cautions(len(trainer.dataset.classes))
     attempt.train_images = trainer.sizes.images_trained
     attempt.labelled_images = trainer.sizes.labels_trained
@@ -91,9 +66,22 @@ def reset_peak_memory(device: torch.device) -> None:
 
 def peak_memory(device: torch.device, checkpoint_bytes: int) -> dict[str, Any]:
     """The device's figure leaves out the copy held for checkpoints, which is no cost of the method."""
-    host_kib = _proc_field("self/status", "VmHWM")
+    host_kib = proc_field("self/status", "VmHWM")
     on_gpu = device.type == "cuda"
     return {
         "peak_host_bytes": 1024 * int(host_kib.split()[0]) if host_kib else None,
         "peak_device_bytes": torch.cuda.max_memory_allocated(device) - checkpoint_bytes if on_gpu else None,
     }
+
+
+def training_memory(trainer: Trainer, checkpoint_bytes: int) -> int:
+    """The peak of training's own tensors, without the stored images and the copy held for checkpoints.
+
+    On a CPU no allocator keeps that figure, and the process's peak is mostly the interpreter and the data.
+    So one more step is taken there, and undone: call this outside any metered window.
+    """
+    if trainer.device.type != "cuda":
+        return step_bytes(trainer)
+    resident = trainer.pipeline.resident.values() if isinstance(trainer.pipeline, FastPipeline) else ()
+    stored = sum(images.nbytes for images in resident)
+    return torch.cuda.max_memory_allocated(trainer.device) - checkpoint_bytes - stored

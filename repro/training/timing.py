@@ -10,7 +10,7 @@ import numpy as np
 from repro.energy.meter import Meter
 from repro.training.graph import CaptureError
 from repro.training.pace import Pace
-from repro.training.pipelines.reference import BATCHES_IN_FLIGHT, ReferencePipeline
+from repro.training.pipelines.reference import BATCHES_IN_FLIGHT
 from repro.training.trainer import Trainer
 from repro.training.views import view_of
 
@@ -34,8 +34,8 @@ def measure_pace(build: Callable[[], Trainer], meter: Meter, tick: Callable[[], 
         began = time.monotonic()
         trainer.train_epoch(1, tick, steps=1)
         # Enough to drain what the loader's workers prefetch, or they would seem to cost nothing.
-        workers = trainer.pipeline.workers if isinstance(trainer.pipeline, ReferencePipeline) else 0
-        wanted = max(TRAIN_SECONDS / (time.monotonic() - began), BATCHES_IN_FLIGHT * workers, 2)
+        prefetched = BATCHES_IN_FLIGHT * trainer.pipeline.workers
+        wanted = max(TRAIN_SECONDS / (time.monotonic() - began), prefetched, 2)
         steps = min(math.ceil(wanted), len(sizes))
 
     def encode(rows: np.ndarray) -> None:

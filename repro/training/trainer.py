@@ -1,8 +1,9 @@
 """A method, its optimiser and its pipeline: one step, one epoch, and the features of any images."""
 
 import itertools
+import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -12,8 +13,9 @@ from repro.data.dataset import Dataset
 from repro.training import graph, randomness
 from repro.training.augment.recipe import View
 from repro.training.backbones import Encoder
+from repro.training.methods import contract
 from repro.training.methods.base import Batch, Method
-from repro.training.optimiser import build_optimiser, learning_rate, set_learning_rate
+from repro.training.optimiser import build_optimiser, learning_rate, optimiser_state, set_learning_rate
 from repro.training.pipelines.base import Feed, Pipeline
 from repro.training.pipelines.fast import FastPipeline
 from repro.training.pipelines.images import stored_images
@@ -23,8 +25,23 @@ from repro.training.rewrites import speed_up
 from repro.training.selection import Selection
 from repro.training.sizes import sizes_of
 
+log = logging.getLogger(__name__)
+
+
+def rewrite_encoders(method: Method, device: torch.device) -> None:
+    """Put the method's backbones into the form that the fast pipeline runs."""
+    for encoder in [module for module in method.modules() if isinstance(module, Encoder)]:
+        speed_up(encoder.backbone, device)
+        encoder.to(memory_format=torch.channels_last)
+
 
 class Trainer:
+    """Trains a method on the images that a selection names.
+
+    trainer = Trainer(method, dataset, select(dataset, method.options), torch.device("cpu"))
+    losses = [trainer.train_epoch(epoch) for epoch in range(1, 11)]
+    """
+
     def __init__(self, method: Method, dataset: Dataset, selection: Selection, device: torch.device):
         self.settings = settings = method.options
         self.dataset, self.selection, self.device = dataset, selection, device
@@ -33,7 +50,7 @@ class Trainer:
         self.sizes = sizes_of(settings, len(selection.pool), len(selection.labelled))
         self.streams, self.batch_sizes = self.sizes.streams, self.sizes.batches
         self.rows = selection.labelled_first() if self.sizes.labels_trained else selection.pool
-        self.views = method.views()
+        self.views = contract.views_of(method, len(self.streams))
 
         fast = settings.pipeline == "fast"
         tuned = fast or settings.cudnn_benchmark
@@ -42,32 +59,40 @@ class Trainer:
         self.pipeline: Pipeline
         if fast:
             self.pipeline = FastPipeline(images, device)
-            for encoder in [module for module in method.modules() if isinstance(module, Encoder)]:
-                speed_up(encoder.backbone, device)
-                encoder.to(memory_format=torch.channels_last)
+            rewrite_encoders(method, device)
         else:
-            self.pipeline = ReferencePipeline(images, device, settings.workers, settings.pin_memory)
+            self.pipeline = ReferencePipeline(
+                images, device, settings.workers, settings.pin_memory, self.largest_load()
+            )
         self.optimiser = build_optimiser(method, settings, device)
         self.step: graph.Step = self.eager_step
+        self.frozen_values: list[object] = []  # the Python values that the graph was captured with
         self.wants_graph = fast and device.type == "cuda"
+
+    @property
+    def graphed(self) -> bool:
+        """Whether a step replays a CUDA graph."""
+        return self.step != self.eager_step
+
+    def largest_load(self) -> int:
+        """The most pixels that are loaded at once: a step's views, or a pair of views for evaluation."""
+        pairs = zip(self.streams, self.views, strict=True)
+        step = sum(stream.batch_size * view.size**2 for stream, views in pairs for view in views)
+        return max(step, 2 * self.sizes.evaluation_batch * self.settings.image_size**2)
 
     def state(self) -> dict[str, Tensor]:
         """Every tensor that training changes, not copied."""
-        momenta = {
-            f"momentum.{name}": self.optimiser.state[parameter]["momentum_buffer"]
-            for name, parameter in self.method.named_parameters()
-            if parameter.requires_grad
-        }
-        return self.method.state_dict() | momenta
+        return self.method.state_dict() | optimiser_state(self.optimiser, self.method)
 
     def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, torch.bfloat16) if self.precision == "bf16" else nullcontext()
 
-    def inputs(self, epoch: int) -> Iterator[list[Tensor]]:
+    def inputs(self, epoch: int, batch_sizes: list[int] | None = None) -> Iterator[list[Tensor]]:
         """For each step, the pipeline's tensors and then the labels of each labelled stream."""
+        batch_sizes = batch_sizes or self.batch_sizes
         feeds, labels = [], []
         for index, (stream, views) in enumerate(zip(self.streams, self.views, strict=True)):
-            sizes = [stream.batch_size] * len(self.batch_sizes) if index else self.batch_sizes
+            sizes = [stream.batch_size] * len(batch_sizes) if index else batch_sizes
             order, augmentation = (
                 randomness.generator(self.settings.seed, epoch, purpose, index)
                 for purpose in (randomness.ORDER, randomness.AUGMENTATION)
@@ -89,27 +114,75 @@ class Trainer:
             for stream, own in zip(self.streams, views, strict=True)
         ]
         self.optimiser.zero_grad()
-        with self.autocast():
-            loss = self.method(*batches)
-        loss.backward()
-        self.optimiser.step()
-        with torch.no_grad():
-            self.method.after_step()
+        with contract.buffers_in_place(self.method):
+            with self.autocast():
+                loss = contract.loss_of(self.method, batches)
+            loss.backward()
+            with torch.no_grad():
+                self.method.before_update()
+                self.optimiser.step()
+                self.method.after_step()
         return loss.detach()
 
-    def capture(self, record: graph.Recorder = graph.record_cuda) -> None:
-        """Replace the step by a CUDA graph. Raises CaptureError, with the step still eager, if it cannot."""
-        batches = [next(self.inputs(epoch)) for epoch in (1, 2)]
+    def begin_epoch(self, epoch: int) -> None:
         self.method.train()
-        self.step = graph.capture(self.eager_step, batches, list(self.state().values()), record)
+        set_learning_rate(self.optimiser, learning_rate(self.settings, epoch))
+        randomness.seed_network(self.settings.seed, epoch)
+        with torch.no_grad():
+            self.method.before_epoch(epoch)
+
+    def capture(self, epoch: int = 1) -> None:
+        """Replace the step by a CUDA graph. Raises CaptureError, with the step left eager, if it cannot.
+
+        `epoch` is the next to be trained. Neither outcome changes what that epoch will do.
+        """
+        with self.undone():
+            self.begin_epoch(epoch)
+            self._capture()
+
+    def _capture(self) -> None:
+        self.step = self.eager_step  # which frees an earlier graph's memory
+        self.frozen_values = contract.plain_values(self.method)
+        sizes = sorted(set(self.batch_sizes), reverse=True)
+        recorded, checked = (list(self.inputs(epoch, sizes)) for epoch in (1, 2))
+        replayed = graph.capture(self.eager_step, recorded, checked, list(self.state().values()))
+        if contract.plain_values(self.method) != self.frozen_values:
+            raise graph.CaptureError("a step changes a Python attribute, which a graph would freeze")
+        self.step = replayed
+
+    def _capture_again(self, epoch: int) -> None:
+        try:
+            with self.undone():
+                self._capture()
+        except graph.CaptureError as error:
+            log.warning("Training is eager from epoch %d, with no CUDA graph: %s.", epoch, error)
+
+    @contextmanager
+    def undone(self) -> Iterator[None]:
+        """Steps that are taken inside this leave no trace in the state or in the method's Python numbers."""
+        # The copies stay on the host, or they would count in the cell's peak of GPU memory.
+        tensors = [(tensor, tensor.to("cpu", copy=True)) for tensor in self.state().values()]
+        numbers = [
+            (module, {name: value for name, value in vars(module).items() if isinstance(value, int | float)})
+            for module in self.method.modules()
+        ]
+        try:
+            yield
+        finally:
+            self.method.zero_grad()  # after a failed capture, gradients would keep its pool of memory
+            for tensor, kept in tensors:
+                tensor.copy_(kept)
+            for module, own in numbers:
+                vars(module).update(own)
 
     def train_epoch(
         self, epoch: int, after_step: Callable[[], None] = lambda: None, steps: int | None = None
     ) -> float:
         """The mean loss of an epoch, or of its first `steps`. Only this mean waits for the device."""
-        self.method.train()
-        set_learning_rate(self.optimiser, learning_rate(self.settings, epoch))
-        randomness.seed_network(self.settings.seed, epoch)
+        self.begin_epoch(epoch)
+        if self.graphed and contract.plain_values(self.method) != self.frozen_values:
+            self._capture_again(epoch)
+        randomness.seed_network(self.settings.seed, epoch)  # again, since a capture draws from it
         total, count = torch.zeros((), device=self.device), 0
         for inputs in itertools.islice(self.inputs(epoch), steps):
             total += self.step(inputs)

@@ -59,3 +59,21 @@ def same_state(first, second):
     return all(
         torch.equal(a, b) for a, b in zip(first.state().values(), second.state().values(), strict=True)
     )
+
+
+def snapshot(trainer):
+    return [parameter.detach().clone() for parameter in trainer.method.parameters()]
+
+
+def distance_moved(trainer, earlier):
+    changes = [(now - then).flatten() for now, then in zip(snapshot(trainer), earlier, strict=True)]
+    return torch.cat(changes).norm().item()
+
+
+def in_float64(trainer):
+    trainer.method.double()
+    for state in trainer.optimiser.state.values():
+        state.update({name: tensor.double() for name, tensor in state.items() if name != "step"})
+    for module in trainer.method.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0  # its draws follow the memory format

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 
-from repro.evaluation.scoring import Evaluation
 from repro.training.backbones import BACKBONES
 from repro.training.methods.base import Batch
 from repro.training.methods.moco import info_nce
@@ -15,7 +14,8 @@ from repro.training.optimiser import learning_rate
 from repro.training.pipelines import reference
 from repro.training.pipelines.fast import FastPipeline
 from repro.training.selection import select
-from tests.training.support import METHODS, noise, same_state, settings_for, trainer_for
+from repro.training.views import augmented_view, view_of
+from tests.training.support import METHODS, in_float64, noise, same_state, settings_for, trainer_for
 
 PIPELINES = ["fast", "reference"]
 
@@ -49,12 +49,7 @@ def test_the_pipelines_take_the_same_steps_on_the_same_views(method, backbone):
     inputs = [tensor.double() if tensor.is_floating_point() else tensor for tensor in next(plain.inputs(1))]
     fast.pipeline = plain.pipeline
     for trainer in (fast, plain):
-        trainer.method.double()
-        for state in trainer.optimiser.state.values():
-            state["momentum_buffer"] = state["momentum_buffer"].double()
-        for module in trainer.method.modules():
-            if isinstance(module, torch.nn.Dropout):
-                module.p = 0  # its draws follow the memory format
+        in_float64(trainer)
         torch.manual_seed(0)
         trainer.step(inputs)
     ours, theirs = ({k: v for k, v in t.state().items() if "predictor" not in k} for t in (fast, plain))
@@ -134,6 +129,7 @@ def test_views_differ_between_themselves_epochs_and_seeds(pipeline):
 def test_loader_workers_change_nothing_even_without_shared_memory(free_bytes, monkeypatch):
     monkeypatch.setattr(reference.shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(free_bytes))
     alone, helped = (trainer_for("ccssl", pipeline="reference", workers=workers) for workers in (0, 2))
+    assert helped.pipeline.transport == ("shared memory" if free_bytes else "pipe")
     assert all(view.is_shared() == bool(free_bytes) for view in next(helped.inputs(1))[:-1])
     assert alone.train_epoch(1) == helped.train_epoch(1)
     assert same_state(alone, helped)
@@ -148,13 +144,14 @@ def test_cudnn_is_deterministic_in_the_reference_pipeline_unless_asked(pipeline,
     assert (torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic) == (tuned, not tuned)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_pinning_changes_no_view(device):
-    plain, pinned = (
-        list(trainer_for("simclr", device, pipeline="reference", pin_memory=pin).inputs(1))
-        for pin in (False, True)
-    )
-    torch.testing.assert_close(pinned, plain, rtol=0, atol=0)
+def test_pinning_is_off_without_a_gpu():
+    assert not trainer_for("simclr", pipeline="reference", pin_memory=True).pipeline.pin_memory
+
+
+@pytest.mark.parametrize(("allowed", "workers"), [(1, 1), (3, 3), (64, 8)])
+def test_loader_workers_follow_the_allowed_cores(allowed, workers, monkeypatch):
+    monkeypatch.setattr(reference, "allowed_cores", lambda: allowed)
+    assert trainer_for("simclr", pipeline="reference", workers=8).pipeline.workers == workers
 
 
 def test_streaming_from_the_host_equals_resident_data(monkeypatch):
@@ -170,15 +167,19 @@ def test_streaming_from_the_host_equals_resident_data(monkeypatch):
 def test_larger_sources_are_brought_to_the_image_size(pipeline, image_size):
     trainer = trainer_for("ccssl", dataset=noise(64), pipeline=pipeline, image_size=image_size)
     assert math.isfinite(trainer.train_epoch(1, steps=1))
-    assert 0 <= Evaluation(trainer).accuracy() <= 100
+    ((view,),) = trainer.features(torch.nn.Identity(), "test", np.arange(2), [view_of(trainer.settings)])
+    assert view.shape == (2, 3, image_size, image_size)
 
 
 def test_evaluation_leaves_training_as_it_was():
     watched, unwatched = (trainer_for("moco") for _ in range(2))
     for epoch in (1, 2):
         assert watched.train_epoch(epoch) == unwatched.train_epoch(epoch)
-        Evaluation(watched).accuracy()
-        Evaluation(watched).representation()
+        list(
+            watched.features(
+                watched.method.encoder, "test", np.arange(12), [augmented_view(watched.settings)]
+            )
+        )
     assert same_state(watched, unwatched)
 
 

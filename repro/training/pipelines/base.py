@@ -22,6 +22,12 @@ class Feed:
 
 
 class Pipeline(Protocol):
+    """A way from stored images to views. An attempt records its three attributes."""
+
+    workers: int
+    pin_memory: bool
+    transport: str  # how a batch reaches the process that trains
+
     def load(self, feeds: Sequence[Feed]) -> Iterator[list[Tensor]]:
         """For each step, tensors on the device."""
 

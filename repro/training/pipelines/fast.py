@@ -15,6 +15,9 @@ RESIDENT_SHARE = 0.25  # of the device's free memory; a larger split streams fro
 
 
 class FastPipeline:
+    workers = 0
+    pin_memory = False
+
     def __init__(self, images: dict[str, Images], device: torch.device):
         self.images, self.device = images, device
         self.resident: dict[str, Tensor] = {}
@@ -22,6 +25,7 @@ class FastPipeline:
         for split, pixels in images.items():
             if 0 < pixels.nbytes <= self.room():
                 self.resident[split] = torch.from_numpy(pixels[np.arange(len(pixels))]).to(device)
+        self.transport = "resident" if "train" in self.resident else "in process"
 
     def room(self) -> float:
         """Bytes that a split may take on the device. The CPU reads straight from the memory map."""

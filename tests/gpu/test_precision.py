@@ -1,0 +1,41 @@
+"""bf16 against fp32, for the two methods that a few digits could make collapse or overflow."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from repro.data import catalog
+from repro.study.methods import METHODS
+from repro.training.precision import native_bf16
+from repro.training.views import view_of
+
+
+def spread(trainer):
+    """The mean distance of unit features from their centre: 0 once the network has collapsed."""
+    rows, views = trainer.selection.test, [view_of(trainer.settings)]
+    batches = trainer.features(trainer.method.evaluated(), "test", rows, views, fp32=True)
+    features = functional.normalize(torch.cat([batch for (batch,) in batches]), dim=1)
+    return (features - features.mean(0)).norm(dim=1).mean().item()
+
+
+@pytest.mark.parametrize("method", ["simsiam", "barlow_twins"])
+def test_bf16_learns_as_fp32_does(card, method, tmp_path):
+    """On a GPU this is about 300 steps of the method's own recipe, on the bundled digits."""
+    if card.real and not native_bf16(torch.device("cuda")):
+        pytest.skip("this card has no native bf16, so `precision: auto` is fp32")
+    size = {"batch_size": 32, "epochs": 6, "max_images": 128, "transforms": "d", "lr": 0.05}
+    if card.real:
+        own = ("lr", "projector_hidden", "projector_dim", "predictor_hidden")
+        size = {"batch_size": 64, "epochs": 14} | {key: getattr(METHODS[method](), key) for key in own}
+    digits, curves, spreads = catalog.load("digits", tmp_path, 32), {}, {}
+    for precision in ("fp32", "bf16"):
+        trainer = card.trainer(method, dataset=digits, precision=precision, **size)
+        trainer.capture()
+        curves[precision] = np.array([trainer.train_epoch(n) for n in range(1, size["epochs"] + 1)])
+        spreads[precision] = spread(trainer)
+    print(curves, spreads)
+    fall = curves["fp32"][0] - curves["fp32"][-3:].mean()
+    assert fall > 0
+    assert 0 < abs(curves["bf16"][-3:].mean() - curves["fp32"][-3:].mean()) < fall / 4
+    assert spreads["bf16"] > spreads["fp32"] / 2
