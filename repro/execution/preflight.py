@@ -108,13 +108,28 @@ def check_folders(root: Path, plan: Plan) -> None:
             f"{root} would vanish with this container, and {plan.study.name} is a long study. "
             + lasting_storage_advice(root)
         )
-    try:
-        cache.root().mkdir(parents=True, exist_ok=True)
-    except (OSError, RuntimeError) as error:  # the second is for an account with no home at all
-        raise InputError(
-            "There is nowhere to keep decoded images: this account has no home folder that it can write. "
-            "Set HOME or XDG_CACHE_HOME to a folder that you can write."
-        ) from error
+    if any(not cell.command for cell in plan.cells):
+        try:
+            cache.root().mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Cannot keep decoded images in {cache.root()}: {error.strerror}. If this account has no "
+                "home folder, set XDG_CACHE_HOME to a folder that it can write."
+            ) from error
+
+
+def _fetch_pretrained(cells: Sequence[Cell]) -> None:
+    """Fetch timm's weights once, before any cell or Slurm job, and outside the meter."""
+    networks = {
+        (cell.settings["backbone"], cell.settings.get("pretrained", False))
+        for cell in cells
+        if not cell.command and cell.settings["backbone"].startswith("timm/")
+    }
+    if networks:
+        from repro.training import pretrained  # imports torch
+
+        for backbone, with_weights in sorted(networks):
+            pretrained.fetch(backbone, with_weights)
 
 
 def prepare_jobs(
@@ -122,6 +137,7 @@ def prepare_jobs(
 ) -> tuple[Plan, list[Job]]:
     """Fetch and check the data. Returns the plan with the digests just seen, and a job for each cell."""
     plan.check_files(cells)
+    _fetch_pretrained(cells)
     digests = dict(plan.with_code_digests(plan.cells, registry).digests)
     datasets: dict[tuple[str, int], Dataset] = {}
     said: set[str] = set()

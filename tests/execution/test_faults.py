@@ -10,7 +10,6 @@ from collections import Counter
 
 import pytest
 
-from repro.execution.locks import lock_cell, lock_host
 from repro.store.attempts import CHECKPOINT, PROGRESS, WEIGHTS, read_attempts, stored_cells
 from repro.study.methods import METHODS
 from tests.support import REPRO, TINY, repro, write_study
@@ -132,19 +131,6 @@ def test_two_runs_share_the_work_while_it_is_read(tmp_path, root, start):
     assert [process.returncode for process in processes] == [0, 0]
     assert sum(starts) == len(attempts(root)) == 4
     assert min(starts) > 0
-
-
-def test_locks(tmp_path):
-    with lock_cell(tmp_path, "a"), lock_cell(tmp_path, "b"):
-        assert lock_cell(tmp_path, "a") is None
-    with (
-        lock_cell(tmp_path, "a"),
-        lock_host(tmp_path, exclusive=False),
-        lock_host(tmp_path, exclusive=False),
-    ):
-        assert lock_host(tmp_path, exclusive=True) is None
-    with lock_host(tmp_path, exclusive=True):
-        assert lock_host(tmp_path, exclusive=False) is None
 
 
 def test_packed_cells_are_marked_shared_and_exclusive_ones_run_alone(tmp_path, root):

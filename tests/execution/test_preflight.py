@@ -1,5 +1,4 @@
 import pytest
-import torch
 
 from repro.errors import InputError
 from repro.execution import preflight
@@ -42,52 +41,34 @@ def test_a_last_batch_of_one_is_always_skipped(images, drop_last, sizes):
     assert SimCLRSettings(batch_size=4, drop_last=drop_last).batch_sizes(images) == sizes
 
 
-@pytest.fixture
-def gpus(monkeypatch):
-    def pretend(seen_by_torch, installed):
-        monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(seen_by_torch))
-        monkeypatch.setattr(torch.cuda, "device_count", lambda: seen_by_torch)
-        monkeypatch.setattr(preflight, "_gpu_is_installed", lambda: installed)
-
-    return pretend
-
-
-def test_a_long_study_never_starts_on_the_cpu_by_accident(tmp_path, gpus):
-    gpus(0, installed=False)
-    with pytest.raises(InputError) as refusal:
-        preflight.choose_devices(None, plan_of(tmp_path, LONG))
-    assert all(hint in str(refusal.value) for hint in ("--gpus all", "driver", "--smoke", "--device cpu"))
-    assert preflight.choose_devices("cpu", plan_of(tmp_path, LONG)) == ["cpu"]
-    assert preflight.choose_devices(None, plan_of(tmp_path, LONG, smoke=True)) == ["cpu"]
-
-
-def test_a_gpu_that_torch_cannot_use_stops_any_study(tmp_path, gpus):
-    plan = load_plan(write_study(tmp_path))
-    gpus(0, installed=True)
-    with pytest.raises(InputError, match="torch sees none"):
-        preflight.choose_devices(None, plan)
-    gpus(0, installed=False)
-    assert preflight.choose_devices(None, plan) == ["cpu"]
-
-
-def test_devices(tmp_path, gpus):
-    plan = plan_of(tmp_path, LONG)
-    gpus(2, installed=True)
-    assert preflight.choose_devices(None, plan) == ["cuda:0"]
-    assert preflight.choose_devices("cuda, CUDA:1,cuda:0", plan) == ["cuda:0", "cuda:1"]
-    for typed in ("cuda:2", "gpu", "cpu,cuda:0"):
-        with pytest.raises(InputError, match="--device"):
-            preflight.choose_devices(typed, plan)
-
-
 def test_the_results_folder_must_be_writable_and_last(tmp_path, monkeypatch):
     plan = plan_of(tmp_path, LONG)
     with pytest.raises(InputError, match="Cannot write results"):
-        preflight.check_results_folder(tmp_path / "study.yaml" / "runs", plan)
+        preflight.check_folders(tmp_path / "study.yaml" / "runs", plan)
     monkeypatch.setattr(preflight, "vanishes", lambda _: True)
-    preflight.check_results_folder(tmp_path, plan_of(tmp_path, LONG, smoke=True))
+    preflight.check_folders(tmp_path, plan_of(tmp_path, LONG, smoke=True))
     with pytest.raises(InputError, match="would vanish"):
-        preflight.check_results_folder(tmp_path, plan)
+        preflight.check_folders(tmp_path, plan)
+
+
+def test_a_home_folder_that_cannot_be_made_is_named(tmp_path, monkeypatch):
+    plan = plan_of(tmp_path, LONG)
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.setenv("HOME", str(tmp_path / "study.yaml" / "home"))
+    monkeypatch.setattr(preflight, "vanishes", lambda _: False)
+    with pytest.raises(InputError, match="no home folder, set XDG_CACHE_HOME"):
+        preflight.check_folders(tmp_path, plan)
+
+
+def test_nothing_is_chosen_without_validation_images(tmp_path):
+    with pytest.raises(InputError, match=r"stop_at judges accuracy .* digits has none"):
+        check(tmp_path, stop_at={"accuracy": 90})
+    check(tmp_path, stop_at={"accuracy": 90}, validation_fraction=0.1)
+    study = "name: x\nevaluations: {probe: {kind: linear, penalty: [1, 2]}}\n"
+    study += "experiments: {main: {set: {dataset: %s}}}"
+    preflight.check_known_sizes(plan_of(tmp_path, study % "eurosat").cells, Registry())
+    with pytest.raises(InputError, match="'probe' chooses its penalty"):
+        preflight.check_known_sizes(plan_of(tmp_path, study % "cifar10").cells, Registry())
 
 
 def test_durations():

@@ -25,7 +25,7 @@ def job(tmp_path):
 
 def test_a_tasks_command_selects_its_own_cell(job):
     plan, job = job
-    command = slurm.command(plan, job, CLUSTER, rerun=False)
+    command = slurm.command(plan, job, CLUSTER)
     sets, filters = (
         [word.removeprefix(flag) for word in command if word.startswith(flag)]
         for flag in ("--set=", "--only=")
@@ -36,7 +36,7 @@ def test_a_tasks_command_selects_its_own_cell(job):
 
 
 def test_an_image_gets_the_gpu_and_the_folders(job, tmp_path):
-    command = slurm.command(*job, replace(CLUSTER, image=tmp_path / "my image.sif"), rerun=False)
+    command = slurm.command(*job, replace(CLUSTER, image=tmp_path / "my image.sif"))
     assert command[:6] == [
         "apptainer",
         "exec",
@@ -52,6 +52,7 @@ def test_options_reach_sbatch(tmp_path, exclusive):
     script = _make_sbatch_string("true", tmp_path, **slurm.parameters(CLUSTER, exclusive))
     for option in ("partition=gpu-long", "gres=gpu:a100:1", "time=240", "mem=16G", "signal=USR2@120"):
         assert f"#SBATCH --{option}\n" in script
+    assert "--cpus-per-task=8" in next(line for line in script.splitlines() if line.startswith("srun"))
     assert ("--exclusive" in script) == exclusive
 
 
