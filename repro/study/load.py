@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from repro.english import listed
 from repro.errors import InputError
 from repro.study.cells import Expansion, UnknownNameError
 from repro.study.model import Study
@@ -19,7 +20,7 @@ from repro.study.tables import Claim, Table
 from repro.study.values import nearest
 
 PARAM = "params."
-TABULAR = (".csv", ".tsv")
+TABULAR = (".csv", ".tsv", ".md", ".tex")
 
 
 def _read(path: Path) -> tuple[Source, Study]:
@@ -133,7 +134,7 @@ def _beside(source: Source, name: str, suffixes: tuple[str, ...], location: Loca
     """A file that the study names. The suffix rule keeps a stranger's study from reading a private file."""
     path = Path(source.name).parent / name
     if path.resolve().suffix.lower() not in suffixes:
-        raise source.error(location, f"'{name}' must be a {' or '.join(suffixes)} file.")
+        raise source.error(location, f"'{name}' must be a {listed(suffixes, 'or')} file.")
     try:
         return read_text(path)
     except InputError as error:

@@ -1,169 +1,182 @@
-"""A reference file: the printed values, read from CSV as people and spreadsheets save it."""
+"""A reference file: a table's printed values, as papers print them and as people save them.
+
+Every number below the header is read, ignored by name, or refused. An InputError's message continues a
+sentence that begins with the file's name.
+"""
 
 import re
-import tempfile
-import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
-from pathlib import Path
+from typing import Any
 
-import duckdb
-
-from repro.analysis.sql.database import SEALED
+from repro.analysis.tables.headings import Heading, Vocabulary, read_headings, split_header
+from repro.analysis.tables.pasted import Line, rows_of
+from repro.analysis.tables.printed import Printed, Unit, decimal_mark, is_number, is_printed, read_number
+from repro.english import listed
 from repro.errors import InputError
-from repro.study.values import fold, nearest
+from repro.study.tables import Table
 
-DELIMITERS = ",;\t|"
-MAX_COLUMNS = 200
-NOT_PRINTED = ("", "-", "–", "—", "n/a", "na")
-IN_PER_CENT = ("accuracy", "best_accuracy")
+__all__ = ["Printed", "Record", "read_reference", "reference_columns"]
 
-_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_WRITTEN_WITH = {
-    point: re.compile(
-        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{point}]\d*)?|[{point}]\d+)(e[+-]?\d\d?)?"
-    )
-    for point, group in (".,", ",.")
-}
-
-
-@dataclass(frozen=True)
-class Printed:
-    value: float
-    decimals: int
-
-    def __str__(self) -> str:
-        return f"{self.value:.{max(self.decimals, 0)}f}"
+_NOTE = re.compile(r"#|(notes?|sources?)\b|[†‡§¶¹²³⁴⁵⁶⁷⁸⁹ᵃᵇᶜ]|\*[^*]*$", re.IGNORECASE)
+_UNSPLIT_ROW = re.compile(r"(.+?)([\s;,|]+[+-]?[\d.]+%?)+")
 
 
 @dataclass(frozen=True)
 class Record:
-    """One row of the file."""
+    """The printed values of one row of the table."""
 
     key: tuple[str, ...]
-    """As typed, but for a decimal comma."""
+    """Its keys' values, as the study would write them."""
     values: dict[str, Printed]
+    line: int
 
 
-def _name(heading: str) -> str:
-    return re.sub(r"[\s-]+", "_", fold(heading))
+def read_reference(
+    text: str, table: Table, columns: Collection[str] = (), rows: Sequence[Sequence[Any]] = ()
+) -> list[Record]:
+    """The records of a reference, given the table's columns and the keys of its planned rows.
 
-
-def _readings(text: str) -> Iterator[tuple[str, list[list[str]]]]:
-    """The file split by each delimiter in turn. The header, not a guess, then tells which is right."""
-    lines = unicodedata.normalize("NFKC", text).splitlines()
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "reference.csv"
-        path.write_text("\n".join(lines) + "\n", encoding="utf-8")
-        connection = duckdb.connect(config=SEALED | {"enable_external_access": True})
-        for delimiter in DELIMITERS:
-            width = min(max(line.count(delimiter) for line in ["", *lines]) + 1, MAX_COLUMNS + 1)
-            columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(width))
-            rows = connection.execute(
-                f"""FROM read_csv(?, delim = ?, columns = {{{columns}}}, auto_detect = false, header = false,
-                    quote = '"', escape = '"', null_padding = true, strict_mode = false, parallel = false)""",
-                [str(path), delimiter],
-            ).fetchall()
-            stripped = ([(field or "").strip() for field in row] for row in rows)
-            yield delimiter, [row for row in stripped if any(row)]
-
-
-def _table(text: str, keys: Sequence[str], columns: Collection[str]) -> tuple[str, list[dict[str, str]]]:
-    """The delimiter, and the rows under the first one that names every key and a column."""
-    for delimiter, rows in _readings(text):
-        for index, row in enumerate(rows):
-            header = [_name(field) for field in row]
-            if set(keys) <= set(header) and any(name in columns for name in header):
-                return delimiter, [_fields(header, row) for row in rows[index + 1 :]]
-    raise InputError(
-        f"has no header row that names {' and '.join(filter(None, [', '.join(keys), 'a measured column']))}. "
-        f"The table's columns are: {', '.join(columns)}."
-    )
-
-
-def _fields(header: list[str], row: list[str]) -> dict[str, str]:
-    fields: dict[str, str] = {}
-    for name, field in zip(header, row, strict=True):
-        if name in fields:
-            raise InputError(f"has the column '{name}' twice.")
-        if name:
-            fields[name] = field
-        elif field:
-            raise InputError(
-                f"has '{field}' under no heading, in the row '{' '.join(row).strip()}'. "
-                "A decimal comma needs quotes, or semicolons between the columns."
-            )
-    return fields
-
-
-def _bare(field: str) -> str:
-    return _SPACED_THOUSANDS.sub("", field.lower().replace("−", "-").removesuffix("%").strip())
-
-
-def _decimal_mark(fields: list[str], delimiter: str) -> str:
-    """One mark for the whole file, taken from the numbers that can be read in only one way."""
-    proof = {}
-    for field in fields:
-        marks = [mark for mark, pattern in _WRITTEN_WITH.items() if pattern.fullmatch(field)]
-        if len(marks) == 1:
-            proof[marks[0]] = field
-    if len(proof) == 2:
-        raise InputError(f"mixes decimal points ({proof['.']}) and commas ({proof[',']}). Use one of them.")
-    usual = "," if delimiter == ";" else "."
-    for field in fields:
-        if not proof and _EITHER.fullmatch(field) and usual not in field:
-            raise InputError(
-                f"has {field}, which may be a decimal or thousands. Add a decimal, or drop the mark."
-            )
-    return next(iter(proof), usual)
-
-
-def _number(field: str, mark: str) -> Decimal | None:
-    if not _WRITTEN_WITH[mark].fullmatch(bare := _bare(field)):
-        return None
-    return Decimal(bare.replace("," if mark == "." else ".", "").replace(",", "."))
-
-
-def _printed(field: str, column: str, mark: str) -> Printed:
-    if (number := _number(field, mark)) is None:
-        raise InputError(f"has '{field}' under '{column}', which is not a number.")
-    if field.endswith("%") and column not in IN_PER_CENT:
-        raise InputError(
-            f"has '{field}' under '{column}'. Write it without %, in the measured column's unit."
-        )
-    return Printed(float(number), -int(number.as_tuple().exponent))
-
-
-def _key(field: str, mark: str) -> str:
-    number = _number(field, mark)
-    return field if number is None else f"{number}{'%' * field.endswith('%')}"
-
-
-def read_reference(text: str, keys: Sequence[str], columns: Collection[str]) -> list[Record]:
-    """An InputError's message continues a sentence that begins with the file's name."""
-    try:
-        delimiter, rows = _table(text, keys, columns)
-    except duckdb.Error as error:
-        raise InputError(f"is not valid CSV: {str(error).splitlines()[0]}") from None
-    for name in [name for name in (rows[0] if rows else ()) if name not in keys and name not in columns]:
-        # A column of remarks holds nothing to check. One of numbers may be a misspelt name.
-        fields = [row.pop(name) for row in rows]
-        if any(_number(field, mark) is not None for field in fields for mark in _WRITTEN_WITH):
-            raise InputError(
-                f"has the column '{name}', which the SQL does not give. {nearest(name, columns)}"
-            )
-    mark = _decimal_mark([_bare(field) for row in rows for field in row.values()], delimiter)
-    records = []
-    for row in rows:
-        values = {
-            name: _printed(field, name, mark)
-            for name, field in row.items()
-            if name not in keys and field.lower() not in NOT_PRINTED
-        }
-        if values:  # or it is a footnote, or a heading within the table
-            records.append(Record(tuple(_key(row[key], mark) for key in keys), values))
+    >>> table = Table.model_validate({"keys": "method"})
+    >>> read_reference("Method,Accuracy (%)\\nMoCo,**67.3** ± 0.2", table)[0].values["accuracy"].spread
+    0.2
+    """
+    if not isinstance(table, Table):
+        table = Table.model_validate({"keys": table, "sql": "SELECT"})
+    names = Vocabulary(table, columns, rows)
+    delimiter, lines = rows_of(text, names.names_in)
+    if not lines:
+        raise InputError(_no_header(names))
+    header, body = split_header(lines, names)
+    repeated = [row.cells for row in header]
+    body = [row for row in body if row.cells not in repeated and not _is_note(row)]
+    headings = read_headings(header, body, names)
+    sections = _section_key(headings, body, names)
+    read = [
+        (cell, h) for row in body for cell, h in zip(row.cells, headings, strict=False) if h.key or h.column
+    ]
+    mark = decimal_mark((cell for cell, h in read if h.column or is_number(cell)), delimiter)
+    records = [
+        record
+        for row, key in _named_rows(body, headings, names, mark, sections)
+        for record in _records(row, key, headings, names, mark)
+    ]
     if not records:
         raise InputError("has no rows of numbers under its header.")
     return records
+
+
+def reference_columns(text: str, table: Table) -> list[str]:
+    """The columns of a table that has no SQL, named after the headings: `Top-1 (%)` is `top_1`."""
+    return list(dict.fromkeys(name for record in read_reference(text, table) for name in record.values))
+
+
+def _no_header(names: Vocabulary) -> str:
+    columns = f" The table's columns are: {', '.join(names.columns)}." if names.columns else ""
+    return (
+        f"has no header row that names {listed([*names.table.keys, 'a column of values'])}.{columns} "
+        "Separate the columns with commas, semicolons, tabs or bars."
+    )
+
+
+def _is_note(row: Line) -> bool:
+    return bool(_NOTE.match(row.cells[0])) and not any(map(is_number, row.cells))
+
+
+def _section_key(headings: list[Heading], body: list[Line], names: Vocabulary) -> str | None:
+    """The key whose values head groups of rows, if one does. Every other key must be in the header."""
+    given = {key for heading in headings for key in (heading.key, *heading.values)}
+    missing = [key for key in names.table.keys if key not in given]
+    by_section = len(missing) == 1 and bool(body) and names.is_value(_section(body[0]) or "", missing)
+    if (missing and not by_section) or not any(heading.column for heading in headings):
+        raise InputError(_no_header(names))
+    return missing[0] if missing else None
+
+
+def _section(row: Line) -> str | None:
+    first, *others = filter(None, row.cells)
+    return None if others else first
+
+
+def _named_rows(
+    body: list[Line], headings: list[Heading], names: Vocabulary, mark: str, sections: str | None
+) -> Iterator[tuple[Line, dict[str, str]]]:
+    """Each row with the keys that name it. An empty cell at its start continues a merged one above."""
+    above: dict[str, str] = {}
+    for row in body:
+        if sections and (title := _section(row)) and not is_number(title):
+            _check_empty(row, headings, names)
+            above = {sections: names.row_name(sections, title, mark)}
+            continue
+        key, merged = dict(above), True
+        for heading, cell in zip(headings, row.cells + [""] * len(headings), strict=False):
+            if not heading.key:
+                continue
+            merged = merged and not cell and None not in names.planned[heading.key]
+            if not merged:
+                key[heading.key] = names.row_name(heading.key, cell, mark)
+            elif heading.key not in above:
+                raise InputError(f"gives no {heading.key} on line {row.number}, nor in a row above it.")
+        above = key
+        yield row, key
+
+
+def _records(
+    row: Line, key: dict[str, str], headings: list[Heading], names: Vocabulary, mark: str
+) -> Iterator[Record]:
+    """One for each group of columns. A column that is in no group, such as a model's size, is in all."""
+    groups = [h.values for h in headings if h.column and len(key | h.values) == len(names.table.keys)]
+    values = _values(row, headings, names, mark)
+    if not values:
+        _check_empty(row, headings, names)
+    for heading, _ in values:
+        if not any(heading.values.items() <= group.items() for group in groups):
+            missing = [name for name in names.table.keys if name not in key | heading.values]
+            raise InputError(f"does not say which {listed(missing)} the column '{heading.text}' is for.")
+    for group in {tuple(sorted(group.items())): group for group in groups}.values():
+        own: dict[str, Printed] = {}
+        for heading, printed in values:
+            if heading.column and heading.values.items() <= group.items():
+                if heading.column in own:
+                    raise InputError(f"has the column '{heading.column}' twice.")
+                own[heading.column] = printed
+        if own:
+            yield Record(tuple((key | group)[name] for name in names.table.keys), own, row.number)
+
+
+def _values(
+    row: Line, headings: list[Heading], names: Vocabulary, mark: str
+) -> list[tuple[Heading, Printed]]:
+    values = []
+    for heading, cell in zip(headings, row.cells, strict=False):
+        if cell and not heading.text and not heading.key:
+            raise InputError(
+                f"has '{cell}' under no heading, on line {row.number}. "
+                "A decimal comma needs quotes, or semicolons between the columns."
+            )
+        if heading.column and is_printed(cell):
+            unit = names.unit(heading.column)
+            if names.only_printed and unit == Unit() and "%" in cell:
+                unit = Unit("%")  # there is no measured value whose unit could differ
+            try:
+                values.append((heading, read_number(cell, mark, heading.unit, unit)))
+            except ValueError as error:
+                raise InputError(
+                    f"has '{cell}' under '{heading.text}' on line {row.number}, {error}"
+                ) from None
+    return values
+
+
+def _check_empty(row: Line, headings: list[Heading], names: Vocabulary) -> None:
+    """A row with no values is a remark, unless its numbers have slipped out of their columns."""
+    first, keys = row.cells[0], names.table.keys
+    if (unsplit := _UNSPLIT_ROW.fullmatch(first[:200])) and not any(row.cells[1:]):
+        # With no planned rows to go by, only a decimal tells a row from a heading such as "Table 2".
+        is_row = bool(re.search(r"\d\.\d", first)) if names.only_printed else names.is_value(unsplit[1], keys)
+        if is_row and not names.is_value(first, keys):
+            raise InputError(f"has '{first}' in one cell on line {row.number}. Separate it as the header is.")
+    first_value = next(index for index, heading in enumerate(headings) if heading.column)
+    if len(row.cells) <= first_value and any(map(is_number, row.cells)):
+        raise InputError(
+            f"has too few cells on line {row.number}. Write a dash for a value that is not printed."
+        )
