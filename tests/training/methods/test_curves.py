@@ -11,6 +11,8 @@ from repro.study.methods import METHODS
 from repro.training.augment import pil
 from tests.training.support import trainer_for
 
+pytestmark = pytest.mark.usefixtures("float64")
+
 TOLERANCE = 1e-7
 SIZES = {
     "backbone": "tiny",
@@ -42,19 +44,19 @@ CURVES = {
     ("supervised", 1): [1.333036471, 1.50406131, 1.430891742, 8.701024038],
     ("supcon", 1): [4.497427221, 3.854728499, 3.849399486, 9.301189294],
     ("ccssl", 2): [8.085521798, 6.678501159, 6.031326701, 7.839769752],
+    ("nnclr", 1): [7.549415597, 6.488675382, 7.068398066, 13.59964133],
+    ("swav", 1): [4.745796541, 4.550025767, 3.983553415, 17.509505],
+    ("dino", 1): [2.630060466, 0.3677472963, 0.4016822765, 10.80427155],
 }
 
 
 def curve(method, **changes):
     sizes = {name: value for name, value in SIZES.items() if name in METHODS[method].model_fields}
-    torch.set_default_dtype(torch.float64)
-    try:
-        trainer = trainer_for(method, **sizes | changes)
-        losses = [trainer.train_epoch(epoch) for epoch in (1, 2, 3)]
-        image = torch.linspace(-2, 2, 3 * 32 * 32).view(1, 3, 32, 32)
-        return [*losses, trainer.method.evaluated().eval()(image).norm().item()]
-    finally:
-        torch.set_default_dtype(torch.float32)
+    trainer = trainer_for(method, **sizes | changes)
+    trainer.method.double()  # lightly's bank is float32 whatever the default
+    losses = [trainer.train_epoch(epoch) for epoch in (1, 2, 3)]
+    image = torch.linspace(-2, 2, 3 * 32 * 32).view(1, 3, 32, 32)
+    return [*losses, trainer.method.evaluated().eval()(image).norm().item()]
 
 
 def pinned(method):
@@ -81,6 +83,9 @@ def test_the_mathematics_is_that_of_the_revision(method):
         ("supervised", {"weight_decay": 2e-4}),
         ("supcon", {"base_temperature": 0.07007}),
         ("ccssl", {"ema_decay": 0.2}),
+        ("nnclr", {"queue_size": 19}),
+        ("swav", {"frozen_epochs": 2}),
+        ("dino", {"centre_momentum": 0.899}),
     ],
 )
 def test_a_small_change_leaves_the_curve(method, change):
