@@ -7,21 +7,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
-from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from repro.errors import InputError
 from repro.study.registry import Registry
 from repro.study.settings import Settings
 from repro.training.catalog import build_method
+from repro.training.meta import META, FusedAttention, RememberedShapes
 from repro.training.methods.base import Batch, Method
 from repro.training.optimiser import build_optimiser, optimiser_state
 from repro.training.sizes import DataSizes, Sizes, expected_sizes
 from repro.training.trainer import Trainer, rewrite_encoders
 from repro.training.views import view_of
-
-META = torch.device("meta")
 
 
 class TensorBytes(TorchDispatchMode):
@@ -71,7 +68,7 @@ def needed_bytes(settings: Settings, registry: Registry, data: DataSizes, native
     """
     sizes = expected_sizes(settings, data)
     try:
-        with META:
+        with META, RememberedShapes():
             method = build_method(settings, data.classes, registry, load_weights=False).to(META)
     except (RuntimeError, InputError):
         return None
@@ -86,7 +83,7 @@ def needed_bytes(settings: Settings, registry: Registry, data: DataSizes, native
     low = settings.precision == "bf16" or (settings.precision == "auto" and fast and native_bf16)
     dtype = torch.bfloat16 if low else torch.float32
     method.to(dtype)
-    with TensorBytes(method.state_dict().values()) as tensors, _FusedAttention():
+    with RememberedShapes(), TensorBytes(method.state_dict().values()) as tensors, FusedAttention():
         weights = tensors.alive
         # A loss that reads values stops the pass, and what it had kept by then still counts.
         with suppress(RuntimeError):
@@ -103,22 +100,6 @@ def _empty_batches(method: Method, sizes: Sizes, dtype: torch.dtype) -> list[Bat
         labels = torch.empty(count, dtype=torch.long, device=META) if stream.labelled else None
         batches.append(Batch(images, labels))
     return batches
-
-
-class _FusedAttention(TorchFunctionMode):
-    """Attention that keeps only its inputs, as a GPU's does. The meta device's keeps every pair's weight."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is functional.scaled_dot_product_attention and len(args) >= 3:
-            return _KeepInputs.apply(*args[:3])
-        return func(*args, **(kwargs or {}))
-
-
-class _KeepInputs(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        ctx.save_for_backward(query, key, value)
-        return query.new_empty(*query.shape[:-1], value.shape[-1])
 
 
 def step_bytes(trainer: Trainer) -> int:

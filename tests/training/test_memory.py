@@ -1,10 +1,12 @@
+from contextlib import nullcontext
+
 import pytest
 import torch
 from torch import nn
 
 from repro.study.methods import METHODS
 from repro.study.registry import Registry
-from repro.training import memory
+from repro.training import memory, meta
 from repro.training.memory import TensorBytes, needed_bytes, step_bytes
 from repro.training.sizes import DataSizes
 from tests.training import support
@@ -44,7 +46,7 @@ def test_the_need_follows_the_batch_and_the_precision():
 
 def test_attention_keeps_no_weight_for_each_pair_as_on_a_gpu():
     tokens = torch.empty(1, 1, 1000, 8, device="meta", requires_grad=True)
-    with TensorBytes() as tensors, memory._FusedAttention():
+    with TensorBytes() as tensors, meta.FusedAttention():
         nn.functional.scaled_dot_product_attention(tokens, tokens, tokens, dropout_p=0.0)
     assert tensors.peak == tokens.nbytes
 
@@ -55,3 +57,10 @@ def test_a_steps_peak_is_the_trainings_own_and_measuring_it_leaves_no_trace():
     assert same_state(measured, untouched)
     assert peak == step_bytes(trainer_for("moco", dataset=noise(sizes=(900, 12))))
     assert step_bytes(trainer_for("moco", epochs=0)) < peak < step_bytes(trainer_for("moco", batch_size=32))
+
+
+def test_remembered_shapes_change_no_figure(monkeypatch):
+    settings = METHODS["moco"](method="moco", backbone="resnet18", norm_groups=2)
+    remembered = [needed_bytes(settings, Registry(), CIFAR10, native_bf16=False) for _ in range(2)]
+    monkeypatch.setattr(memory, "RememberedShapes", nullcontext)
+    assert remembered == [needed_bytes(settings, Registry(), CIFAR10, native_bf16=False)] * 2
