@@ -10,7 +10,7 @@ from repro.errors import Exit
 
 
 def doctor(artifacts: Artifacts = ARTIFACTS, data: Data = DATA, as_json: Json = False) -> None:
-    """Check driver, GPU, sensors, data, disk and shared memory, and give each problem's remedy."""
+    """Check driver, GPU, sensors, load, data, disk and shared memory, and give each problem's remedy."""
     from repro.execution.doctor import examine
 
     findings = examine(artifacts.expanduser(), data.expanduser())

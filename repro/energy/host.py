@@ -39,6 +39,14 @@ def host_memory_bytes() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
+def cpu_name() -> str:
+    """The CPU's model, or its architecture where the kernel names no model, as on ARM."""
+    for line in _lines(ROOT / "proc/cpuinfo"):
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return os.uname().machine
+
+
 def _cgroups(controller: str) -> Iterator[Path]:
     """The folders of this process's cgroup and of its visible parents, whose limits bind it too."""
     paths = {}

@@ -1,49 +1,75 @@
-"""One NVIDIA GPU through NVML."""
+"""NVIDIA GPUs through NVML, which creates no CUDA context."""
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
 import pynvml
 
-from repro.energy.sensors import Absent, Counter, PolledPower, Register, Sensor, SensorError
+from repro.energy import memo
+from repro.energy.sensors import Absent, CheckedCounter, Counter, PolledPower, Register, Sensor, SensorError
 
-UPDATE_SECONDS = 0.1
 MIG = "a MIG instance has no energy of its own: NVML meters whole GPUs only"
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    """Who is on a GPU at one moment. A size is None where the driver does not report it."""
+
+    processes: list[tuple[int, int | None]]  # the PID and the bytes of each listed CUDA context
+    used_bytes: int | None  # by all processes, listed or not, without what the driver reserves
+    unlisted_bytes: int | None  # the part of that which no listed process holds
+    blind: bool  # NVML says nothing of this GPU's processes
+
+    @property
+    def pids(self) -> list[int]:
+        return [pid for pid, _ in self.processes]
 
 
 class Gpu:
     """The device with this UUID. NVML's order need not be CUDA's, so an index could name another."""
 
     def __init__(self, uuid: str, cleanup: ExitStack) -> None:
+        self.uuid = uuid.removeprefix("GPU-").removeprefix("MIG-")
         self.driver: str | None = None
+        self.name: str | None = None
         self._handle: Any = None
-        self._problem: str | None = None
-        try:
-            pynvml.nvmlInit()
-        except pynvml.NVMLError as error:
-            self._problem = f"NVML did not start: {error}"
+        self._problem = _start(cleanup)
+        if self._problem:
             return
-        cleanup.callback(_optional, pynvml.nvmlShutdown)
         self.driver = _optional(pynvml.nvmlSystemGetDriverVersion)
-        bare = uuid.removeprefix("GPU-").removeprefix("MIG-")
-        handle = _optional(pynvml.nvmlDeviceGetHandleByUUID, f"GPU-{bare}")
+        handle = _optional(pynvml.nvmlDeviceGetHandleByUUID, f"GPU-{self.uuid}")
         if handle is None:
-            is_mig = _optional(pynvml.nvmlDeviceGetHandleByUUID, f"MIG-{bare}") is not None
-            self._problem = MIG if is_mig else f"NVML knows no device GPU-{bare}"
-        elif (mode := _optional(pynvml.nvmlDeviceGetMigMode, handle)) and mode[0]:
+            is_mig = _optional(pynvml.nvmlDeviceGetHandleByUUID, f"MIG-{self.uuid}") is not None
+            self._problem = MIG if is_mig else f"NVML knows no device GPU-{self.uuid}"
+            return
+        self.name = _optional(pynvml.nvmlDeviceGetName, handle)
+        if (mode := _optional(pynvml.nvmlDeviceGetMigMode, handle)) and mode[0]:
             self._problem = MIG
         else:
             self._handle = handle
 
+    @property
+    def counter_memo(self) -> str:
+        """The name under which a fault of this card's counter is remembered. A new driver may mend it."""
+        return f"counter-{self.uuid}-{self.driver}"
+
     def sensor(self) -> Sensor:
-        """Probed by calling: NVML starts and finds devices that have neither counter nor power."""
+        """The best sensor that answers. NVML also finds devices that have neither counter nor power."""
         if self._problem:
             return Absent("gpu", self._problem)
-        if self._ask(pynvml.nvmlDeviceGetTotalEnergyConsumption):
-            return Counter("gpu", "nvml_counter", [Register(self.read_joules)], UPDATE_SECONDS)
-        if self._ask(pynvml.nvmlDeviceGetPowerUsage):
-            return PolledPower("gpu", "nvml_polled", self.read_watts)
+        counter = Counter("gpu", "nvml_counter", [Register(self.read_joules)])
+        power = PolledPower("gpu", "nvml_polled", self.read_watts)
+        has_counter = self._ask(pynvml.nvmlDeviceGetTotalEnergyConsumption)
+        has_power = self._ask(pynvml.nvmlDeviceGetPowerUsage)
+        if has_counter and has_power and not memo.recall(self.counter_memo):
+            return CheckedCounter(counter, power, lambda fault: memo.remember(self.counter_memo, fault))
+        if has_power:
+            return power
+        if has_counter:
+            return counter
         return Absent("gpu", "this GPU reports neither energy nor power through NVML")
 
     def read_joules(self) -> float:
@@ -56,9 +82,32 @@ class Gpu:
         milliwatts = self._ask(pynvml.nvmlDeviceGetEnforcedPowerLimit)
         return milliwatts / 1000 if milliwatts else None
 
-    def compute_pids(self) -> list[int]:
-        """Processes with a CUDA context here. In a container these may be the host's numbers."""
-        return [process.pid for process in self._ask(pynvml.nvmlDeviceGetComputeRunningProcesses) or []]
+    def busy_percent(self) -> float:
+        """The share of the last moments in which any process ran a kernel, or 0 if it is not reported."""
+        rates = self._ask(pynvml.nvmlDeviceGetUtilizationRates)
+        return rates.gpu if rates else 0.0
+
+    def drives_a_display(self) -> bool:
+        return bool(self._ask(pynvml.nvmlDeviceGetDisplayActive))
+
+    def occupancy(self) -> Occupancy:
+        before = self._used_bytes()
+        computing = self._ask(pynvml.nvmlDeviceGetComputeRunningProcesses)
+        drawing = self._ask(pynvml.nvmlDeviceGetGraphicsRunningProcesses) or []
+        # With the lower of two readings, memory that is taken or freed in between never looks unlisted.
+        used = min(before, self._used_bytes())
+        processes = [(process.pid, process.usedGpuMemory) for process in computing or []]
+        if used == math.inf:
+            return Occupancy(processes, None, None, blind=computing is None)
+        pids = {pid for pid, _ in processes}  # a process that both computes and draws is in both lists
+        sizes = [size for _, size in processes] + [p.usedGpuMemory for p in drawing if p.pid not in pids]
+        unlisted = None if None in sizes else max(0, int(used) - sum(sizes))
+        return Occupancy(processes, int(used), unlisted, blind=False)
+
+    def _used_bytes(self) -> float:
+        # The query's first version counts the driver's reserve, some hundreds of MiB, as used.
+        memory = self._ask(lambda handle: pynvml.nvmlDeviceGetMemoryInfo(handle, pynvml.nvmlMemory_v2))
+        return memory.total - memory.free - memory.reserved if memory else math.inf
 
     def _ask(self, query: Callable[[Any], Any]) -> Any:
         return None if self._problem else _optional(query, self._handle)
@@ -72,8 +121,28 @@ class Gpu:
             raise SensorError(f"NVML failed: {error}") from error
 
 
+def all_gpus(cleanup: ExitStack) -> list[Gpu]:
+    """Every GPU that this process may open. Without NVML, one that has nothing to read stands for them."""
+    if _start(cleanup):
+        return [Gpu("unknown", cleanup)]
+    indices = range(_optional(pynvml.nvmlDeviceGetCount) or 0)
+    handles = [_optional(pynvml.nvmlDeviceGetHandleByIndex, index) for index in indices]
+    uuids = [_optional(pynvml.nvmlDeviceGetUUID, handle) for handle in handles if handle is not None]
+    return [Gpu(uuid, cleanup) for uuid in uuids if uuid]
+
+
+def _start(cleanup: ExitStack) -> str | None:
+    """Start NVML until `cleanup` closes, or say why it did not start."""
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError as error:
+        return f"NVML did not start: {error}"
+    cleanup.callback(_optional, pynvml.nvmlShutdown)
+    return None
+
+
 def _optional(query: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return query(*arguments)
-    except pynvml.NVMLError:
+    except (pynvml.NVMLError, pynvml.NVMLLibraryMismatchError):
         return None

@@ -1,5 +1,6 @@
 """What one component used in one window."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -13,3 +14,14 @@ class Reading:
     short: bool  # too short for this sensor alone: pool consecutive windows
     shared: bool  # other processes used this GPU, or a real share of this host's CPU
     note: str | None  # why joules is None, or what was corrected
+
+
+def in_total(readings: Sequence[Reading]) -> Sequence[Reading]:
+    """The readings that add up to a window's total: the board's where there is one, and otherwise all."""
+    return [reading for reading in readings if reading.component == "board"] or readings
+
+
+def sum_joules(readings: Sequence[Reading]) -> float | None:
+    """The sum, or None if a part of it is unknown."""
+    known = [reading.joules for reading in readings if reading.joules is not None]
+    return sum(known) if len(known) == len(readings) else None

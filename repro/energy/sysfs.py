@@ -8,7 +8,7 @@ from repro.energy.sensors import Absent, Counter, PolledPower, Register, Sensor,
 ROOT = Path("/")
 POWERCAP = "sys/devices/virtual/powercap"
 POWERCAP_MOUNT = "powercap"  # Docker masks the first, so a container is given it here
-RAPL_UPDATE_SECONDS = 0.001
+MIRROR_JOULES = 1.0  # counters that run to 65 kJ or more do not come this close by chance
 RAPL_DOMAINS = {"cpu": "package", "ram": "dram"}  # psys contains both; core and uncore lie in the package
 
 # Rails that add up to the whole module with no overlap. Any others lie inside one of these.
@@ -29,7 +29,7 @@ def rapl(component: str) -> Counter:
         zones = sorted([*tree.glob("intel-rapl:*"), *tree.glob("intel-rapl:*/intel-rapl:*")])
         zones = [zone for zone in zones if _text(zone / "name").startswith(RAPL_DOMAINS[component])]
         if zones:
-            return Counter(component, "rapl", [_register(zone) for zone in zones], RAPL_UPDATE_SECONDS)
+            return Counter(component, "rapl", _registers(zones))
     raise SensorError(f"no RAPL {RAPL_DOMAINS[component]} counter is visible")
 
 
@@ -46,6 +46,35 @@ def board() -> Sensor | None:
     if (ROOT / "etc/nv_tegra_release").exists():
         return Absent("board", f"no known total among the INA3221 rails ({', '.join(rails) or 'none'})")
     return None
+
+
+def measures_the_host() -> bool:
+    """Whether a sensor gives the CPU's joules, which then include those of every other process."""
+    try:
+        return bool(board() or rapl("cpu"))
+    except SensorError:
+        return False
+
+
+def has_a_laptop_panel() -> bool:
+    """Whether this is a laptop, whose desktop may draw on a GPU that drives no display."""
+    return any(ROOT.glob("sys/class/drm/card*-eDP-*"))
+
+
+def _registers(zones: list[Path]) -> list[Register]:
+    """One for each distinct counter. On some CPUs, the zone of every die shows its whole package's."""
+    kept: list[tuple[str, Register]] = []
+    for zone in zones:
+        top = zone if zone.parent.name == "intel-rapl" else zone.parent
+        package, register = _text(top / "name").partition("-die-")[0], _register(zone)
+        if not any(package == other and _mirrors(register, earlier) for other, earlier in kept):
+            kept.append((package, register))
+    return [register for _, register in kept]
+
+
+def _mirrors(register: Register, other: Register) -> bool:
+    before, between, after = other.read_joules(), register.read_joules(), other.read_joules()
+    return before - MIRROR_JOULES <= between <= after + MIRROR_JOULES
 
 
 def _register(zone: Path) -> Register:

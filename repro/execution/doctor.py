@@ -15,9 +15,14 @@ from typing import Any, Literal
 import pynvml
 
 from repro.data import cache, catalog
-from repro.energy import sysfs
+from repro.energy import memo, sysfs
+from repro.energy.family import Family
+from repro.energy.host import allowed_cores, allowed_memory_bytes
+from repro.energy.models import SOURCES
+from repro.energy.neighbours import gpu_neighbour, why_not_quiet
 from repro.energy.nvml import Gpu
 from repro.energy.sensors import Sensor, SensorError
+from repro.english import count
 from repro.errors import InputError
 from repro.execution import driver
 from repro.execution.volumes import in_container, vanishes
@@ -56,6 +61,7 @@ def examine(artifacts: Path, data: Path) -> list[Finding]:
     return [
         *_training(),
         *_host_energy(),
+        _host_load(),
         *(_dataset(name, data) for name in catalog.TRAIN_IMAGES),
         _results(artifacts),
         _folder("cache", cache.root(), "Point XDG_CACHE_HOME at a folder that you can write, with room."),
@@ -106,20 +112,36 @@ def _card(device: str, card: dict[str, Any]) -> Iterator[Finding]:
         yield Finding(device, "ok", name)
     with ExitStack() as cleanup:
         gpu = Gpu(card["uuid"], cleanup)
-        sensor, pids, limit_watts = gpu.sensor(), gpu.compute_pids(), gpu.power_limit_watts()
+        sensor, limit_watts = gpu.sensor(), gpu.power_limit_watts()
         fault = _fault(sensor)
+        neighbour = gpu_neighbour(gpu, Family())
     check, limit = f"{device} energy", f"; power limit {limit_watts:.0f} W" if limit_watts else ""
     if fault:
         remedy = "Measure on a whole GPU, Volta or newer, with MIG off. On a Jetson, use the board's energy."
         yield Finding(check, "warning", f"unknown: {fault}", remedy)
+    elif disagreement := memo.recall(gpu.counter_memo):
+        detail = f"measured by polling power (nvml_polled), because in an earlier run {disagreement}{limit}"
+        remedy = f"To try the counter again, delete {memo.path(gpu.counter_memo)}."
+        yield Finding(check, "warning", detail, remedy)
     elif sensor.source == "nvml_polled":
         remedy = "The energy counter needs a whole GPU, Volta or newer."
         yield Finding(check, "warning", f"measured by polling power (nvml_polled){limit}", remedy)
     else:
         yield Finding(check, "ok", f"measured (nvml_counter){limit}")
-    if pids:
-        detail = f"in use by process {', '.join(map(str, pids))}, so its energy would be marked as shared"
-        yield Finding(f"{device} sharing", "warning", detail, "Wait, or pick another GPU with --device.")
+    if neighbour:
+        detail = f"{neighbour}, so its energy would be marked as shared"
+        remedy = "Wait, or pick another GPU with --device. On the host, `nvidia-smi` names the process."
+        yield Finding(f"{device} sharing", "warning", detail, remedy)
+    elif not fault:
+        yield Finding(f"{device} sharing", "ok", "no other process is using it")
+
+
+def _host_load() -> Finding:
+    allowed = f"{count(allowed_cores(), 'core')} and {allowed_memory_bytes() / GIB:.1f} GiB"
+    if reasons := why_not_quiet():
+        detail = f"{reasons[0]}, so energy would be marked as shared"
+        return Finding("host load", "warning", detail, "Wait, or stop them. On the host, `top` names them.")
+    return Finding("host load", "ok", f"quiet; a run may use {allowed}")
 
 
 def _host_energy() -> Iterator[Finding]:
@@ -129,7 +151,7 @@ def _host_energy() -> Iterator[Finding]:
         yield Finding("board energy", "warning", f"unknown: {fault}", remedy)
     elif board:
         yield Finding("board energy", "ok", "measured (ina3221); it contains GPU, CPU and RAM")
-    for component, model in (("cpu", "codecarbon_cpu_load"), ("ram", "codecarbon_ram")):
+    for component, model in SOURCES.items():
         check = f"{component} energy"
         try:
             sysfs.rapl(component)

@@ -2,15 +2,21 @@
 
 import math
 import os
+import time
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from unittest.mock import create_autospec
 
+import psutil
 import pynvml
 
-from repro.energy import meter, sysfs
+from repro.energy import meter, models, neighbours, sysfs
+from repro.energy.ratings import Ratings
 
 UUID = "0b5e7a52-6c1d-4e0f-9a3b-2f8d4c7e1a90"
+MIB = 2**20
+STRANGER = 2**22 + 1  # above any real PID
+RATINGS = Ratings(cpu_watts=160, ram_watts=40)
 
 
 def curve_watts(seconds):
@@ -29,7 +35,25 @@ def nvml_error(name):
 class Card:
     scale: float = 1.0  # of the curve
     offset_joules: float = 5e6
-    pids: list = field(default_factory=lambda: [os.getpid()])
+    counter_error: float = 1.0  # the counter's joules for each true one
+    listed: dict = field(default_factory=lambda: {os.getpid(): 300})  # MiB by PID, of CUDA contexts
+    drawing: dict = field(default_factory=dict)  # the same, of listed graphics processes
+    unlisted_mib: int = 0  # of processes outside the container
+    busy_percent: int = 0
+    display: bool = False
+
+    def memory(self, version=None):
+        """The first version of the query counts the driver's reserve as used."""
+        sizes = [size or 0 for size in (self.drawing | self.listed).values()]
+        total, reserved = 24576 * MIB, 516 * MIB
+        used = (sum(sizes) + 9 * len(sizes) + self.unlisted_mib + 1) * MIB
+        if version is None:
+            return SimpleNamespace(total=total, used=used + reserved, free=total - used - reserved)
+        return SimpleNamespace(total=total, reserved=reserved, used=used, free=total - used - reserved)
+
+
+def processes(sizes):
+    return [SimpleNamespace(pid=pid, usedGpuMemory=size and size * MIB) for pid, size in list(sizes.items())]
 
 
 class Rig:
@@ -37,8 +61,8 @@ class Rig:
 
     def __init__(self, monkeypatch, root):
         self.now, self.root, self.zones, self.rails = 0.0, root, {}, {}
-        self.card = Card()
-        self.cards = {"GPU-another": Card(scale=3), f"GPU-{UUID}": self.card}
+        self.card, self.cores, self.foreign_cores = Card(), 8, 0.0
+        self.cards = {"GPU-another": Card(scale=3, listed={}), f"GPU-{UUID}": self.card}
         fakes = {
             "nvmlInit": lambda: None,
             "nvmlShutdown": lambda: None,
@@ -50,13 +74,29 @@ class Rig:
             "nvmlDeviceGetTotalEnergyConsumption": self._millijoules,
             "nvmlDeviceGetPowerUsage": lambda card: round(1000 * card.scale * curve_watts(self.now)),
             "nvmlDeviceGetEnforcedPowerLimit": lambda card: 250_000,
-            "nvmlDeviceGetComputeRunningProcesses": lambda card: [SimpleNamespace(pid=p) for p in card.pids],
+            "nvmlDeviceGetComputeRunningProcesses": lambda card: processes(card.listed),
+            "nvmlDeviceGetGraphicsRunningProcesses": lambda card: processes(card.drawing),
+            "nvmlDeviceGetMemoryInfo": Card.memory,
+            "nvmlDeviceGetUtilizationRates": lambda card: SimpleNamespace(gpu=card.busy_percent),
+            "nvmlDeviceGetDisplayActive": lambda card: int(card.display),
+            "nvmlDeviceGetName": lambda card: "RTX 3090",
+            "nvmlDeviceGetHandleByIndex": lambda index: list(self.cards.values())[index],
+            "nvmlDeviceGetUUID": lambda card: next(uuid for uuid in self.cards if self.cards[uuid] is card),
         }
         for name, fake in fakes.items():
             monkeypatch.setattr(pynvml, name, create_autospec(getattr(pynvml, name), side_effect=fake))
         monkeypatch.setattr(sysfs, "ROOT", root)
         monkeypatch.setattr(meter, "monotonic", lambda: self.now)
         monkeypatch.setattr(meter, "sleep", lambda seconds: None)
+        monkeypatch.setattr(neighbours, "monotonic", lambda: self.now)
+        monkeypatch.setattr(neighbours, "sleep", self.wait)
+        monkeypatch.setattr(models, "ratings", lambda: RATINGS)
+        monkeypatch.setattr(psutil, "cpu_count", lambda: self.cores)
+        monkeypatch.setattr(psutil, "cpu_times", self._host_times)
+        monkeypatch.setenv("XDG_CACHE_HOME", str(root / "cache"))
+
+    def _host_times(self):
+        return SimpleNamespace(user=time.process_time() + self.foreign_cores * self.now, nice=0, system=0)
 
     def _handle(self, uuid):
         if uuid not in self.cards:
@@ -65,7 +105,7 @@ class Rig:
 
     def _millijoules(self, card):
         updated = math.floor(self.now * 10 + 1e-9) / 10  # as the real counter, every 100 ms
-        return round(1000 * (card.offset_joules + card.scale * curve_joules(0, updated)))
+        return round(1000 * (card.offset_joules + card.counter_error * card.scale * curve_joules(0, updated)))
 
     def refuse(self, function, error="NOT_SUPPORTED"):
         getattr(pynvml, function).side_effect = nvml_error(error)

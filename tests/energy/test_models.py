@@ -1,99 +1,104 @@
-import socket
-from collections import namedtuple
+import json
+import time
 
-import psutil
-import pynvml
 import pytest
 from pytest import approx
 
+from repro.energy import host, memo, models, ratings
+from repro.energy.family import Family
 from repro.energy.meter import Meter
-from tests.energy.rig import by_component
+from repro.energy.sensors import SensorError
+from tests.energy.rig import RATINGS, by_component
 
-Times = namedtuple("Times", "user nice system idle")
-
-
-class Host:
-    def __init__(self, rig, monkeypatch):
-        self.rig, self.busy, self.idle = rig, 0.0, 0.0
-        monkeypatch.setattr(psutil, "cpu_times", lambda: Times(self.busy, 1, 0, self.idle))
-
-    def run(self, seconds, load):
-        self.busy += load * seconds
-        self.idle += (1 - load) * seconds
-        self.rig.wait(seconds)
-
-    def window(self, meter, load):
-        meter.start()
-        self.run(10, load)
-        return by_component(meter.stop())
+# Any use of a socket is refused and noted, since CodeCarbon would swallow the error.
+NO_SOCKETS = """
+import sys
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
+        open({noted!r}, "w").close()
+        raise OSError
+sys.addaudithook(refuse)
+"""
 
 
-@pytest.fixture
-def host(rig, monkeypatch):
-    return Host(rig, monkeypatch)
+@pytest.mark.parametrize("foreign_cores", [0, 0.3, 5])
+def test_the_cpu_model_charges_the_jobs_own_time_whatever_the_hosts_load(rig, monkeypatch, foreign_cores):
+    rig.foreign_cores = foreign_cores
+    monkeypatch.setattr(Family, "cpu_seconds", lambda self: 2 * rig.now)
+    cpu = rig.window(Meter(None, lambda: None), 10, step=1)["cpu"]
+    assert cpu.joules == approx(10 * RATINGS.cpu_watts * 2 / rig.cores)
+    assert (cpu.source, cpu.measured) == ("codecarbon_cpu_time", False)
 
 
-def test_the_cpu_model_follows_the_load_of_each_window(host):
+def test_the_cpu_model_follows_real_work_and_forgets_an_abandoned_window(rig):
+    def spin(seconds):
+        end = time.process_time() + seconds
+        while time.process_time() < end:
+            pass
+
     meter = Meter(None, lambda: None)
-    full, half, idle = (host.window(meter, load) for load in (1, 0.5, 0))
-    assert half["cpu"].joules / full["cpu"].joules == approx(0.1 + 0.9 * 0.5**3)
-    assert idle["cpu"].joules / full["cpu"].joules == approx(0.1)
-    assert full["ram"].joules == approx(idle["ram"].joules)
-
-
-def test_a_window_of_changing_load_is_the_sum_of_its_parts(host):
-    meter = Meter(None, lambda: None)
-    parts = [host.window(meter, load)["cpu"].joules for load in (1, 0)]
     meter.start()
-    host.run(10, 1)
-    meter.poll()
-    host.run(10, 0)
-    assert by_component(meter.stop())["cpu"].joules == approx(sum(parts))
+    spin(0.1)
+    before = time.process_time()
+    meter.start()
+    spin(0.05)
+    seconds = by_component(meter.stop())["cpu"].joules / (RATINGS.cpu_watts / rig.cores)
+    assert 0.05 <= seconds <= time.process_time() - before
 
 
-def test_ram_is_the_trackers_watts_times_the_window(host):
+@pytest.mark.parametrize("share", [1, 1 / 16])
+def test_the_ram_model_charges_the_cgroups_share_of_the_host(rig, monkeypatch, share):
+    monkeypatch.setattr(host, "allowed_memory_bytes", lambda: share * host.host_memory_bytes())
+    ram = rig.window(Meter(None, lambda: None), 10, step=1)["ram"]
+    assert (ram.source, ram.joules) == ("codecarbon_ram_share", approx(10 * RATINGS.ram_watts * share))
+
+
+def test_a_failure_of_codecarbon_is_unknown_energy_with_its_message(rig, monkeypatch):
+    monkeypatch.setattr(ratings, "LOOKUP", "raise ImportError('no pandas')")
+    monkeypatch.setattr(models, "ratings", ratings.look_up)
+    for reading in rig.window(Meter(None, lambda: None), 1).values():
+        assert reading.joules is None and "no pandas" in reading.note
+    monkeypatch.setattr(ratings, "LOOKUP", """print('{"cpu_watts": 0, "ram_watts": 0}')""")
+    with pytest.raises(SensorError, match="no watts"):
+        ratings.look_up()
+
+
+@pytest.mark.parametrize("damage", ["", "[1]", '{"cpu_watts": -1, "ram_watts": 1}', '{"cpu_watts": "a"}'])
+def test_the_host_is_looked_up_once_unless_the_cache_is_damaged(rig, monkeypatch, damage):
+    calls = []
+    monkeypatch.setattr(ratings, "look_up", lambda: calls.append(1) or RATINGS)
+    in_a_new_process = ratings.ratings.__wrapped__
+    assert [in_a_new_process(), in_a_new_process(), len(calls)] == [RATINGS, RATINGS, 1]
+    [path] = memo.path("any").parent.iterdir()
+    path.write_text(damage)
+    assert [in_a_new_process(), len(calls)] == [RATINGS, 2]
+    monkeypatch.setattr(host, "cpu_name", lambda: "another node with the same home folder")
+    assert [in_a_new_process(), len(calls)] == [RATINGS, 3]
+    assert json.loads(path.read_text()) == vars(RATINGS)
+
+
+def test_no_configuration_changes_a_rating_writes_a_file_or_opens_a_socket(monkeypatch, tmp_path, capfd):
     from codecarbon.external.ram import RAM
 
-    assert host.window(Meter(None, lambda: None), 1)["ram"].joules == approx(10 * RAM().total_power().W)
-
-
-def test_an_abandoned_window_leaves_no_load_behind(host):
-    meter = Meter(None, lambda: None)
-    idle = host.window(meter, 0)["cpu"].joules
-    meter.start()
-    host.run(100, 1)
-    assert host.window(meter, 0)["cpu"].joules == approx(idle)
-
-
-def test_no_configuration_changes_a_figure_writes_a_file_or_opens_a_socket(
-    host, monkeypatch, tmp_path_factory, capfd
-):
-    clean = host.window(Meter(None, lambda: None), 0.5)
-    home, here = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("here")
-    (home / ".codecarbon.config").write_text("[codecarbon]\nforce_ram_power=999\nlive_output_file=auto\n")
-    (here / ".codecarbon.config").write_text("not even a config file")
-    monkeypatch.setenv("HOME", str(home))
-    monkeypatch.chdir(here)
+    clean = ratings.ratings()
+    assert clean.ram_watts == approx(RAM().total_power().W)
+    (tmp_path / ".codecarbon.config").write_text("not even a configuration file")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
     for name, value in {
-        "PUE": "2",
-        "FORCE_CPU_POWER": "999",
-        "TRACKING_MODE": "process",
-        "OUTPUT_METHODS": "csv",
-        "EMISSIONS_ENDPOINT": "unreachable-without-a-scheme",
+        "CODECARBON_PUE": "2",
+        "codecarbon_force_cpu_power": "999",
+        "CODECARBON_OUTPUT_DIR": "no such folder",
+        "CODECARBON_EMISSIONS_ENDPOINT": "unreachable-without-a-scheme",
     }.items():
-        monkeypatch.setenv(f"CODECARBON_{name}", value)
-    attempts = []
-
-    def refuse(*arguments, **options):
-        attempts.append(arguments)  # CodeCarbon would swallow the error
-        raise OSError
-
-    monkeypatch.setattr(socket.socket, "connect", refuse)
-    monkeypatch.setattr(socket, "getaddrinfo", refuse)
-    with Meter(None, lambda: None) as meter:
-        readings = host.window(meter, 0.5)
-    assert [r.joules for r in readings.values()] == approx([r.joules for r in clean.values()])
-    assert not attempts
-    assert [path.name for path in (*home.iterdir(), *here.iterdir())] == [".codecarbon.config"] * 2
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(ratings, "LOOKUP", NO_SOCKETS.format(noted=str(tmp_path / "socket")) + ratings.LOOKUP)
+    capfd.readouterr()
+    assert vars(ratings.look_up()) == approx(vars(clean))
+    assert [path.name for path in tmp_path.iterdir()] == [".codecarbon.config"]
     assert capfd.readouterr() == ("", "")
-    pynvml.nvmlInit.assert_not_called()
+
+
+def test_constant_mode_still_charges_half_the_tdp(monkeypatch):
+    monkeypatch.setattr(ratings, "LOOKUP", ratings.LOOKUP.replace("cpu_power': None", "cpu_power': 135"))
+    assert ratings.look_up().cpu_watts == approx(135)

@@ -1,77 +1,115 @@
 import os
-import subprocess
-import sys
-from types import SimpleNamespace
 
-import psutil
 import pytest
 
 from repro.energy.meter import Meter
-from repro.energy.neighbours import Family, gpu_is_shared
-from tests.energy.rig import UUID, by_component
+from repro.energy.neighbours import why_not_quiet
+from tests.energy.rig import STRANGER, UUID, by_component
 
-STRANGER = 2**22 + 1  # above any real PID
-SPIN = "import time\nwhile time.process_time() < 0.3: pass\nprint(flush=True)\ninput()"
+US = os.getpid()
+
+CARDS = {
+    "alone": ({}, False),
+    "our own large context": ({"listed": {US: 23000}}, False),
+    "our waiting parent": ({"listed": {US: 300, os.getppid(): 300}}, False),
+    "a listed process": ({"listed": {US: 300, STRANGER: 300}}, True),
+    "a job outside the container": ({"unlisted_mib": 4000}, True),
+    "a bare context outside the container": ({"unlisted_mib": 104}, True),
+    "an X server with no screen": ({"unlisted_mib": 15}, False),
+    "a listed desktop": ({"drawing": {STRANGER: 3000}, "display": True}, False),
+    "a desktop outside the container": ({"unlisted_mib": 730, "display": True, "busy_percent": 7}, False),
+    "a small busy job beside that desktop": (
+        {"unlisted_mib": 1200, "display": True, "busy_percent": 98},
+        True,
+    ),
+    "a large resting job beside that desktop": ({"unlisted_mib": 6000, "display": True}, True),
+    "we both draw and compute": ({"drawing": {US: 300}, "unlisted_mib": 250}, True),
+    "alone under the host's number": ({"listed": {STRANGER: 300}}, False),
+    "company under the host's numbers": ({"listed": {STRANGER: 300, STRANGER + 1: 300}}, True),
+    "a driver that lists nobody": ({"listed": {}, "unlisted_mib": 5000}, False),
+    "company on that driver": ({"listed": {}, "unlisted_mib": 5000, "busy_percent": 90}, True),
+    "WSL, which gives no sizes": ({"listed": {US: None}, "unlisted_mib": 5000}, False),
+}
 
 
-def test_a_workers_time_counts_once_while_it_lives_and_after_it_ends():
-    family = Family()
-    before = family.cpu_seconds()
-    with subprocess.Popen(
-        [sys.executable, "-c", SPIN], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as worker:
-        worker.stdout.readline()
-        alive = family.cpu_seconds() - before
-        assert not gpu_is_shared([os.getpid(), worker.pid, os.getppid()], family)
-        worker.communicate(b"\n")
-    assert worker.pid not in family.pids()
-    assert 0.25 < alive <= family.cpu_seconds() - before < alive + 0.25
+@pytest.fixture(autouse=True)
+def host(rig):
+    rig.add_host()
+
+
+@pytest.mark.parametrize(("state", "shared"), CARDS.values(), ids=CARDS)
+def test_only_another_job_marks_the_gpu_shared(rig, state, shared):
+    vars(rig.card).update(state)
+    meter = Meter(UUID, lambda: None)
+    meter.start()
+    rig.card.busy_percent = 100  # our own work
+    rig.wait(3, meter)
+    assert by_component(meter.stop())["gpu"].shared is shared
+    assert (meter.facts()["idle_watts"] is None) is shared
+
+
+def test_a_laptops_desktop_draws_on_a_card_with_no_display(rig):
+    rig.card.unlisted_mib = 480
+    (rig.root / "sys/class/drm/card1-eDP-1").mkdir(parents=True)
+    assert not rig.window(Meter(UUID, lambda: None), 3)["gpu"].shared
+
+
+@pytest.mark.parametrize("visitor", [{"listed": {US: 300, STRANGER: 300}}, {"unlisted_mib": 1500}])
+@pytest.mark.parametrize("desktop_mib", [0, 400])
+def test_a_visitor_that_leaves_before_the_end_still_marks_the_window(rig, visitor, desktop_mib):
+    rig.card.display, rig.card.unlisted_mib = desktop_mib > 0, desktop_mib
+    meter, before = Meter(UUID, lambda: None), dict(vars(rig.card))
+    meter.start()
+    vars(rig.card).update(visitor)
+    rig.wait(3, meter)
+    vars(rig.card).update(before)
+    rig.wait(2, meter)
+    assert by_component(meter.stop())["gpu"].shared
+    vars(rig.cards["GPU-another"]).update(visitor)
+    assert not rig.window(meter, 3)["gpu"].shared
+
+
+def test_a_desktop_that_grows_is_told_from_a_small_job_between_windows(rig):
+    rig.card.display, rig.card.unlisted_mib = True, 300
+    meter = Meter(UUID, lambda: None)
+
+    def shared_after(mebibytes, busy_percent):
+        rig.card.unlisted_mib += mebibytes
+        rig.card.busy_percent = busy_percent
+        return [rig.window(meter, 3)["gpu"].shared for _ in range(2)]
+
+    assert shared_after(250, 3) == shared_after(400, 3) == [False, False]
+    assert shared_after(350, 95)[-1]
+    assert not shared_after(-350, 3)[-1]
+
+
+def test_memory_that_is_unlisted_for_a_moment_is_no_neighbour(rig):
+    meter = Meter(UUID, lambda: None)
+    meter.start()
+    for mebibytes in (0, 900, 0, 0, 900, 0):
+        rig.card.unlisted_mib = mebibytes
+        rig.wait(0.6, meter)
+    assert not by_component(meter.stop())["gpu"].shared
 
 
 @pytest.mark.parametrize(
-    ("pids", "shared"),
-    [
-        ([os.getpid()], False),
-        ([os.getpid(), STRANGER], True),
-        ([STRANGER], False),  # in a container, this process under the host's number
-        ([STRANGER, STRANGER + 1], True),
-        ([0, 0], True),
-        ([], False),
-    ],
-    ids=["alone", "company", "alone in a container", "company in a container", "hidden pids", "unlisted"],
+    ("cores", "foreign_cores", "shared"),
+    [(8, 0, False), (8, 0.3, False), (8, 1, True), (128, 1, False), (128, 4, True)],
 )
-def test_gpu_processes_are_counted_across_pid_namespaces(pids, shared):
-    assert gpu_is_shared(pids, Family()) is shared
-
-
-def test_a_visitor_that_leaves_before_the_end_still_marks_the_window(rig):
-    rig.add_host()
-    meter = Meter(UUID, lambda: None)
-    meter.start()
-    rig.card.pids.append(STRANGER)
-    rig.wait(2, meter)
-    rig.card.pids.remove(STRANGER)
-    rig.wait(2, meter)
-    assert by_component(meter.stop())["gpu"].shared
-    rig.cards["GPU-another"].pids.append(STRANGER)
-    assert not rig.window(meter, 2)["gpu"].shared
-
-
-def test_a_busy_gpu_has_no_idle_power(rig):
-    rig.add_host()
-    rig.card.pids.append(STRANGER)
-    assert Meter(UUID, lambda: None).facts()["idle_watts"] is None
-
-
-@pytest.mark.parametrize(("foreign_cores", "shared"), [(0, False), (0.3, False), (1, True)])
 @pytest.mark.parametrize("seconds", [0.1, 3])
-def test_only_other_peoples_cpu_time_marks_the_host_shared(rig, monkeypatch, foreign_cores, shared, seconds):
-    rig.add_host()
-    monkeypatch.setattr(psutil, "cpu_count", lambda: 8)
-    monkeypatch.setattr(Family, "cpu_seconds", lambda self: 6 * rig.now)
-    monkeypatch.setattr(
-        psutil, "cpu_times", lambda: SimpleNamespace(user=(6 + foreign_cores) * rig.now, nice=0, system=0)
-    )
+def test_only_other_peoples_cpu_time_marks_the_host_shared(rig, cores, foreign_cores, shared, seconds):
+    rig.cores, rig.foreign_cores = cores, foreign_cores
     meter = Meter(UUID, lambda: None)
     last = [rig.window(meter, seconds) for _ in range(round(3 / seconds))][-1]
     assert (last["cpu"].shared, last["ram"].shared, last["gpu"].shared) == (shared, shared, False)
+
+
+def test_the_reasons_why_a_machine_is_not_quiet(rig):
+    assert why_not_quiet([UUID, "another"]) == []
+    rig.foreign_cores, rig.card.listed = 2.5, {1: 300}
+    rig.cards["GPU-another"].unlisted_mib = 5119
+    assert why_not_quiet([UUID, "another"]) == [
+        "other processes are using 2.5 of the host's 8 cores",
+        "the RTX 3090 is in use by process 1",
+        "a process that is not visible from here holds 5,120 MiB of the RTX 3090",
+    ]

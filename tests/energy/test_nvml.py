@@ -1,13 +1,11 @@
-import time
-from contextlib import ExitStack
+import math
+import random
 
 import pynvml
 import pytest
 from pytest import approx
 
 from repro.energy.meter import Meter
-from repro.energy.nvml import Gpu
-from repro.energy.sensors import PolledPower
 from tests.energy.rig import UUID, by_component, curve_joules
 
 COUNTER, POWER = "nvmlDeviceGetTotalEnergyConsumption", "nvmlDeviceGetPowerUsage"
@@ -15,7 +13,6 @@ COUNTER, POWER = "nvmlDeviceGetTotalEnergyConsumption", "nvmlDeviceGetPowerUsage
 
 @pytest.fixture
 def make(rig):
-    rig.add_host()
     return lambda uuid=UUID: Meter(uuid, lambda: None)
 
 
@@ -68,6 +65,7 @@ def test_a_counter_that_reads_zero_is_not_believed(rig, make):
     ],
 )
 def test_a_gpu_with_nothing_to_read_is_unknown_with_a_reason(rig, make, refused, reason):
+    rig.add_host()
     for function in refused:
         rig.refuse(function)
     meter = make()
@@ -121,32 +119,43 @@ def test_a_gap_in_polling_is_noted(rig, make):
     assert "interpolated" in rig.window(make(), 30, step=30)["gpu"].note
 
 
-@pytest.mark.gpu
-def test_a_real_counter_agrees_with_polled_power():
-    import torch
+@pytest.mark.parametrize("error", [37.5 / 65.4, 1.5, 1000])
+def test_a_counter_that_disagrees_with_the_cards_power_gives_way_to_it(rig, make, error):
+    rig.card.counter_error = error
+    gpu = rig.window(make(), 10)["gpu"]
+    assert (gpu.source, gpu.joules) == ("nvml_polled", approx(curve_joules(0, 10), rel=1e-3))
+    assert "the energy counter gave" in gpu.note
+    assert rig.window(make(), 0.5)["gpu"].source == "nvml_polled"  # a later run needs no second lesson
+    assert rig.window(make("another"), 0.5)["gpu"].source == "nvml_counter"
 
-    uuid = str(torch.cuda.get_device_properties(0).uuid)
-    matrix = torch.randn(2048, 2048, device="cuda")
 
-    def work(seconds, polled):
-        end = time.monotonic() + seconds
-        while time.monotonic() < end:
-            for _ in range(10):
-                matrix @ matrix
-            torch.cuda.synchronize()
-            polled.poll(time.monotonic())
+def test_short_windows_are_pooled_to_catch_a_wrong_counter(rig, make):
+    rig.card.counter_error = 0.57
+    meter = make()
+    sources = [rig.window(meter, 0.5)["gpu"].source for _ in range(12)]
+    assert (sources[0], sources[-1]) == ("nvml_counter", "nvml_polled")
 
-    with ExitStack() as cleanup, Meter(uuid, torch.cuda.synchronize) as meter:
-        gpu = Gpu(uuid, cleanup)
-        if gpu.sensor().source != "nvml_counter":
-            pytest.skip("this GPU has no energy counter")
-        polled = PolledPower("gpu", "nvml_polled", gpu.read_watts)
-        polled.open(time.monotonic())
-        work(2, polled)  # reported power is a mean over the last second, so let it settle
-        meter.start()
-        polled.open(time.monotonic())
-        work(6, polled)
-        integrated = polled.close(time.monotonic(), shared=False)
-        counted = by_component(meter.stop())["gpu"]
-        assert counted.joules == approx(integrated.joules, rel=0.1)
-        assert counted.joules / counted.seconds < 1.2 * meter.facts()["power_limit_watts"]
+
+def test_a_counter_that_goes_wrong_late_is_caught(rig, make):
+    meter = make()
+    assert rig.window(meter, 100, step=0.5)["gpu"].source == "nvml_counter"
+    rig.card.counter_error, rig.card.offset_joules = 0.5, 5e6 + 0.5 * curve_joules(0, 100)
+    assert rig.window(meter, 10)["gpu"].source == "nvml_polled"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_power_that_lags_behind_bursts_of_work_does_not_discredit_the_counter(rig, make, seed):
+    """Recent cards report the mean of the last second, so a burst's power arrives after its window."""
+    rng, tenths = random.Random(seed), [20] * 10
+
+    def tick():
+        return math.floor(rig.now * 10 + 1e-6) + 10
+
+    getattr(pynvml, COUNTER).side_effect = lambda card: 100 * sum(tenths[: tick()])
+    getattr(pynvml, POWER).side_effect = lambda card: 100 * sum(tenths[tick() - 10 : tick()])
+    meter = make()
+    for _ in range(15):
+        work, rest = rng.choice([2, 8, 25, 60]), rng.choice([0, 0, 3, 20])
+        tenths += [rng.choice([20, 350])] * work + [20] * rest
+        assert rig.window(meter, work / 10)["gpu"].source == "nvml_counter"
+        rig.wait(rest / 10)

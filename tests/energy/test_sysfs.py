@@ -21,6 +21,26 @@ def test_rapl_sums_sockets_and_counts_nothing_twice(rig):
     assert all(reading.source == "rapl" and reading.measured for reading in readings.values())
 
 
+@pytest.mark.parametrize(
+    ("zones", "watts"),
+    [
+        ([("package-0-die-0", 1000, 68), ("package-0-die-1", 1000, 68)], 68),
+        ([("package-0-die-0", 1000, 68), ("package-0-die-1", 1000.07, 68)], 68),
+        ([("package-0-die-0", 1000, 68), ("package-0-die-1", 7000, 50)], 118),
+        ([(f"package-{p}-die-{d}", 1000 + 500 * p, 68 - p) for p in (0, 1) for d in range(4)], 135),
+        ([("package-0", 1000, 68), ("package-1", 1000, 68)], 136),
+    ],
+    ids=["mirrored", "read an update apart", "distinct", "two mirrored sockets", "sockets alike by chance"],
+)
+def test_dies_that_mirror_one_counter_count_once(rig, zones, watts):
+    for index, (name, start, power) in enumerate(zones):
+        top = f"intel-rapl/intel-rapl:{index}"
+        rig.add_zone(top, name, power, start_joules=start)
+        rig.add_zone(f"{top}/intel-rapl:{index}:0", "dram", power / 10, start_joules=start + 3000)
+    readings = rig.window(cpu_meter(), 10, step=1)
+    assert (readings["cpu"].joules, readings["ram"].joules) == approx((10 * watts, watts))
+
+
 def test_a_window_of_several_wraps_loses_nothing(rig):
     rig.add_host()
     rig.add_zone("intel-rapl/intel-rapl:1", "package-1", 280, range_joules=65_532)
@@ -56,7 +76,10 @@ def test_unusable_rapl_gives_a_labelled_model(rig, monkeypatch, fault):
     else:
         rig.add_zone("intel-rapl/intel-rapl:0", "package-0", 0, start_joules=0)
     readings = rig.window(cpu_meter(), 1)
-    assert [reading.source for reading in readings.values()] == ["codecarbon_cpu_load", "codecarbon_ram"]
+    assert [reading.source for reading in readings.values()] == [
+        "codecarbon_cpu_time",
+        "codecarbon_ram_share",
+    ]
     assert all(reading.joules > 0 and not reading.measured for reading in readings.values())
 
 
@@ -64,7 +87,7 @@ def test_rapl_is_read_where_a_container_mounts_it(rig):
     rig.add_zone("intel-rapl/intel-rapl:0", "package-0", 60, tree="powercap")
     readings = rig.window(cpu_meter(), 1)
     assert (readings["cpu"].source, readings["cpu"].joules) == ("rapl", approx(60))
-    assert readings["ram"].source == "codecarbon_ram"
+    assert readings["ram"].source == "codecarbon_ram_share"
 
 
 def test_an_orin_nano_counts_its_input_rail_alone(rig):

@@ -1,5 +1,6 @@
 import json
 from importlib.metadata import version
+from pathlib import Path
 
 import pynvml
 import pytest
@@ -7,6 +8,7 @@ import typer
 from typer.testing import CliRunner
 
 from repro.cli.doctor import doctor as command
+from repro.energy.meter import Meter
 from repro.execution import doctor, driver
 from tests.energy.rig import UUID, Rig, deny_rapl
 
@@ -16,7 +18,7 @@ CARD = {"name": "GeForce GTX 1660 Ti", "uuid": UUID, "bytes": 6 * 2**30, "error"
 @pytest.fixture
 def rig(monkeypatch, tmp_path):
     rig = Rig(monkeypatch, tmp_path)
-    rig.card.pids, rig.container = [], False
+    rig.card.listed, rig.container = {}, False
     rig.probe = {"torch": "2.14.1", "torchvision": "0.29.1", "gpus": [CARD]}
     monkeypatch.setattr(doctor, "probe_torch", lambda: rig.probe)
     monkeypatch.setattr(doctor, "vanishes", lambda folder: rig.container)
@@ -81,6 +83,7 @@ def test_the_real_torch_is_probed():
 
 def test_a_broken_torch_is_a_problem_with_its_own_message(monkeypatch, tmp_path):
     monkeypatch.setattr(doctor, "TORCH_PROBE", "raise RuntimeError('torchvision::nms does not exist')")
+    monkeypatch.setattr(doctor, "why_not_quiet", list)
     first = doctor.examine(tmp_path, tmp_path)[0]
     assert (first.check, first.status) == ("torch", "problem") and "nms does not exist" in first.detail
 
@@ -105,7 +108,7 @@ def test_each_rapl_fault_has_its_own_remedy(rig, monkeypatch):
 
 
 def test_gpu_faults(rig):
-    rig.card.pids = [4242]
+    rig.card.listed = {4242: 900}
     rig.refuse("nvmlDeviceGetTotalEnergyConsumption")
     found = examine(rig)
     assert "4242" in found["cuda:0 sharing"].detail and "nvml_polled" in found["cuda:0 energy"].detail
@@ -114,6 +117,23 @@ def test_gpu_faults(rig):
     found = examine(rig)
     assert found["cuda:0"].status == "problem" and found["cuda:0 energy"].detail.startswith("unknown")
     assert "utility" in found["driver"].remedy
+
+
+def test_a_busy_host_and_a_job_outside_the_container_are_warnings(rig):
+    rig.foreign_cores, rig.card.unlisted_mib = 3, 5000
+    found = examine(rig)
+    assert found["host load"].status == found["cuda:0 sharing"].status == "warning"
+    assert "3.0 of the host's 8 cores" in found["host load"].detail
+    assert "5,001 MiB" in found["cuda:0 sharing"].detail
+
+
+def test_a_counter_that_was_found_wrong_is_named_with_its_figures(rig):
+    rig.card.counter_error = 0.5
+    rig.window(Meter(UUID, lambda: None), 10)
+    finding = examine(rig)["cuda:0 energy"]
+    assert finding.status == "warning" and "the energy counter gave 79.6 W" in finding.detail
+    Path(finding.remedy.split("delete ")[1].removesuffix(".")).unlink()
+    assert examine(rig)["cuda:0 energy"].status == "ok"
 
 
 def test_a_jetson_needs_no_rapl(rig):

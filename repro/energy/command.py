@@ -1,0 +1,90 @@
+"""The meter of a command, and of every process that it starts."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+from repro.energy.family import Family, memory_fields
+from repro.energy.meter import JobMeter
+
+PR_SET_CHILD_SUBREAPER = 36
+KILL_SECONDS = 10.0  # a process that is stuck in a driver cannot be killed at all
+
+
+class CommandMeter(JobMeter):
+    """Runs commands, one at a time, and meters the whole process tree of each.
+
+    Inside the `with` block this process adopts a command's orphans, so that they stay in its tree. Any other
+    process that it starts while a command runs is taken for the command's too.
+
+        with CommandMeter() as meter:
+            meter.launch(["python", "train.py"])
+            while meter.reap() is None:
+                time.sleep(0.1)
+            usage = meter.stop()
+    """
+
+    def __init__(self) -> None:
+        super().__init__(Family(with_self=False))
+        self._process: subprocess.Popen[Any] | None = None
+        self._inherited_bytes = 0
+
+    def __enter__(self) -> Self:
+        _adopt_orphans(True)
+        self._cleanup.callback(_adopt_orphans, False)
+        return super().__enter__()
+
+    def launch(self, arguments: Sequence[str], **options: Any) -> subprocess.Popen[Any]:
+        """Open the first window and start the command, with `subprocess.Popen`'s options and errors."""
+        with self._lock:
+            self._family.forget()
+            self.start()
+            self._process = subprocess.Popen(arguments, **options)
+            self._inherited_bytes = memory_fields(os.getpid(), "status").get("VmHWM", 0)
+            return self._process
+
+    def reap(self) -> int | None:
+        """Collect the processes that have ended, without blocking, and give the command's exit status.
+
+        That is None while it runs, and minus the signal's number if a signal ended it.
+        """
+        assert self._process, "no command was launched"
+        with self._lock, suppress(ChildProcessError):
+            if os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                for child in self._family.children():
+                    pid, status, resources = os.wait4(child, os.WNOHANG)
+                    if pid == self._process.pid:
+                        self._process.returncode = os.waitstatus_to_exitcode(status)
+                    # The kernel starts a child's peak at its parent's, so a lower one is not told.
+                    if pid and 1024 * resources.ru_maxrss > 1.05 * self._inherited_bytes:
+                        self._peak_bytes = max(self._peak_bytes, 1024 * resources.ru_maxrss)
+        return self._process.returncode
+
+    def running(self) -> set[int]:
+        """The PIDs of the tree's live processes, which may outlast the command itself."""
+        with self._lock:
+            return self._family.pids()
+
+    def send_signal(self, number: int) -> None:
+        """Signal every process of the tree, even one that has left the command's session."""
+        for pid in self.running():
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, number)
+
+    def kill(self) -> None:
+        """End every process of the tree, including those that it starts meanwhile."""
+        deadline = time.monotonic() + KILL_SECONDS
+        while self.running() and time.monotonic() < deadline:
+            self.send_signal(signal.SIGKILL)
+            time.sleep(0.01)
+        if self._process:
+            self.reap()
+
+
+def _adopt_orphans(adopt: bool) -> None:
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (adopt, 0, 0, 0)))
