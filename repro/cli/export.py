@@ -16,19 +16,27 @@ def export(
     spec: Spec,
     only: Only = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Where to write. CELL.safetensors if left out.")
+        Path | None,
+        typer.Option(metavar="FILE", help="MODEL.onnx or WEIGHTS.safetensors. CELL.safetensors if left out."),
+    ] = None,
+    evaluation: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Whose classifier to export. For ONNX, the best on validation."),
     ] = None,
     overrides: Set = None,
     smoke: Smoke = False,
     plugins: Plugins = None,
     artifacts: Artifacts = ARTIFACTS,
 ) -> None:
-    """Write the backbone of the cell that --only picks, as safetensors."""
+    """Write the cell that --only picks as a whole ONNX model, or as weights."""
     from repro.analysis.plans import open_plans
+    from repro.deploy.export import check_out, export_model
     from repro.store.attempts import counted_attempts
-    from repro.store.weights import export_weights
+    from repro.study.registry import load_registry
     from repro.study.values import show
 
+    if out:
+        check_out(out := out.expanduser())
     root = artifacts.expanduser()
     (plan,) = open_plans(spec, root, overrides, smoke, plugins)
     cell, *others = plan.select(only or ())
@@ -38,10 +46,15 @@ def export(
         raise InputError(
             f"{len(others) + 1} cells are selected. Pick one with --only: {', '.join(varying[:6])}."
         )
+    if cell.command:
+        raise InputError(f"{cell.id} is a command's cell, and its weights are wherever the command put them.")
     if not (attempt := counted_attempts(root, plan).get(cell.id)):
-        log.error("%s is not finished. Train it with `repro run`.", cell.id)
+        log.error("%s is not finished, or is stale. Train it with `repro run`.", cell.id)
         raise typer.Exit(Exit.INCOMPLETE)
     if attempt.status == "diverged":
         log.warning("%s diverged, so these are a broken network's weights.", cell.id)
-    for path in export_weights(attempt, out or Path(f"{cell.id}.safetensors")):
+    out = out or Path(f"{cell.id}.safetensors")
+    for path in export_model(
+        attempt, cell, plan.digests, out, evaluation, lambda: load_registry(plugins or ())
+    ):
         print(path)

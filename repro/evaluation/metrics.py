@@ -1,4 +1,4 @@
-"""What features are worth: kNN accuracy, and the geometry of the representation."""
+"""The formulas that describe a representation's geometry."""
 
 import math
 
@@ -14,30 +14,6 @@ def unit(features: Tensor) -> Tensor:
     """Rows of length 1. Rows of zeros all get one direction, so that a dead network reads as collapsed."""
     lengths = features.norm(dim=1, keepdim=True)
     return (features / lengths).masked_fill(lengths == 0, features.shape[1] ** -0.5)
-
-
-def knn_predict(
-    queries: Tensor, bank: Tensor, labels: Tensor, classes: int, k: int, temperature: float
-) -> Tensor:
-    """The k nearest by cosine vote with weight exp(similarity / temperature). Memory is one block's worth.
-
-    A broken network's NaN features count as zeros, so it predicts one class for everything.
-    """
-    queries, bank = (unit(features).nan_to_num(0, 0, 0) for features in (queries, bank))
-    predictions = []
-    for block in queries.split(QUERY_BLOCK):
-        best, voters = block.new_empty(len(block), 0), labels.new_empty(len(block), 0)
-        for part, part_labels in zip(bank.split(BANK_BLOCK), labels.split(BANK_BLOCK), strict=True):
-            similarity, nearest = (block @ part.T).topk(min(k, len(part)), dim=1)
-            similarity, voters = (
-                torch.cat([best, similarity], 1),
-                torch.cat([voters, part_labels[nearest]], 1),
-            )
-            best, kept = similarity.topk(min(k, similarity.shape[1]), dim=1)
-            voters = voters.gather(1, kept)
-        weights = ((best - best[:, :1]) / temperature).exp()  # shifted, so that a low temperature is safe
-        predictions.append(block.new_zeros(len(block), classes).scatter_add_(1, voters, weights).argmax(1))
-    return torch.cat(predictions)
 
 
 def view_distances(first: Tensor, second: Tensor) -> Tensor:

@@ -7,22 +7,29 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
+from typing import Any
 
 import torch
 
 from repro.data import catalog
 from repro.energy.meter import Meter
 from repro.errors import InputError
+from repro.evaluation.final import FinalScorer
+from repro.evaluation.network import TrainedNetwork
+from repro.evaluation.stored import score_attempt
 from repro.execution.jobs import Job
-from repro.execution.messages import Outcome, Request
+from repro.execution.locks import watch_overlap
+from repro.execution.messages import EpochReport, Event, Outcome, Request
 from repro.files import WriteError
-from repro.store.attempts import Attempt
+from repro.store.attempts import Attempt, validation_subject
+from repro.store.evaluations import needs_scoring
 from repro.study.registry import Registry, load_registry
 from repro.training import provenance
 from repro.training.catalog import build_method
 from repro.training.loop import Conditions, Loop, StoppedError
+from repro.training.metering import EnergyRows, Metering, in_total, total_joules
 from repro.training.selection import select
-from repro.training.timing import probe
+from repro.training.timing import measure_pace
 from repro.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -32,31 +39,33 @@ REPORT_SECONDS = 0.25
 
 class Tasks(ExitStack):
     def __init__(
-        self, device: str, threads: int | None, stopping: Callable[[], bool], report: Callable[[float], None]
+        self, device: str, threads: int | None, stopping: Callable[[], bool], report: Callable[[Event], None]
     ):
         super().__init__()
         self.device, self.stopping, self.report = torch.device(device), stopping, report
         self.reported_at = -math.inf
         self.registry: Registry | None = None
         if threads:
-            torch.set_num_threads(threads)
+            torch.set_num_threads(min(threads, torch.get_num_threads()))
+
+    @cached_property
+    def gpu_uuid(self) -> str | None:
+        return str(torch.cuda.get_device_properties(self.device).uuid) if self.device.type == "cuda" else None
 
     @cached_property
     def meter(self) -> Meter:
-        if self.device.type != "cuda":
+        if not self.gpu_uuid:
             return self.enter_context(Meter(None, lambda: None))
         torch.cuda.set_device(self.device)
-        uuid = str(torch.cuda.get_device_properties(self.device).uuid)
-        return self.enter_context(Meter(uuid, torch.cuda.synchronize))
+        return self.enter_context(Meter(self.gpu_uuid, torch.cuda.synchronize))
 
     def perform(self, request: Request) -> Outcome:
         try:
             self.tick(None)
-            gc.collect()  # the last cell's network
-            torch.cuda.empty_cache()
-            if request.task == "probe":
-                return Outcome("done", probe(lambda: self.trainer(request.job), self.meter, self.tick))
-            return Outcome("done", self.train(request))
+            self.free_memory()
+            if request.task == "train":
+                return Outcome("done", self.complete(request))
+            return Outcome("done", measure_pace(lambda: self.trainer(request.job), self.meter, self.tick))
         except StoppedError:
             return Outcome("stopped")
         except WriteError as error:
@@ -72,6 +81,11 @@ class Tasks(ExitStack):
             log.exception("%s raised an error.", request.job.cell.id)
             return Outcome("failed", f"{type(error).__name__}: {error}")
 
+    def free_memory(self) -> None:
+        """Let go of the last network, its optimiser and its graph."""
+        gc.collect()
+        torch.cuda.empty_cache()
+
     def tick(self, epochs_done: float | None = None) -> None:
         if self.stopping():
             raise StoppedError
@@ -79,32 +93,53 @@ class Tasks(ExitStack):
             self.reported_at = time.monotonic()
             self.report(float(epochs_done))
 
-    def trainer(self, job: Job) -> Trainer:
+    def trainer(self, job: Job, load_weights: bool = True) -> Trainer:
         self.registry = self.registry or load_registry(job.plugins, installed=False)
         if not self.registry.knows(job.cell.settings["method"], job.cell.settings["backbone"]):
             self.registry = load_registry(job.plugins)
         settings = self.registry.settings(job.cell.settings)
-        dataset = catalog.load(job.dataset, job.data_dir, settings.image_size)
+        if job.weights:
+            settings = settings.model_copy(update={"weights": str(job.weights)})
+        dataset = catalog.load(job.dataset, job.data_dir, settings.image_size, job.unlabelled)
+        subjects = job.cell.subjects()
         seen = {
-            "data_digest": dataset.digest,
-            "plugin_digest": self.registry.plugin_digest(settings.method, settings.backbone),
-            "method_revision": str(settings.revision),
+            subjects["data_digest"]: dataset.digest,
+            subjects["plugin_digest"]: self.registry.plugin_digest(
+                settings.method, settings.backbone, job.weights
+            ),
+            subjects["method_revision"]: str(settings.revision),
+            validation_subject(job.cell): dataset.validation_digest,
         }
-        for name, subject in job.cell.subjects().items():
-            if seen[name] != job.digests[subject]:
+        for subject, digest in seen.items():
+            if digest != job.digests.get(subject, digest):
                 raise InputError(f"'{subject}' changed after this run began. Run the study again.")
-        method = build_method(settings, len(dataset.classes), self.registry)
+        method = build_method(settings, len(dataset.classes), self.registry, load_weights=load_weights)
         return Trainer(method, dataset, select(dataset, settings), self.device)
 
-    def train(self, request: Request) -> Attempt:
-        job, meter, hardware = request.job, self.meter, provenance.hardware(self.device)
+    def complete(self, request: Request) -> Attempt:
+        """Train the cell unless that is done, and then compute the evaluations that it lacks."""
+        job = request.job
+        with watch_overlap(job.root, self.gpu_uuid, request.shared_components) as shared_components:
+            metering = Metering(self.meter, provenance.hardware(self.device), shared_components)
+            attempt = job.trained() or self.train(job, metering)
+            if not needs_scoring(attempt, job.cell, job.digests):
+                return attempt
+            self.free_memory()
+            network = TrainedNetwork(self.trainer(job, load_weights=False), self.tick)
+            return score_attempt(attempt, job.cell, job.digests, network, metering)
+
+    def train(self, job: Job, metering: Metering) -> Attempt:
         provenance.reset_peak_memory(self.device)
         attempt = job.open_attempt()
-        if job.cell.exclusive and attempt.hardware not in (None, hardware):
+        if job.cell.exclusive and attempt.hardware not in (None, metering.hardware):
             log.info("%s began on other hardware, and its energy is the point: it starts again.", job.cell.id)
             attempt = job.new_attempt()
-        loop = Loop(
-            attempt, meter, Conditions(job.cell.exclusive, request.shared_components, self.tick), hardware
-        )
-        loop.run(lambda: self.trainer(job))
+        loop = Loop(attempt, metering, Conditions(job.cell.exclusive, self.tick, self.report_epoch))
+        loop.run(lambda: self.trainer(job), FinalScorer)
         return loop.attempt
+
+    def report_epoch(self, row: dict[str, Any], energy: EnergyRows, chance: float | None) -> None:
+        joules = total_joules(energy)
+        watts = None if joules is None else joules / row["seconds"]
+        measured = all(reading["measured"] for reading in in_total(energy))
+        self.report(EpochReport(row["epoch"], row["loss"], row.get("accuracy"), watts, measured, chance))

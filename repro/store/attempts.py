@@ -13,11 +13,12 @@ import pyarrow as pa
 from repro.store import format1
 from repro.store.parquet import METRICS, SCHEMAS, DamagedError, read_table, write_rows
 from repro.study.evaluations import REVISIONS
-from repro.study.plan import Cell, Plan
+from repro.study.plan import LOCAL, Cell, Plan
 
 RECORD = "attempt.parquet"
 # Until it finishes. The name differs so that copying an older folder over this one cannot undo a result.
 PROGRESS = "progress.parquet"
+LIVE_EPOCHS = "progress-epochs.parquet"
 CHECKPOINT = "checkpoint.pt"
 WEIGHTS = "backbone.safetensors"
 HEADS = "heads.safetensors"  # the rest of the method's network
@@ -104,6 +105,7 @@ class Attempt:
     pin_memory_used: bool | None = None
     threads_used: int | None = None
     peak_training_bytes: int | None = None
+    total_labels: int | None = None  # of training, the kNN bank and `stop_at`, each image counted once
 
     @property
     def finished(self) -> bool:
@@ -118,7 +120,7 @@ class Attempt:
         chosen_on_validation = (cell.settings.get("stop_at") or {}).get("accuracy") is not None
         if chosen_on_validation and not same_validation(self.validation_digest, cell, digests):
             return False
-        return all(getattr(self, name) == digests.get(subject) for name, subject in cell.subjects().items())
+        return not cell.outdated(vars(self), digests)
 
     @property
     def stale_metrics(self) -> frozenset[str]:
@@ -134,6 +136,8 @@ class Attempt:
 
     def stale_in(self, cell: Cell, digests: Mapping[str, str]) -> frozenset[str]:
         """`stale_metrics`, and the validation accuracy if the validation images have changed."""
+        if cell.command:  # a script computes its own numbers
+            return frozenset()
         if self.validation_accuracy is None or same_validation(self.validation_digest, cell, digests):
             return self.stale_metrics
         return self.stale_metrics | {"validation_accuracy"}
@@ -149,7 +153,7 @@ class Attempt:
             rows = {
                 (row["split"], row["metric"]): row["value"] for row in read_table(path).to_pylist()
             } | rows
-        return [{"split": split, "metric": metric, "value": value} for (split, metric), value in rows.items()]
+        return metric_rows(rows)
 
     def save_metrics(self, rows: Sequence[Mapping[str, Any]]) -> None:
         """Store numbers that have no column, such as a script's or a class's accuracy, before `save`."""
@@ -163,12 +167,23 @@ class Attempt:
         self.updated_at = now()
         write_rows(self.folder / (RECORD if self.finished else PROGRESS), [vars(self)], ATTEMPT)
 
+    def epochs_so_far(self) -> pa.Table:
+        """An unfinished attempt's `epochs`, as they were a few seconds ago."""
+        try:
+            return read_table(self.folder / LIVE_EPOCHS)
+        except DamagedError:  # not written yet, or removed because the attempt has just finished
+            return SCHEMAS["epochs"].empty_table()
+
     def table(self, name: str) -> pa.Table:
         """A finished attempt's `epochs`, `energy` or `embeddings`."""
         path = self.folder / f"{name}.parquet"
         if name == "embeddings" and not path.exists():
             return SCHEMAS[name].empty_table()
         return format1.with_columns(read_table(path), SCHEMAS[name])
+
+
+def metric_rows(values: Mapping[tuple[str, str], float]) -> list[dict[str, Any]]:
+    return [{"split": split, "metric": metric, "value": value} for (split, metric), value in values.items()]
 
 
 def split_of(metric: str) -> str:
@@ -247,7 +262,7 @@ def current_digests(plan: Plan, history: Mapping[str, Sequence[Attempt]]) -> dic
         subject: getattr(attempt, name)
         for attempt, cell in sorted(stored, key=lambda pair: (pair[0].finished, pair[0].updated_at))
         for name, subject in cell.subjects().items()
-        if not subject.startswith("folder:")
+        if not subject.startswith(LOCAL)
     }
     return newest | plan.digests
 

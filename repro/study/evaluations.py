@@ -157,7 +157,7 @@ class Finetune(Labelled):
     kind: Literal["finetune"] = "finetune"
     epochs: Size = 20
     """Passes over the labelled images. The last one's network is scored."""
-    lr: Positive = 0.001
+    lr: Positive = 0.01
     """SGD's first learning rate, which falls on a cosine."""
     weight_decay: NonNegative = 1e-4
     """SGD's weight decay."""

@@ -11,12 +11,13 @@ import safetensors.torch
 import torch
 import torchvision
 
+from repro.deploy.parts import read_parts, write_safetensors
 from repro.energy.meter import Meter
-from repro.evaluation.scoring import Evaluation
+from repro.evaluation.final import FinalScorer
 from repro.files import WriteError
-from repro.store.attempts import CHECKPOINT, WEIGHTS, Attempt
-from repro.store.weights import export_weights
+from repro.store.attempts import CHECKPOINT, HEADS, WEIGHTS, Attempt
 from repro.training.loop import Conditions, Loop, StoppedError
+from repro.training.metering import Metering
 from tests.training.support import METHODS, trainer_for
 
 
@@ -34,9 +35,11 @@ def train(tmp_path, meter):
                 raise StoppedError
 
         attempt = Attempt(tmp_path / "cells" / name / "attempt", name, "{}", "d", "1", "")
-        loop = Loop(attempt, meter, Conditions(exclusive, frozenset(shared), tick), "this machine")
+        loop = Loop(
+            attempt, Metering(meter, "this machine", lambda: frozenset(shared)), Conditions(exclusive, tick)
+        )
         run.trainer = trainer_for(method, **changes)
-        loop.run(lambda: run.trainer)
+        loop.run(lambda: run.trainer, FinalScorer)
         return loop.attempt
 
     return run
@@ -76,7 +79,8 @@ def test_a_finished_cell_records_what_it_did_and_keeps_only_its_weights(train):
     names = {path.name for path in attempt.folder.iterdir()}
     assert names == {
         WEIGHTS,
-        *(f"{name}.parquet" for name in ("attempt", "progress", "epochs", "energy", "embeddings")),
+        HEADS,
+        *(f"{name}.parquet" for name in ("attempt", "progress", "epochs", "energy", "embeddings", "metrics")),
     }
     assert [row["accuracy"] is not None for row in attempt.table("epochs").to_pylist()] == [False, True, True]
     assert (attempt.train_images, attempt.labelled_images, attempt.steps_per_epoch) == (36, 0, 4)
@@ -89,7 +93,7 @@ def test_a_finished_cell_records_what_it_did_and_keeps_only_its_weights(train):
 def test_an_untrained_cell_has_an_accuracy_and_no_epoch(train):
     attempt = train("cell", epochs=0)
     assert (attempt.status, len(attempt.table("epochs"))) == ("finished", 0)
-    assert attempt.accuracy == Evaluation(trainer_for("simclr")).accuracy()
+    assert attempt.accuracy == FinalScorer(trainer_for("simclr")).accuracies(["test"])["test", "accuracy"]
 
 
 @pytest.mark.parametrize(("exclusive", "epochs"), [(False, 1), (True, 3)])
@@ -143,7 +147,7 @@ def test_a_full_disk_names_the_file_and_keeps_the_last_checkpoint(train, tmp_pat
 )
 def test_exported_weights_load_into_the_plain_torchvision_model(backbone, plain, train, tmp_path):
     attempt = train("cell", "moco", backbone=backbone, epochs=1, precision="fp32", max_images=16)
-    files = export_weights(attempt, tmp_path / "out.safetensors")
+    files = write_safetensors(read_parts(attempt), tmp_path / "out.safetensors")
     assert len(files) == (2 if backbone == "mobilenet" else 1)
     model = torchvision.models.get_model(plain).eval()
     missing, unexpected = model.load_state_dict(safetensors.torch.load_file(files[0]), strict=False)

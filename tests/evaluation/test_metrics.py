@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repro.evaluation import metrics
+from repro.evaluation import knn, metrics
 
 seeds = st.integers(0, 2**16)
 
@@ -24,24 +24,22 @@ def test_knn_agrees_with_lightlys_whatever_the_blocks(k, block, monkeypatch):
     # By path, because importing lightly's benchmarking package loads Lightning.
     folder = find_spec("lightly").submodule_search_locations[0]
     theirs = runpy.run_path(f"{folder}/utils/benchmarking/knn.py")["knn_predict"]
-    monkeypatch.setattr(metrics, "BANK_BLOCK", block)
-    monkeypatch.setattr(metrics, "QUERY_BLOCK", block)
+    monkeypatch.setattr(knn, "BANK_BLOCK", block)
+    monkeypatch.setattr(knn, "QUERY_BLOCK", block)
     features, labels = clusters(k, n=260, spread=2)
     queries, bank = features[:60], features[60:]
     expected = theirs(metrics.unit(queries), metrics.unit(bank).T, labels[60:], 4, k, 0.1)[:, 0]
-    assert torch.equal(metrics.knn_predict(queries, bank, labels[60:], 4, k, 0.1), expected)
+    assert torch.equal(knn.knn_predict(queries, bank, labels[60:], 4, k, 0.1), expected)
 
 
 def test_knn_clamps_k_to_a_small_bank():
     features, labels = clusters(0, n=12, spread=0.01)
-    assert torch.equal(metrics.knn_predict(features, features, labels, 4, 200, 0.001), labels)
+    assert torch.equal(knn.knn_predict(features, features, labels, 4, 200, 0.001), labels)
 
 
 def test_a_broken_network_predicts_one_class():
     features, labels = clusters(0)
-    assert (
-        len(metrics.knn_predict(features * math.nan, features * math.inf, labels, 4, 20, 0.1).unique()) == 1
-    )
+    assert len(knn.knn_predict(features * math.nan, features * math.inf, labels, 4, 20, 0.1).unique()) == 1
 
 
 @given(seeds)

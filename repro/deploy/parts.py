@@ -1,0 +1,116 @@
+"""A finished cell's weights by part: backbone, adapter and classifier. Needs no torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from repro.english import listed
+from repro.errors import InputError
+from repro.files import atomic
+from repro.store.attempts import HEADS, WEIGHTS, Attempt
+from repro.store.evaluations import Missing, StoredEvaluation, evaluation_of, weights_path
+from repro.store.parquet import DamagedError
+from repro.study.evaluations import Classifier, Kind
+from repro.study.plan import Cell
+from repro.study.values import nearest
+
+WITH_CLASSIFIER = ("classifier", "linear", "finetune")
+ADD_A_PROBE = (
+    "Add `evaluations: {probe: {kind: linear}}` to the study, and `repro run` fits one with no new training."
+)
+
+Tensors = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Parts:
+    tensors: Tensors  # named backbone.*, adapter.* and classifier.*
+    metadata: dict[str, str]
+    own_classifier: bool = False  # the method's, which a plugin may have built in any way
+
+
+def _read(path: Path, alone: bool = False) -> tuple[Tensors, dict[str, str]]:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+    except (OSError, safetensors.SafetensorError) as error:
+        raise DamagedError(path, error, alone) from error
+
+
+def _under(prefix: str, tensors: Tensors) -> Tensors:
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+
+def read_parts(attempt: Attempt, evaluation: Kind | None = None) -> Parts:
+    """The cell's encoder or, with an evaluation, the encoder and classifier that it scored."""
+    if not (attempt.folder / WEIGHTS).exists():
+        raise InputError(f"{attempt.cell_id} kept no weights. Train it with --rerun --set keep_weights=true.")
+    tensors, _ = _read(attempt.folder / WEIGHTS)
+    metadata = {"cell_id": attempt.cell_id, "settings": attempt.settings}
+    if evaluation is None:
+        return Parts(tensors, metadata)
+    own = isinstance(evaluation, Classifier)
+    path = attempt.folder / HEADS if own else weights_path(attempt, evaluation)
+    more, about_images = _read(path, alone=not own)
+    classifier = {name: tensor for name, tensor in more.items() if name.startswith("classifier.")}
+    metadata |= about_images | {"evaluation": evaluation.model_dump_json()}
+    return Parts(tensors | _under("encoder.", more) | classifier, metadata, own)
+
+
+def named_classifier(attempt: Attempt, cell: Cell, digests: Mapping[str, str], name: str) -> Kind:
+    """The evaluation of this name, which must have a classifier and be current."""
+    if name not in cell.evaluations:
+        raise InputError(
+            f"--evaluation: {cell.id} has none called '{name}'. {nearest(name, cell.evaluations)}"
+        )
+    evaluation = cell.evaluations[name]
+    if evaluation.kind not in WITH_CLASSIFIER:
+        raise InputError(
+            f"'{name}' is of the kind {evaluation.kind}, which fits no classifier. {ADD_A_PROBE}"
+        )
+    if isinstance(found := evaluation_of(attempt, cell, name, digests), Missing):
+        raise InputError(f"{cell.id} cannot be exported, since {found.reason}. See `repro run`.")
+    return evaluation
+
+
+def default_classifier(attempt: Attempt, cell: Cell, digests: Mapping[str, str]) -> tuple[str, Kind]:
+    """The cell's only classifier or, of several, the most accurate on validation. Test is never asked."""
+    names = [name for name, evaluation in cell.evaluations.items() if evaluation.kind in WITH_CLASSIFIER]
+    if not names:
+        heads = attempt.folder / HEADS
+        if heads.exists() and _under("classifier.", _read(heads)[0]):
+            return "the method's own", Classifier()
+        raise InputError(f"{cell.id} has no classifier to put in a model. {ADD_A_PROBE}")
+    evaluations = {name: named_classifier(attempt, cell, digests, name) for name in names}
+    best = names[0]
+    if len(names) > 1:
+        accuracies = {}
+        for name in names:
+            stored = evaluation_of(attempt, cell, name, digests)
+            assert isinstance(stored, StoredEvaluation)
+            for row in stored.metrics:
+                if (row["split"], row["metric"]) == ("validation", "accuracy"):
+                    accuracies[name] = row["value"]
+        if not accuracies:
+            raise InputError(
+                f"{cell.id} has the classifiers {listed(names)}, and no validation images to choose on. "
+                "Name one with --evaluation."
+            )
+        best = max(accuracies, key=accuracies.__getitem__)
+    return f"'{best}'", evaluations[best]
+
+
+def write_safetensors(parts: Parts, out: Path) -> list[Path]:
+    """Write the backbone under its plain model's names, and any adapter and classifier beside it."""
+    written = []
+    for part in ("backbone", "adapter", "classifier"):
+        path = out if part == "backbone" else out.with_suffix(f".{part}{out.suffix}")
+        if tensors := _under(f"{part}.", parts.tensors):
+            with atomic(path) as scratch:
+                scratch.write_bytes(safetensors.numpy.save(tensors, parts.metadata | {"format": "pt"}))
+            written.append(path)
+    return written

@@ -1,0 +1,126 @@
+"""Scoring a finished attempt from its stored weights, so that it does not matter when that is done."""
+
+import json
+import logging
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from repro.evaluation import classifier, finetune, geometry, knn, linear
+from repro.evaluation.final import FinalScorer
+from repro.evaluation.network import CannotScoreError, TrainedNetwork
+from repro.evaluation.scores import Scores
+from repro.store.attempts import Attempt, current_revisions, metric_rows, split_of
+from repro.store.evaluations import PHASE, StoredEvaluation, to_evaluate, to_rescore, weights_path
+from repro.study.evaluations import Kind
+from repro.study.plan import Cell
+from repro.training import machine, provenance
+from repro.training.metering import Metering, total_joules
+from repro.training.randomness import seed_network
+from repro.training.weights import load_network, write_tensors
+
+log = logging.getLogger(__name__)
+
+SCORERS: dict[str, Callable[[TrainedNetwork, Any], Scores]] = {
+    "knn": knn.score,
+    "geometry": geometry.score,
+    "classifier": classifier.score,
+    "linear": linear.score,
+    "finetune": finetune.score,
+}
+
+
+def score_attempt(
+    attempt: Attempt, cell: Cell, digests: Mapping[str, str], network: TrainedNetwork, metering: Metering
+) -> Attempt:
+    """Compute what is missing or stale. `network` is the cell's, newly built; its weights are loaded here."""
+    load_network(network.trainer.method, attempt.folder)
+    if stale := to_rescore(attempt, cell, digests):
+        log.info("%s: computing %s again from its weights.", cell.id, ", ".join(sorted(stale)))
+        attempt = _rescore(attempt, stale, network)
+    waiting = {cell.evaluations[name].key: name for name in to_evaluate(attempt, cell, digests)}
+    for name in waiting.values():
+        stored = evaluate(attempt, cell.evaluations[name], network, metering)
+        log.info("%s: %s", cell.id, _summary(name, stored))
+    return attempt
+
+
+def evaluate(attempt: Attempt, asked: Kind, network: TrainedNetwork, metering: Metering) -> StoredEvaluation:
+    """Compute, meter and store one evaluation. It shares no work with another, so its cost is its own."""
+    trainer, problem = network.trainer, None
+    seed_network(trainer.settings.seed, epoch=0)
+    with metering.window(PHASE) as energy:
+        try:
+            if asked.kind != "geometry" and not network.held_out:
+                raise CannotScoreError("the data set has no labels")
+            scores = SCORERS[asked.kind](network, asked)
+        except CannotScoreError as error:
+            scores, problem = Scores(), str(error)
+    if scores.fitted:
+        write_tensors(weights_path(attempt, asked), scores.fitted, trainer.dataset)
+
+    stored = StoredEvaluation(
+        kind=asked.kind,
+        settings=asked.model_dump_json(),
+        revisions=json.dumps(asked.revisions),
+        validation_digest=trainer.dataset.validation_digest,
+        metrics=metric_rows(scores.values),
+        energy=[
+            row | {"cell_id": attempt.cell_id, "epoch": attempt.epochs_done, "warmup": False}
+            for row in energy
+        ],
+        labels=len(scores.labelled) + scores.validation_labels,
+        total_labels=network.total_labels(scores.labelled, scores.validation_labels),
+        seconds=energy[0]["seconds"],
+        joules=total_joules(energy),
+        peak_training_bytes=scores.peak_training_bytes(),
+        hardware=metering.hardware,
+        precision_used=trainer.precision,
+        code_version=machine.code_version(),
+        packages=provenance.packages(trainer),
+        power_limit_watts=metering.meter.facts()["power_limit_watts"],  # type: ignore[arg-type]
+        notes=scores.notes,
+        problem=problem,
+    )
+    stored.save(attempt, asked)
+    return stored
+
+
+def _rescore(attempt: Attempt, stale: Collection[str], network: TrainedNetwork) -> Attempt:
+    scorer, fresh = (
+        FinalScorer(network.trainer, network.after_batch),
+        replace(attempt, **dict.fromkeys(stale)),
+    )
+    voted = [metric for metric in stale if metric.endswith("accuracy")]
+    if splits := [split for split in map(split_of, voted) if split in scorer.splits]:
+        values = scorer.accuracies(splits)
+        kept = [row for row in attempt.metrics() if "/" in row["metric"] and row["split"] not in splits]
+        attempt.save_metrics(kept + metric_rows(values))
+        fresh.accuracy = values.get(("test", "accuracy"))
+        fresh.validation_accuracy = values.get(("validation", "accuracy"))
+    if len(voted) < len(stale):
+        scorer.describe(fresh)
+    current = json.loads(current_revisions())
+    revisions = json.loads(attempt.metric_revisions) | {metric: current[metric] for metric in stale}
+    rescored = replace(
+        attempt,
+        metric_revisions=json.dumps(revisions),
+        **{metric: getattr(fresh, metric) for metric in stale},
+    )
+    if "validation_accuracy" in stale:
+        rescored.validation_digest = network.trainer.dataset.validation_digest
+    rescored.save_rescored()
+    return rescored
+
+
+def _summary(name: str, stored: StoredEvaluation) -> str:
+    if stored.problem:
+        return f"the evaluation '{name}' cannot be computed: {stored.problem}."
+    overall = [row for row in stored.metrics if row["metric"] in ("accuracy", "alignment", "vci")]
+    figures = [
+        f"{row['split']} accuracy {row['value']:.2f}%"
+        if row["metric"] == "accuracy"
+        else f"{row['metric']} {row['value']:.4f}"
+        for row in overall
+    ]
+    return f"'{name}' gives {', '.join(figures) or 'no finite number'}."
