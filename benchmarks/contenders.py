@@ -5,6 +5,7 @@ import math
 import resource
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -26,10 +27,12 @@ from repro.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
+SCRIPTS = ("plain", "tuned")
+
 
 @dataclass(frozen=True)
 class Job:
-    contender: str  # plain | reference | fast
+    contender: str  # plain, tuned, reference or fast
     settings: Settings  # one epoch of these is one round
     trains: bool  # or else only makes the views
     device: torch.device
@@ -48,11 +51,11 @@ class Round:
 
 
 class Plain:
-    precision = "fp32"
-
     def __init__(self, job: Job, dataset: Dataset):
         self.trains = job.trains
-        self.script = Script(job.settings, dataset.train, select(dataset, job.settings).subset, job.device)
+        rows = select(dataset, job.settings).subset
+        self.script = Script(job.settings, dataset.train, rows, job.device, tuned=job.contender == "tuned")
+        self.precision = self.script.precision if job.trains else "fp32"
 
     def inputs(self, epoch: int) -> Iterator[Any]:
         return self.script.batches()
@@ -68,7 +71,9 @@ class Plain:
 class Packaged:
     def __init__(self, job: Job, dataset: Dataset):
         self.trains = job.trains
-        settings = job.settings.model_copy(update={"pipeline": job.contender})
+        settings = job.settings
+        if job.contender == "reference":
+            settings = settings.model_copy(update={"pipeline": "reference", "precision": "fp32"})
         method = build_method(settings, len(dataset.classes))
         self.trainer = Trainer(method, dataset, select(dataset, settings), job.device)
         self.precision = self.trainer.precision if job.trains else "fp32"
@@ -83,9 +88,7 @@ class Packaged:
             self.trainer.pipeline.finish(self.trainer.views, inputs)
 
     def capture(self) -> bool:
-        if not (
-            self.trains and self.trainer.settings.pipeline == "fast" and self.trainer.device.type == "cuda"
-        ):
+        if not (self.trains and self.trainer.wants_graph):
             return False
         try:
             self.trainer.capture()
@@ -96,14 +99,14 @@ class Packaged:
 
 
 def serve(job: Job, connection: Connection) -> None:
-    """Warm up and send None; then time a round for each epoch number that arrives."""
+    """Warm up and send None; then time a round for each epoch number that arrives, until the pipe closes."""
     on_gpu = job.device.type == "cuda"
     if on_gpu:
         torch.cuda.set_device(job.device)
     uuid = str(torch.cuda.get_device_properties(job.device).uuid) if on_gpu else None
-    with Meter(uuid, synchroniser(job.device)) as meter:
+    with Meter(uuid, synchroniser(job.device)) as meter, suppress(EOFError, BrokenPipeError):
         dataset = load("cifar10", job.data_dir, job.settings.image_size)
-        contender = Plain(job, dataset) if job.contender == "plain" else Packaged(job, dataset)
+        contender = Plain(job, dataset) if job.contender in SCRIPTS else Packaged(job, dataset)
         formulas = {torch.ops.aten.convolution_backward: _convolution_backward_flops}
         first = next(contender.inputs(1))  # outside the counter, which loader workers would inherit
         with FlopCounterMode(display=False, custom_mapping=formulas) as counter:

@@ -1,6 +1,9 @@
-"""The yardstick: training as lightly's examples write it, with PIL transforms, loader workers and fp32.
+"""The yardsticks: training as lightly's examples write it, and the same script as a careful user tunes it.
 
-It takes the unmodified backbones and the hyper-parameters from `repro`, so that the mathematics is the same.
+Both have PIL transforms in loader workers. The tuned one adds channels-last, fused SGD, persistent workers,
+the fast pipeline's precision and, on a GPU, pinned batches and cuDNN's benchmark mode.
+
+The script takes the unmodified backbones and the settings from `repro`, so that the mathematics is the same.
 lightly has no SupCon loss and nothing of CCSSL, so those parts are `repro`'s own. Its Barlow Twins loss
 standardises with the biased deviation, which costs the same.
 """
@@ -27,6 +30,7 @@ from repro.training.backbones import BACKBONES, Encoder
 from repro.training.catalog import build_method
 from repro.training.losses import weighted_contrast
 from repro.training.methods.base import Batch
+from repro.training.precision import resolve_precision
 
 Loaded = tuple[list[Tensor], Tensor]  # views and labels
 
@@ -146,15 +150,19 @@ MODELS: dict[str, Callable[[Any], TwoViews | CCSSL]] = {
 
 
 class Script:
-    def __init__(self, settings: Any, split: Split, rows: np.ndarray, device: torch.device):
-        self.device = device
-        self.model = MODELS[settings.method](settings).to(device)
+    def __init__(self, settings: Any, split: Split, rows: np.ndarray, device: torch.device, tuned: bool):
+        self.device, self.pinned = device, tuned and device.type == "cuda"
+        self.precision = resolve_precision(settings, device) if tuned else "fp32"
+        self.layout = torch.channels_last if tuned else torch.contiguous_format
+        torch.backends.cudnn.benchmark = tuned
+        self.model = MODELS[settings.method](settings).to(device, memory_format=self.layout)
         self.optimiser = torch.optim.SGD(
             [parameter for parameter in self.model.parameters() if parameter.requires_grad],
             lr=settings.lr,
             momentum=settings.momentum,
             nesterov=settings.nesterov,
             weight_decay=settings.weight_decay,
+            fused=tuned or None,
         )
         steps = len(settings.batch_sizes(len(rows)))
         self.loaders = [
@@ -165,16 +173,23 @@ class Script:
                 drop_last=True,
                 num_workers=min(settings.workers, allowed_cores()),
                 multiprocessing_context="fork",
+                persistent_workers=tuned,
+                pin_memory=self.pinned,
             )
             for stream, transform in zip(settings.streams(len(rows)), self.model.transforms(), strict=True)
         ]
 
     def batches(self) -> Iterator[list[Loaded]]:
         for streams in zip(*self.loaders, strict=True):
-            yield [([x.to(self.device) for x in views], labels.to(self.device)) for views, labels in streams]
+            yield [([self.moved(x) for x in views], self.moved(labels)) for views, labels in streams]
+
+    def moved(self, tensor: Tensor) -> Tensor:
+        tensor = tensor.to(self.device, non_blocking=self.pinned)
+        return tensor.contiguous(memory_format=self.layout) if tensor.dim() == 4 else tensor
 
     def step(self, batches: list[Loaded]) -> Tensor:
-        loss = self.model(*batches)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16"):
+            loss = self.model(*batches)
         loss.backward()
         self.optimiser.step()
         self.optimiser.zero_grad()

@@ -1,4 +1,4 @@
-"""Time the fast and reference pipelines beside a plain lightly script, on CIFAR-10, as a Markdown table."""
+"""Time the fast and reference pipelines beside a plain and a tuned lightly script, on CIFAR-10."""
 
 import argparse
 import logging
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.contenders import Job, Round, matmul_flops_per_second, serve
+from benchmarks.contenders import SCRIPTS, Job, Round, matmul_flops_per_second, serve
 from repro.data.catalog import TRAIN_IMAGES, load
 from repro.energy.host import allowed_cores
 from repro.energy.neighbours import SPAN_SECONDS
@@ -41,13 +41,13 @@ CASES = {
     "ccssl-resnet18_cifar": Case("ccssl", "resnet18_cifar", cpu_batch_size=3),
 }
 SHORT_CASES = ("augmentation", "simclr-resnet18", "ccssl-resnet18_cifar")
-CONTENDERS = ("plain", "reference", "fast")
+CONTENDERS = (*SCRIPTS, "reference", "fast")
 COLUMNS = (
     "Case",
     "Batch",
-    "Pipeline",
+    "Contender",
     "Images/s (range)",
-    "Ratio to plain",
+    "Ratio to the best script",
     "Peak memory, GB",
     "kJ an epoch",
     "Share of matmul rate",
@@ -59,6 +59,7 @@ def case_settings(case: Case, options: argparse.Namespace) -> Settings:
     """A cell whose epoch is `--steps` steps, or the whole of CIFAR-10 if that is fewer."""
     on_cpu = options.device.type == "cpu"
     values: dict[str, object] = {"method": case.method, "backbone": case.backbone}
+    values["precision"] = options.precision
     if batch_size := options.batch_size or (case.cpu_batch_size if on_cpu else None):
         values["batch_size"] = batch_size
     settings = METHODS[case.method].model_validate(values)
@@ -80,7 +81,7 @@ def race(jobs: Sequence[Job], rounds: int) -> list[list[Round]]:
             process.start()
             theirs.close()
             stack.callback(process.join)
-            stack.callback(process.terminate)
+            stack.callback(ours.close)  # it then ends by itself, and so stops its persistent loader workers
             ours.recv()
             connections.append(ours)
         results: list[list[Round]] = [[] for _ in jobs]
@@ -110,18 +111,25 @@ def energy(rounds: Sequence[Round], epochs: float) -> str:
     return f"{sum(joules) / epochs / 1000:.3g} ({origin}{shared})"
 
 
-def rows(name: str, options: argparse.Namespace, matmul_rate: Callable[[str], float]) -> list[list[str]]:
+def rows(
+    name: str, options: argparse.Namespace, matmul_rate: Callable[[str], float]
+) -> tuple[list[list[str]], float]:
+    """A case's rows of the table, and the fast pipeline's ratio to the better of the scripts."""
     case = CASES[name]
     settings = case_settings(case, options)
     jobs = [Job(contender, settings, case.trains, options.device, options.data) for contender in CONTENDERS]
     results = race(jobs, options.rounds)
     sizes = settings.batch_sizes(settings.subset_size(TRAINING_IMAGES))
     epoch_images = sum(settings.batch_sizes(TRAINING_IMAGES))
-    plain_rate = statistics.median(sum(sizes) / result.seconds for result in results[0])
+    medians = {
+        contender: statistics.median(sum(sizes) / result.seconds for result in rounds)
+        for contender, rounds in zip(CONTENDERS, results, strict=True)
+    }
+    best_script = max(medians[script] for script in SCRIPTS)
     table = []
     for contender, rounds in zip(CONTENDERS, results, strict=True):
         rates, last = [sum(sizes) / result.seconds for result in rounds], rounds[-1]
-        rate = statistics.median(rates)
+        rate = medians[contender]
         memory = f"{last.host_bytes / 1e9:.1f}"
         if last.device_bytes is not None:
             memory += f" host, {last.device_bytes / 1e9:.1f} GPU"
@@ -132,13 +140,13 @@ def rows(name: str, options: argparse.Namespace, matmul_rate: Callable[[str], fl
                 "+".join(str(stream.batch_size) for stream in settings.streams(TRAINING_IMAGES)),
                 f"{contender}, {last.precision}{', graph' if last.cuda_graph else ''}",
                 f"{rate:,.0f} ({min(rates):,.0f} to {max(rates):,.0f})",
-                f"{rate / plain_rate:.2f}",
+                f"{rate / best_script:.2f}",
                 memory,
                 energy(rounds, len(rounds) * sum(sizes) / epoch_images),
                 f"{flops_per_second / matmul_rate(last.precision):.1%}" if case.trains else "",
             ]
         )
-    return table
+    return table, medians["fast"] / best_script
 
 
 def positive(text: str) -> int:
@@ -155,6 +163,7 @@ def parse_options() -> argparse.Namespace:
     add("--steps", type=positive, help="in a round; default: 2 on a CPU (8 for augmentation), 48 on a GPU")
     add("--rounds", type=positive, default=3, help="timed rounds for each contender; default: 3")
     add("--batch-size", type=positive, help="default: the method's own; less for slow cases on a CPU")
+    add("--precision", choices=("auto", "fp32", "bf16"), default="auto", help="of both tuned and fast")
     add("--short", action="store_true", help=f"only {', '.join(SHORT_CASES)}, and 24 steps on a GPU")
     add("--data", type=Path, default=os.environ.get("REPRO_DATA") or "data", help="holds cifar10/")
     options = parser.parse_args()
@@ -183,8 +192,12 @@ def main() -> None:
 
     for line in (COLUMNS, ["---"] * len(COLUMNS)):
         print(f"| {' | '.join(line)} |", flush=True)
+    ratios = {}
     for name in options.cases or (SHORT_CASES if options.short else CASES):
-        for row in rows(name, options, matmul_rate):
+        table, ratio = rows(name, options, matmul_rate)
+        if CASES[name].trains:
+            ratios[name] = ratio
+        for row in table:
             print(f"| {' | '.join(row)} |", flush=True)
     gpu = f"{torch.cuda.get_device_name(options.device)}, " if options.device.type == "cuda" else ""
     print(
@@ -192,6 +205,12 @@ def main() -> None:
     )
     for precision, rate in rates.items():
         print(f"Matrix products in {precision}: {rate / 1e9:,.0f} GFLOP/s.")
+    if ratios:
+        least, most = min(ratios, key=ratios.__getitem__), max(ratios, key=ratios.__getitem__)
+        print(
+            f"Against the best script, the fast pipeline trains from {ratios[least]:.1f} times ({least}) "
+            f"to {ratios[most]:.1f} times ({most}) as many images a second."
+        )
 
 
 if __name__ == "__main__":
