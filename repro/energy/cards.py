@@ -66,7 +66,7 @@ def take_census(cards: list[Card], family: Family, now: float) -> None:
         for card in cards:
             card.inferred = False
     else:
-        # Under WSL, MPS or MIG, and in a container on an old driver, the job's own processes are not listed.
+        # Under WSL or MIG, and in a container on an old driver, the job's own processes are not listed.
         suspects = [card for card in cards if card.may_hide_the_job(occupancies[card]) and not card.inferred]
         if suspects and family.has_started_cuda():
             for card in suspects:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Self
 
-from repro.energy.family import Family, memory_fields
+from repro.energy.family import Family, exists, memory_fields
 from repro.energy.meter import JobMeter
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -33,6 +33,7 @@ class CommandMeter(JobMeter):
         super().__init__(Family(with_self=False))
         self._process: subprocess.Popen[Any] | None = None
         self._inherited_bytes = 0
+        self._leftovers: set[int] = set()  # of earlier commands
 
     def __enter__(self) -> Self:
         _adopt_orphans(True)
@@ -42,6 +43,8 @@ class CommandMeter(JobMeter):
     def launch(self, arguments: Sequence[str], **options: Any) -> subprocess.Popen[Any]:
         """Open the first window and start the command, with `subprocess.Popen`'s options and errors."""
         with self._lock:
+            if self._process:
+                self._leftovers |= self._family.pids()
             self._family.forget()
             self.start()
             self._process = subprocess.Popen(arguments, **options)
@@ -63,6 +66,7 @@ class CommandMeter(JobMeter):
                     # The kernel starts a child's peak at its parent's, so a lower one is not told.
                     if pid and 1024 * resources.ru_maxrss > 1.05 * self._inherited_bytes:
                         self._peak_bytes = max(self._peak_bytes, 1024 * resources.ru_maxrss)
+                self._reap_leftovers()
         return self._process.returncode
 
     def running(self) -> set[int]:
@@ -84,6 +88,15 @@ class CommandMeter(JobMeter):
             time.sleep(0.01)
         if self._process:
             self.reap()
+
+    def _reap_leftovers(self) -> None:
+        """A command that stops an earlier one's daemon would otherwise wait for a zombie to go."""
+        self._leftovers = set(filter(exists, self._leftovers))
+        for leftover in self._leftovers:
+            with suppress(ChildProcessError):
+                pid, _, resources = os.wait4(leftover, os.WNOHANG)
+                if pid:
+                    self._family.discount(resources.ru_utime + resources.ru_stime)
 
 
 def _adopt_orphans(adopt: bool) -> None:

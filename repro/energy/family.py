@@ -37,6 +37,10 @@ class Family:
         self._departed_seconds += sum(stat.cpu_seconds for stat in self._descendants.values())
         self._descendants = {}
 
+    def discount(self, cpu_seconds: float) -> None:
+        """Leave out the time of a child that is no member, and that this process has just waited for."""
+        self._departed_seconds -= cpu_seconds
+
     def pids(self) -> set[int]:
         """The members that are running."""
         self._scan()

@@ -43,18 +43,24 @@ def why_not_quiet(gpu_uuids: Sequence[str] = ()) -> list[str]:
     family = Family()
     load = HostLoad(family, monotonic())
     sleep(SPAN_SECONDS)
-    reasons = [load.reason(monotonic())]
+    reason = load.reason(monotonic())
     with ExitStack() as cleanup:
-        reasons += [gpu_neighbour(Gpu(uuid, cleanup), family) for uuid in gpu_uuids]
-    return [reason for reason in reasons if reason]
+        on_gpus = gpu_neighbours([Gpu(uuid, cleanup) for uuid in gpu_uuids], family)
+    return [reason, *on_gpus] if reason else on_gpus
 
 
-def gpu_neighbour(gpu: Gpu, family: Family) -> str | None:
-    """Who else is using this GPU now, while the family leaves it idle."""
-    watch = GpuWatch(gpu)
-    watch.look(gpu.occupancy(), family.pids(), monotonic(), holds_context=family.has_started_cuda())
-    watch.sample_utilisation(monotonic())
-    return watch.reason
+def gpu_neighbours(gpus: list[Gpu], family: Family) -> list[str]:
+    """Who else is using each of these GPUs now, while the family leaves them idle."""
+    pids, occupancies = family.pids(), [gpu.occupancy() for gpu in gpus]
+    unlisted = all(pids.isdisjoint(occupancy.pids) for occupancy in occupancies) and family.has_started_cuda()
+    reasons = []
+    for gpu, occupancy in zip(gpus, occupancies, strict=True):
+        watch = GpuWatch(gpu)
+        watch.look(occupancy, pids, monotonic(), holds_context=unlisted)
+        watch.sample_utilisation(monotonic())
+        if watch.reason:
+            reasons.append(watch.reason)
+    return reasons
 
 
 class HostLoad:
@@ -122,7 +128,14 @@ class GpuWatch:
         """Take in who is on the GPU. `holds_context` says that the family may be, even if unlisted."""
         ours = family | {os.getpid(), os.getppid()}  # the process that waits for the job is no neighbour
         pids = occupancy.pids
-        self._strangers = [pid for pid in pids if pid not in ours]
+        others = [(pid, size or 0) for pid, size in occupancy.processes if pid not in ours]
+        # A browser or a remote desktop computes as well as draws, and is judged with the rest of the desktop.
+        applications = {
+            pid: size
+            for pid, size in others
+            if self._desktop and pid in occupancy.drawing and size <= LARGEST_DESKTOP_GROWTH_BYTES
+        }
+        self._strangers = [pid for pid, _ in others if pid not in applications]
         unknown = [pid for pid in self._strangers if not exists(pid)]
         if unknown and holds_context and family.isdisjoint(pids):
             # Some drivers list a container's processes under the host's numbers, so one of those is ours.
@@ -130,7 +143,7 @@ class GpuWatch:
         if occupancy.unlisted_bytes is None or (holds_context and not pids):
             self._unlisted_bytes = None
             return
-        self._sightings.append((now, occupancy.unlisted_bytes))
+        self._sightings.append((now, occupancy.unlisted_bytes + sum(applications.values())))
         while len(self._sightings) > 1 and now - self._sightings[1][0] >= LASTING_SECONDS:
             self._sightings.popleft()
         unlisted = min(size for _, size in self._sightings)

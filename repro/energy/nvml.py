@@ -19,6 +19,7 @@ class Occupancy:
     """Who is on a GPU at one moment. A size is None where the driver does not report it."""
 
     processes: list[tuple[int, int | None]]  # the PID and the bytes of each listed CUDA context
+    drawing: set[int]  # the PIDs of the listed processes that draw, some of which also compute
     used_bytes: int | None  # by all processes, listed or not, without what the driver reserves
     unlisted_bytes: int | None  # the part of that which no listed process holds
     blind: bool  # NVML says nothing of this GPU's processes
@@ -93,16 +94,18 @@ class Gpu:
     def occupancy(self) -> Occupancy:
         before = self._used_bytes()
         computing = self._ask(pynvml.nvmlDeviceGetComputeRunningProcesses)
-        drawing = self._ask(pynvml.nvmlDeviceGetGraphicsRunningProcesses) or []
+        mps_clients = self._ask(pynvml.nvmlDeviceGetMPSComputeRunningProcesses) or []
+        graphics = self._ask(pynvml.nvmlDeviceGetGraphicsRunningProcesses) or []
         # With the lower of two readings, memory that is taken or freed in between never looks unlisted.
         used = min(before, self._used_bytes())
         processes = [(process.pid, process.usedGpuMemory) for process in computing or []]
+        processes += _besides(processes, mps_clients)
+        sizes = [size for _, size in processes + _besides(processes, graphics)]
+        drawing = {process.pid for process in graphics}
         if used == math.inf:
-            return Occupancy(processes, None, None, blind=computing is None)
-        pids = {pid for pid, _ in processes}  # a process that both computes and draws is in both lists
-        sizes = [size for _, size in processes] + [p.usedGpuMemory for p in drawing if p.pid not in pids]
+            return Occupancy(processes, drawing, None, None, blind=computing is None)
         unlisted = None if None in sizes else max(0, int(used) - sum(sizes))
-        return Occupancy(processes, int(used), unlisted, blind=False)
+        return Occupancy(processes, drawing, int(used), unlisted, blind=False)
 
     def _used_bytes(self) -> float:
         # The query's first version counts the driver's reserve, some hundreds of MiB, as used.
@@ -129,6 +132,12 @@ def all_gpus(cleanup: ExitStack) -> list[Gpu]:
     handles = [_optional(pynvml.nvmlDeviceGetHandleByIndex, index) for index in indices]
     uuids = [_optional(pynvml.nvmlDeviceGetUUID, handle) for handle in handles if handle is not None]
     return [Gpu(uuid, cleanup) for uuid in uuids if uuid]
+
+
+def _besides(known: list[tuple[int, Any]], listed: list[Any]) -> list[tuple[int, Any]]:
+    """The PIDs and bytes of those in another of NVML's lists, which a process may be in as well."""
+    pids = {pid for pid, _ in known}
+    return [(process.pid, process.usedGpuMemory) for process in listed if process.pid not in pids]
 
 
 def _start(cleanup: ExitStack) -> str | None:

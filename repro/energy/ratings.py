@@ -19,7 +19,7 @@ LOOKUP_SECONDS = 120
 
 # Arguments win over CodeCarbon's configuration, in which an endpoint or a token makes even the offline
 # tracker send data out. The token is "" because None falls back to the configuration.
-SILENT_TRACKER = {
+SILENT_TRACKER: dict[str, object] = {
     "output_methods": [],
     "emissions_endpoint": None,
     "electricitymaps_api_token": "",

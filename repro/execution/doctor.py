@@ -19,7 +19,7 @@ from repro.energy import memo, sysfs
 from repro.energy.family import Family
 from repro.energy.host import allowed_cores, allowed_memory_bytes
 from repro.energy.models import SOURCES
-from repro.energy.neighbours import gpu_neighbour, why_not_quiet
+from repro.energy.neighbours import gpu_neighbours, why_not_quiet
 from repro.energy.nvml import Gpu
 from repro.energy.sensors import Sensor, SensorError
 from repro.english import count
@@ -114,7 +114,7 @@ def _card(device: str, card: dict[str, Any]) -> Iterator[Finding]:
         gpu = Gpu(card["uuid"], cleanup)
         sensor, limit_watts = gpu.sensor(), gpu.power_limit_watts()
         fault = _fault(sensor)
-        neighbour = gpu_neighbour(gpu, Family())
+        neighbours = gpu_neighbours([gpu], Family())
     check, limit = f"{device} energy", f"; power limit {limit_watts:.0f} W" if limit_watts else ""
     if fault:
         remedy = "Measure on a whole GPU, Volta or newer, with MIG off. On a Jetson, use the board's energy."
@@ -128,8 +128,8 @@ def _card(device: str, card: dict[str, Any]) -> Iterator[Finding]:
         yield Finding(check, "warning", f"measured by polling power (nvml_polled){limit}", remedy)
     else:
         yield Finding(check, "ok", f"measured (nvml_counter){limit}")
-    if neighbour:
-        detail = f"{neighbour}, so its energy would be marked as shared"
+    if neighbours:
+        detail = f"{neighbours[0]}, so its energy would be marked as shared"
         remedy = "Wait, or pick another GPU with --device. On the host, `nvidia-smi` names the process."
         yield Finding(f"{device} sharing", "warning", detail, remedy)
     elif not fault:

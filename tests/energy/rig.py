@@ -76,6 +76,7 @@ class Rig:
             "nvmlDeviceGetEnforcedPowerLimit": lambda card: 250_000,
             "nvmlDeviceGetComputeRunningProcesses": lambda card: processes(card.listed),
             "nvmlDeviceGetGraphicsRunningProcesses": lambda card: processes(card.drawing),
+            "nvmlDeviceGetMPSComputeRunningProcesses": lambda card: [],
             "nvmlDeviceGetMemoryInfo": Card.memory,
             "nvmlDeviceGetUtilizationRates": lambda card: SimpleNamespace(gpu=card.busy_percent),
             "nvmlDeviceGetDisplayActive": lambda card: int(card.display),

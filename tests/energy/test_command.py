@@ -29,7 +29,9 @@ def meter(rig, monkeypatch):
 
 
 def finish(meter):
+    deadline = time.monotonic() + 60
     while meter.reap() is None or meter.running():
+        assert time.monotonic() < deadline
         time.sleep(0.01)
     meter.reap()
     return meter.stop()
@@ -128,6 +130,18 @@ def test_an_orphans_time_is_the_commands_and_an_earlier_childs_is_not(meter):
         earlier.communicate(b"\n")
     assert meter.reap() == 7
     assert 0.2 <= usage.cpu_seconds < 0.38
+
+
+def test_what_an_earlier_command_left_is_collected_and_not_charged_to_the_next(meter):
+    script = (
+        f"import os\nif not os.fork():\n    exec({SPIN!r})\n    print(os.getpid(), flush=True)\n    input()"
+    )
+    with meter.launch([sys.executable, "-c", script], **PIPES) as first:
+        daemon = int(first.stdout.readline())
+        while meter.reap() is None:
+            time.sleep(0.01)
+        meter.launch(["sh", "-c", f"kill {daemon}; while kill -0 {daemon}; do sleep 0.05; done"])
+        assert finish(meter).cpu_seconds < 0.1
 
 
 def test_kill_leaves_nothing_behind(meter):

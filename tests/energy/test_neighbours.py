@@ -7,6 +7,7 @@ from repro.energy.neighbours import why_not_quiet
 from tests.energy.rig import STRANGER, UUID, by_component
 
 US = os.getpid()
+BROWSER = {"listed": {US: 300, 1: 200}, "drawing": {1: 200}}
 
 CARDS = {
     "alone": ({}, False),
@@ -23,6 +24,9 @@ CARDS = {
         True,
     ),
     "a large resting job beside that desktop": ({"unlisted_mib": 6000, "display": True}, True),
+    "a browser that also computes": (BROWSER | {"display": True}, False),
+    "a simulator that draws and computes": (BROWSER | {"display": True, "busy_percent": 60}, True),
+    "the same on a server": (BROWSER, True),
     "we both draw and compute": ({"drawing": {US: 300}, "unlisted_mib": 250}, True),
     "alone under the host's number": ({"listed": {STRANGER: 300}}, False),
     "company under the host's numbers": ({"listed": {STRANGER: 300, STRANGER + 1: 300}}, True),
