@@ -7,7 +7,10 @@ from repro.errors import InputError
 from repro.study.cells import slug
 from repro.study.values import fold, nearest
 
-STARTER = Path(__file__).with_name("starter") / "study.yaml"
+
+def starter(kind: str) -> Path:
+    """The study that `repro init` begins with: for training, for a script or for an audit."""
+    return Path(__file__).with_name("starter") / kind / "study.yaml"
 
 
 def _root() -> Path:

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from repro.english import listed
 from repro.errors import InputError
 from repro.study.cells import Expansion, UnknownNameError
+from repro.study.commands import SCRIPTS
 from repro.study.model import Study
 from repro.study.plan import Plan
 from repro.study.problems import first_problem
@@ -23,10 +24,11 @@ PARAM = "params."
 TABULAR = (".csv", ".tsv", ".md", ".tex")
 
 
-def _read(path: Path) -> tuple[Source, Study]:
+def read_study(path: Path) -> tuple[Source, Study]:
+    """A study as it is written, before it is expanded into cells."""
     source = Source.parse(read_text(path), str(path))
     if not isinstance(source.data, dict):
-        raise source.error((), "a study is a mapping with at least `name` and `experiments`.")
+        raise source.error((), "a study is a mapping with a `name`, and `experiments` or `claims`.")
     experiments = source.data.get("experiments")
     for name in experiments if isinstance(experiments, dict) else ():
         if typed := source.as_typed(("experiments", str(name), "command")):
@@ -43,12 +45,14 @@ def _read(path: Path) -> tuple[Source, Study]:
 
 
 def companion_files(path: Path) -> dict[str, str]:
-    """The text of each SQL and reference file that a study names."""
-    source, study = _read(path)
+    """The text of each SQL file, reference and script that a study names."""
+    source, study = read_study(path)
     parts: list[Table | Claim] = [*study.tables.values(), *study.claims.values()]
     names = [part.sql.strip() for part in parts if _names_a_file(part.sql)]
     names += [table.reference for table in study.tables.values() if table.reference]
-    return {name: _beside(source, name, (".sql", *TABULAR), ()) for name in names}
+    inputs = (name for experiment in study.experiments.values() for name in experiment.inputs)
+    names += [name for name in inputs if name.lower().endswith(SCRIPTS) and (path.parent / name).is_file()]
+    return {name: _beside(source, name, (".sql", *TABULAR, *SCRIPTS), ()) for name in names}
 
 
 def load_plan(
@@ -56,7 +60,7 @@ def load_plan(
 ) -> Plan:
     """Check a study's keys and values and expand it. Its SQL is checked by `analysis.validation`."""
     registry = registry or Registry()
-    source, study = _read(path)
+    source, study = read_study(path)
     typed = dict(map(_override, overrides))
     settings = {key: value for key, value in typed.items() if not key.startswith(PARAM)}
     expansion = Expansion(study, source, registry, settings, smoke)

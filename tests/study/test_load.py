@@ -128,3 +128,9 @@ def test_the_accent_may_be_spelt_either_way(form):
 def test_an_unknown_study_offers_a_bundled_one():
     with pytest.raises(InputError, match="Did you mean 'smoke'"):
         find_study("smok")
+
+
+@pytest.mark.parametrize("name", ["color", "temp_scale", "gpu"])
+def test_only_a_near_name_is_offered(tmp_path, name):
+    with pytest.raises(InputError, match=f"unknown key '{name}'. Choose from"):
+        plan_of(tmp_path, STUDY.replace("lr:", f"{name}:"))

@@ -1,9 +1,8 @@
-import re
-
 import pytest
 
 from repro.errors import InputError
 from repro.study.load import load_with_plugins
+from repro.study.manual import settings_page
 from repro.study.registry import PluginRecord, Registry, load_registry
 from repro.study.schema import study_schema
 from tests.support import CHECKOUT, VICREG, write_study
@@ -71,4 +70,6 @@ def test_the_schema_and_the_manual_describe_every_setting():
     assert set(settings) == Registry().setting_names()
     assert all(setting["description"] for setting in settings.values())
     assert "ccssl" in settings["method"]["enum"]
-    assert set(settings) <= set(re.findall(r"`(\w+)`", (CHECKOUT / "docs" / "studies.md").read_text()))
+    page = (CHECKOUT / "docs" / "settings.md").read_text(encoding="utf-8")
+    assert all(f"| `{name}` |" in page for name in settings)
+    assert page == settings_page(Registry()), "Run: repro schema --markdown > docs/settings.md"
