@@ -35,6 +35,9 @@ def with_current_digests(plan: Plan, registry: Registry, root: Path) -> Plan:
         except InputError as error:
             digests[subject] = UNREADABLE
             notices.append(f"The cells of {plan.study.name} on {cell.folder} are stale. {error}")
+    trained = [cell.settings for cell in cells if not cell.command]
+    if not all(registry.has_files_of(settings["method"], settings["backbone"]) for settings in trained):
+        notices.append(f"{plan.study.name} is not checked for changes to its plugin. Name it with --plugin.")
     if gone:
         names = listed(dict.fromkeys(gone), "or")
         notices.append(f"{plan.study.name} is not checked for changes to {names}, which cannot be found.")
@@ -53,6 +56,4 @@ def _gone_plugins(cells: Sequence[Cell], registry: Registry) -> list[str]:
     used = dict.fromkeys((c.settings["method"], c.settings["backbone"]) for c in cells if not c.command)
     for method, backbone in used:
         names += [name for file in registry.files_of(method, backbone) for name in gone.get(file.path, ())]
-        if not registry.has_files_of(method, backbone):
-            names.append("its plugin (name it with --plugin)")
     return names

@@ -26,9 +26,7 @@ def init(
     ] = None,
     kind: Annotated[
         Kind | None,
-        typer.Option(
-            help="The starter: train built-in methods (the default), meter a script, or audit a paper's tables."
-        ),
+        typer.Option(help="The starter: for training (the default), to meter a script, or to audit a paper."),
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write into.")] = Path(),
 ) -> None:

@@ -95,12 +95,8 @@ def with_later_settings(settings: dict[str, Any]) -> dict[str, Any]:
 
 def stored_variants(snapshots: list[Plan]) -> list[Plan]:
     """What a command with no SPEC reads. A study that only moved is there once; namesakes are told apart."""
-
-    def substance(plan: Plan) -> tuple[Any, ...]:
-        return plan.heading, plan.digests, plan.references, plan.study, plan.cells
-
     plans = [with_stored_digests(plan, snapshots) for plan in snapshots]
-    kept = [p for i, p in enumerate(plans) if substance(p) not in map(substance, plans[i + 1 :])]
+    kept = [p for i, p in enumerate(plans) if not any(_is_same_study(p, later) for later in plans[i + 1 :])]
     headings = Counter(plan.heading for plan in kept)
     return [
         plan.model_copy(update={"source": f"{plan.path}, stored as {stem(plan)}"})
@@ -108,6 +104,17 @@ def stored_variants(snapshots: list[Plan]) -> list[Plan]:
         else plan
         for plan in sorted(kept, key=lambda plan: plan.heading)
     ]
+
+
+def _is_same_study(earlier: Plan, later: Plan) -> bool:
+    def substance(plan: Plan) -> tuple[Any, ...]:
+        return plan.heading, plan.references, plan.study, plan.cells
+
+    def agree(subject: str) -> bool:
+        old, new = earlier.digests[subject], later.digests.get(subject)
+        return new in (old, later.digests.get(SAME + old, old))
+
+    return substance(earlier) == substance(later) and all(map(agree, earlier.digests))
 
 
 def with_stored_digests(plan: Plan, snapshots: list[Plan]) -> Plan:

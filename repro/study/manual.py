@@ -19,7 +19,9 @@ def settings_page(registry: Registry) -> str:
     options: dict[str, str] = {}
     differences = []
     for method, model in registry.methods.items():
-        own = {n: f for n, f in model.model_fields.items() if n not in common or f.default != common[n].default}
+        own = {
+            n: f for n, f in model.model_fields.items() if n not in common or f.default != common[n].default
+        }
         differences.append([f"`{method}`", ", ".join(f"`{name}` {_default(f)}" for name, f in own.items())])
         for name, field in own.items():
             if name not in common and not options.get(name):

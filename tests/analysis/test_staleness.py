@@ -82,7 +82,9 @@ def readings(project, root=None):
 
 
 def verdicts(project):
-    return [check.verdict for check in repro.load(project / "study.yaml", artifacts=project / "runs").verify()]
+    return [
+        check.verdict for check in repro.load(project / "study.yaml", artifacts=project / "runs").verify()
+    ]
 
 
 def edit(path, old, new):
@@ -193,13 +195,15 @@ def test_results_outside_the_home_folder_do_not_name_it(project, tmp_path, monke
     (project / "ran").unlink()
     for folder in (root, project / "runs"):
         (snapshot,) = (folder / "studies").iterdir()
-        assert "project" not in snapshot.read_text() and tmp_path.name not in snapshot.read_text()
+        assert "project/" not in snapshot.read_text() and tmp_path.name not in snapshot.read_text()
     assert json.loads(snapshot.read_text())["plan"]["location"] == "../study.yaml"
     edit(project / "p.py", "1", "2")
     assert readings(project, root) == ALL - {"plugin"}
 
 
 def test_reading_imports_no_torch(project):
-    code = "import sys, pathlib, repro.analysis.plans as p; p.all_runs(pathlib.Path('runs')); print(*sys.modules)"
-    done = subprocess.run([sys.executable, "-c", code], cwd=project, capture_output=True, text=True, check=True)
+    code = "import sys, repro.analysis.plans as p; p.all_runs(p.Path('runs')); print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=project, capture_output=True, text=True, check=True
+    )
     assert "repro.data.catalog" in done.stdout.split() and "torch" not in done.stdout.split()

@@ -33,9 +33,14 @@ def test_a_command_cell_has_its_arguments_and_only_its_own_keys(tmp_path):
 
 
 def test_set_and_smoke_reach_the_keys_that_the_command_names(tmp_path):
-    assert [cell.overrides for cell in plan_of(tmp_path, STUDY, ["epochs=90"]).cells][1:3] == [{}, {"epochs": 90}]
-    assert [cell.overrides for cell in plan_of(tmp_path, STUDY, smoke=True).cells] == [{"epochs": 1, "seed": 0}] * 2
-    with pytest.raises(InputError, match="--set: no command names {dataset}"):
+    assert [cell.overrides for cell in plan_of(tmp_path, STUDY, ["epochs=90"]).cells][1:3] == [
+        {},
+        {"epochs": 90},
+    ]
+    assert [cell.overrides for cell in plan_of(tmp_path, STUDY, smoke=True).cells] == [
+        {"epochs": 1, "seed": 0}
+    ] * 2
+    with pytest.raises(InputError, match=r"--set: no command names \{dataset\}"):
         plan_of(tmp_path, STUDY, ["dataset=mnist"])
     with pytest.raises(InputError, match="--smoke cannot shrink a command"):
         plan_of(tmp_path, STUDY.replace("smoke: {epochs: 1}", ""), smoke=True)
@@ -103,7 +108,9 @@ def test_a_digest_follows_the_contents_and_nothing_else(tmp_path, name, monkeypa
 def test_a_plugins_digest_is_of_what_it_does():
     """The pinned digest must hold on every version of Python, or an upgrade would retrain cells."""
     code = b"def f(x=None):\n    return x + 1\n"
-    assert code_digest(code) == code_digest(b'"""Why."""\n\ndef f( x = None ):  # how\n  "It."\n  return (x + 1)')
-    assert code_digest(code) == "PIN"
+    assert code_digest(code) == code_digest(
+        b'"""Why."""\n\ndef f( x = None ):  # how\n  "It."\n  return (x + 1)'
+    )
+    assert code_digest(code) == "78949e841d5e255d"
     edits = [(b"1", b"1.0"), (b"1", b"True"), (b"1", b"'1'"), (b"+", b"-"), (b"None", b"0"), (b"None", b"[]")]
     assert len({code_digest(code), *(code_digest(code.replace(*edit)) for edit in edits)}) == len(edits) + 1

@@ -39,7 +39,11 @@ def test_a_cell_has_the_evaluations_of_its_study_and_experiments(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("{method: moco}", "{method: simclr}", "15: 'main' and 'few' share a cell, but mean different things"),
+        (
+            "{method: moco}",
+            "{method: simclr}",
+            "15: 'main' and 'few' share a cell, but mean different things",
+        ),
         ("simclr, supervised", "simclr", "4: the evaluation 'head' applies to no cell"),
         ("finetune, epochs: 20", "classifier", "11: the evaluation 'tuned' applies to no cell"),
         ("head:", "final:", "4: final"),

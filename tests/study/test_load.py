@@ -63,7 +63,7 @@ tables:
         (
             "keys: [method]",
             "reference: study.yaml",
-            "study.yaml:16: 'study.yaml' must be a .csv or .tsv file",
+            "study.yaml:16: 'study.yaml' must be a .csv, .tsv, .md or .tex file",
         ),
         ("  epochs", "\tepochs", "study.yaml:4: not valid YAML"),
         ("name: mini", "name: !!python/object/apply:os.getpid []", "study.yaml:1: not valid YAML"),
