@@ -4,7 +4,7 @@ import logging
 import math
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -46,8 +46,13 @@ def run(
         str | None, typer.Option(metavar="TIME", help="Settle the most checks within, say, 4h, then stop.")
     ] = None,
     per_device: Annotated[
-        int, typer.Option("--jobs", min=1, metavar="N", help="Cells at once on each device.")
-    ] = 1,
+        str | None,
+        typer.Option("--jobs", metavar="N|auto", help="Cells at once on each device. auto: one a CPU core."),
+    ] = None,
+    allow_commands: Annotated[
+        bool,
+        typer.Option("--allow-commands", help="Run the study's own commands. Without it they are shown."),
+    ] = False,
     tensorboard: Annotated[
         bool, typer.Option("--tensorboard", help="Write event files to tensorboard/ in the results folder.")
     ] = False,
@@ -81,7 +86,9 @@ def run(
     if tensorboard:
         check_tensorboard()
     budget_seconds = None if budget is None else parse_seconds(budget)
-    options = launch.Options(device, per_device, budget_seconds, rerun, tensorboard)
+    options = launch.Options(
+        device, _parse_jobs(per_device), budget_seconds, rerun, tensorboard, allow_commands
+    )
     root = artifacts.expanduser()
     selection = launch.Selection.load(spec, root, data, only or (), overrides or (), smoke, plugins or ())
 
@@ -105,12 +112,26 @@ def run(
     raise typer.Exit(summary.exit_status)
 
 
+def _parse_jobs(typed: str | None) -> int | Literal["auto"] | None:
+    if typed is None:
+        return None
+    if typed.strip().lower() == "auto":
+        return "auto"
+    if not typed.strip().isdecimal() or not int(typed):
+        raise InputError(f"--jobs takes a whole number from 1 up, or auto, not '{typed}'.")
+    return int(typed)
+
+
 def _refuse_idle_options(context: typer.Context, slurm: bool, devices: list[str]) -> None:
     if not slurm:
         for name in SLURM_OPTIONS:
             if was_typed(context, name):
                 raise InputError(f"--{name.replace('_', '-')} needs --slurm. Without it, training runs here.")
-    elif was_typed(context, "budget") or was_typed(context, "per_device") or devices not in ([], ["cpu"]):
+    elif (
+        was_typed(context, "budget")
+        or context.params["per_device"] not in (None, "1")
+        or devices not in ([], ["cpu"])
+    ):
         raise InputError("--slurm gives each cell a job of its own: leave out --budget, --jobs and --device.")
     elif devices and was_typed(context, "gpus") and context.params["gpus"] != "0":
         raise InputError("--device cpu and --gpus contradict each other. Leave one out.")

@@ -19,6 +19,7 @@ from repro.study.plan import Plan
 log = logging.getLogger(__name__)
 
 START_SECONDS = 180
+ANY_DEVICE = "any device"  # a command that is left to find its own
 
 # Run in a child, so that no CUDA context stays on the card. The sum is a real kernel: torch lists a card
 # that is too old for its build all the same.
@@ -31,7 +32,7 @@ for device in sys.argv[1:]:
         torch.ones(2, device=device).sum().item()
     except RuntimeError as failure:
         error = str(failure).partition("\\n")[0]
-    cards.append([device, card.name, str(card.uuid), card.total_memory, error])
+    cards.append([device, card.name, str(card.uuid), card.total_memory, card.major >= 8, error])
 print(json.dumps(cards))
 """
 
@@ -44,6 +45,7 @@ class Card:
     name: str
     uuid: str
     memory_bytes: int
+    native_bf16: bool
     error: str | None = None  # why the kernel did not run
 
 
@@ -57,7 +59,7 @@ def parse_devices(typed: str | None) -> list[str]:
     return devices
 
 
-def _gpu_is_installed() -> bool:
+def gpu_is_installed() -> bool:
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return False
     try:
@@ -80,13 +82,54 @@ def choose_devices(typed: str | None, plan: Plan) -> list[str]:
                 raise InputError(f"--device {device}: torch sees {count(seen, 'GPU')}, numbered from cuda:0.")
         return devices or ["cuda:0"]
     # A GPU that torch cannot use is a fault to mend, and no reason to train on the CPU in silence.
-    installed = _gpu_is_installed()
+    installed = gpu_is_installed()
     if devices or (not plan.smoke and (plan.study.requires == "gpu" or installed)):
         advice = driver.no_gpu_advice()
         raise InputError(f"{plan.study.name} is to run on a GPU, and torch sees none. {advice}")
     if installed:
         log.warning("This shortened run uses the CPU. %s", driver.no_gpu_cause())
     return ["cpu"]
+
+
+def choose_command_devices(typed: str | None, plan: Plan) -> list[str]:
+    """`choose_devices` for cells that all run commands. It needs no torch, which a script may not use."""
+    devices = parse_devices(typed)
+    if devices == ["cpu"] or not (devices or (plan.study.requires == "gpu" and not plan.smoke)):
+        return devices or [ANY_DEVICE]
+    seen = len(_visible_gpus())
+    if not seen:
+        raise InputError(
+            f"{plan.study.name} is to run on a GPU, and none is in sight. Check `nvidia-smi` and "
+            "CUDA_VISIBLE_DEVICES, and in Docker add `--gpus all`. Or run it with --device cpu."
+        )
+    for device in devices:
+        if int(device.removeprefix("cuda:")) >= seen:
+            raise InputError(
+                f"--device {device}: this machine shows {count(seen, 'GPU')}, numbered from cuda:0."
+            )
+    return devices or [ANY_DEVICE]
+
+
+def _visible_gpus() -> list[str]:
+    """What CUDA_VISIBLE_DEVICES calls each GPU that this process may use."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [name.strip() for name in visible.split(",") if name.strip() not in ("", "-1")]
+    try:
+        return [str(index) for index in range(driver.installed_driver().devices)]
+    except pynvml.NVMLError:
+        return []
+
+
+def command_environment(device: str) -> dict[str, str]:
+    """The variables that keep a command to its device, which it then sees as cuda:0."""
+    if device == ANY_DEVICE:
+        return {}
+    if device == "cpu":
+        return {"CUDA_VISIBLE_DEVICES": ""}
+    index = device.removeprefix("cuda:")
+    return {
+        "CUDA_VISIBLE_DEVICES": _visible_gpus()[int(index)] if "CUDA_VISIBLE_DEVICES" in os.environ else index
+    }
 
 
 def try_kernels(devices: Sequence[str]) -> list[Card]:

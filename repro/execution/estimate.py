@@ -12,7 +12,7 @@ from repro.energy.host import allowed_cores
 from repro.execution.jobs import Job
 from repro.execution.messages import Outcome, Request
 from repro.execution.stopping import Stop
-from repro.execution.worker import Worker
+from repro.execution.worker import Setup, Worker
 from repro.study.plan import Cell
 from repro.study.registry import Registry
 from repro.training.pace import Pace
@@ -71,6 +71,7 @@ def estimate(
     jobs: Sequence[Job], device: str, registry: Registry, stop: Stop, limit_seconds: float = math.inf
 ) -> dict[str, Cost]:
     """Each cell's cost when it has `device` to itself. A kind that could not be timed is left out."""
+    jobs = [job for job in jobs if not job.cell.command]  # a script cannot be timed without running it
     by_size = sorted(jobs, key=lambda job: (job.cell.settings["epochs"] > 0, job.cell.settings["fraction"]))
     largest = {kind_of(job.cell): job for job in by_size}
     paces: dict[str, Pace] = {}
@@ -81,7 +82,7 @@ def estimate(
                 break
             name = " ".join(job.cell.settings[key] for key in ("method", "backbone", "pipeline"))
             log.info("Timing %d of %d: %s on %s", number, len(largest), name, device)
-            worker = worker or Worker(device, allowed_cores())
+            worker = worker or Worker(Setup(device, allowed_cores()))
             outcome = _time(worker, job, stop)
             if outcome.kind == "stopped":
                 break

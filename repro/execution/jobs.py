@@ -16,6 +16,8 @@ def current_result(attempts: Sequence[Attempt], cell: Cell) -> Attempt | None:
     result = next((attempt for attempt in reversed(attempts) if attempt.finished), None)
     if result is None:
         return None
+    if cell.command:
+        return result
     last = attempts[-1]
     rerun_to_resume = last.started_at > result.updated_at and (last.folder / CHECKPOINT).exists()
     # It diverged and stopped early, before an experiment came to need its energy.
@@ -39,7 +41,8 @@ class Job:
 
     @property
     def epochs(self) -> int:
-        return int(self.cell.settings["epochs"])
+        """How many it trains for. That of a command is not known, and counts as 0."""
+        return 0 if self.cell.command else int(self.cell.settings["epochs"])
 
     def result(self) -> Attempt | None:
         """The finished and evaluated attempt that makes running this job needless, if there is one."""
@@ -65,7 +68,7 @@ class Job:
         return attempts[-1] if attempts and not attempts[-1].finished else None
 
     def epochs_left(self) -> int:
-        if self.trained():
+        if self.cell.command or self.trained():
             return 0
         attempt = self.unfinished()
         return self.epochs - (attempt.epochs_done if attempt else 0)

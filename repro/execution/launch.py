@@ -7,17 +7,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from repro.analysis.results import Results
-from repro.english import count
+from repro.energy.neighbours import why_not_quiet
+from repro.english import count, listed
 from repro.errors import InputError
 from repro.execution import preflight, slurm
 from repro.execution.budget import within_budget
-from repro.execution.devices import Card, check_gpus, choose_devices
+from repro.execution.devices import Card, check_gpus, choose_command_devices, choose_devices, gpu_is_installed
 from repro.execution.estimate import forecast
 from repro.execution.jobs import Job
 from repro.execution.locks import lock_host
+from repro.execution.packing import packs_by_default, workers_on_cpu
 from repro.execution.runner import POLL_SECONDS, Runner
 from repro.execution.stopping import Stop
 from repro.execution.summary import Summary
@@ -74,42 +76,58 @@ class Options:
     """How to run on this machine."""
 
     device: str | None = None
-    per_device: int | None = None
+    per_device: int | Literal["auto"] | None = None
     budget_seconds: float | None = None
     rerun: bool = False
     tensorboard: bool = False
+    allow_commands: bool = False
 
 
 def run_here(selection: Selection, options: Options, announce: Callable[[bool], None]) -> Summary:
     """Run the cells that are left. `announce` is told whether a GPU is used, before any download."""
+    preflight.check_commands(selection.plan, selection.cells, options.allow_commands)
     stop, root = Stop(options.budget_seconds), selection.root
     with _when_no_cell_is_exclusive(root, stop):
         if stop.due:
             return Summary(root, left=len(selection.cells))
-        devices = choose_devices(options.device, selection.plan)
+        devices, cards = _devices(selection, options.device)
         preflight.check_folders(root, selection.plan)
-        cards = check_gpus(devices)
-        per_device = options.per_device or 1
+        per_device = options.per_device if isinstance(options.per_device, int) else 1
         if cards:
             cells = selection.cells if options.rerun else _untrained(selection)
             preflight.check_fit(cells, selection.registry, cards, per_device, {})
-        announce(bool(cards))
+        announce(devices != ["cpu"] and gpu_is_installed())
         plan, jobs = _record(selection, options.rerun)
-        pending = _pending(plan, jobs, lambda: _why_busy(cards))
+        pending = _pending(plan, jobs, lambda: why_not_quiet([card.uuid for card in cards]))
         if cards and (on_folders := [job for job in pending if job.cell.folder and job.epochs_left()]):
             loaded = {job.cell.id: job.data for job in on_folders}
             preflight.check_fit(
                 [job.cell for job in on_folders], selection.registry, cards, per_device, loaded
             )
+        if devices == ["cpu"] and (
+            options.per_device == "auto" or (not options.per_device and packs_by_default(plan))
+        ):
+            per_device = workers_on_cpu(pending, selection.registry)
+        _say_what_is_idle(pending, devices, options)
         if options.budget_seconds and pending:
             with stop:
                 pending = within_budget(plan, pending, devices, selection.registry, stop)
     with stop:
-        runner = Runner(pending, devices, per_device, stop, cards, options.tensorboard)
+        runner = Runner(
+            pending, devices, per_device, stop, cards, options.tensorboard, options.device is not None
+        )
         failed = runner.run()
     if not stop.signalled and not slurm.is_task():
         _show_results(plan, selection)
     return Summary.of(root, jobs, failed)
+
+
+def _say_what_is_idle(pending: Sequence[Job], devices: Sequence[str], options: Options) -> None:
+    if options.per_device == "auto" and list(devices) != ["cpu"]:
+        log.info("--jobs auto packs cells only on the CPU, so one cell runs at a time on each device.")
+    several = len(devices) > 1 or options.per_device not in (None, 1)
+    if several and pending and all(job.cell.exclusive for job in pending):
+        log.info("These cells are exclusive, so they run one at a time, on the first device.")
 
 
 def _show_results(plan: Plan, selection: Selection) -> None:
@@ -128,10 +146,11 @@ def _show_results(plan: Plan, selection: Selection) -> None:
 
 def run_on_slurm(selection: Selection, cluster: slurm.Cluster, options: Options) -> Iterator[tuple[str, int]]:
     """Submit the cells that are left. Yields each job array's id and size."""
+    preflight.check_commands(selection.plan, selection.cells, options.allow_commands)
     slurm.check_cluster(cluster)
     preflight.check_folders(selection.root, selection.plan)
     plan, jobs = _record(selection, options.rerun)
-    pending = _pending(plan, jobs, lambda: None)  # each task judges the node that it gets
+    pending = _pending(plan, jobs, lambda: [])  # each task judges the node that it gets
     flags = [flag for flag in ("rerun", "tensorboard") if getattr(options, flag)]
     return slurm.submit(plan, pending, cluster, [f"--{flag}" for flag in flags])
 
@@ -139,10 +158,17 @@ def run_on_slurm(selection: Selection, cluster: slurm.Cluster, options: Options)
 def estimate_here(selection: Selection, device: str | None) -> tuple[Plan, dict[str, Any]]:
     """The plan with its current digests, and what its unfinished cells would cost on this machine."""
     with _when_no_cell_is_exclusive(selection.root, Stop()):
-        devices = choose_devices(device, selection.plan)
-        check_gpus(devices)
+        devices, _ = _devices(selection, device)
         plan, jobs = selection.prepare()
         return plan, forecast([job for job in jobs if not job.result()], devices, selection.registry)
+
+
+def _devices(selection: Selection, typed: str | None) -> tuple[list[str], list[Card]]:
+    """The devices to run on, and those of them that are GPUs on which torch will train."""
+    if all(cell.command for cell in selection.cells):
+        return choose_command_devices(typed, selection.plan), []
+    devices = choose_devices(typed, selection.plan)
+    return devices, check_gpus(devices)
 
 
 @contextmanager
@@ -179,20 +205,18 @@ def _record(selection: Selection, rerun: bool) -> tuple[Plan, list[Job]]:
     return with_stored_digests(plan, read_snapshots(selection.root)), jobs
 
 
-def _pending(plan: Plan, jobs: Sequence[Job], why_busy: Callable[[], str | None]) -> list[Job]:
+def _pending(plan: Plan, jobs: Sequence[Job], why_busy: Callable[[], list[str]]) -> list[Job]:
     """The jobs with work left. A spoiled cell gets one more try in each run that finds the machine quiet."""
     spoiled = {job.cell.id for job in jobs if job.spoiled()}
     if spoiled:
         cells = count(len(spoiled), "spoiled exclusive cell")
-        if reason := why_busy():
-            log.warning("Leaving %s for a later run, because this machine is busy: %s", cells, reason)
+        if reasons := why_busy():
+            log.warning(
+                "Leaving %s for a later run, because this machine is busy: %s.", cells, listed(reasons)
+            )
         else:
             log.info("Running %s again.", cells)
             jobs = [replace(job, not_before=now()) if job.cell.id in spoiled else job for job in jobs]
     pending = [job for job in jobs if not job.result()]
     log.info("%s: %d of %s to run.", plan.heading, len(pending), count(len(jobs), "cell"))
     return pending
-
-
-def _why_busy(cards: Sequence[Card]) -> str | None:
-    return None

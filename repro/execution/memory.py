@@ -1,5 +1,6 @@
 """Refusing cells that cannot fit in a GPU's memory, with what to do about them."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -8,20 +9,23 @@ from repro.errors import InputError
 from repro.execution.devices import Card
 from repro.study.plan import Cell
 
+log = logging.getLogger(__name__)
+
 GIB = 2**30
+TIGHT = 0.8  # of a card; the CUDA context and cuDNN's workspaces come on top of the estimate
 
 
 def check_memory(
     cells: Sequence[Cell], needed_bytes: Mapping[str, int], cards: Sequence[Card], per_device: int
 ) -> None:
-    """`needed_bytes` has, by cell id, the least that each cell needs. Any other is taken to fit."""
+    """`needed_bytes` has, by cell id, the least that each cell needs."""
     smallest = min(cards, key=lambda card: card.memory_bytes)
 
     def room(cell: Cell) -> int:
         return cards[0].memory_bytes if cell.exclusive else smallest.memory_bytes
 
     where = f"{smallest.device} ({smallest.name}, {smallest.memory_bytes / GIB:.1f} GiB)"
-    if too_large := [cell for cell in cells if needed_bytes.get(cell.id, 0) > room(cell)]:
+    if too_large := [cell for cell in cells if needed_bytes[cell.id] > room(cell)]:
         kinds = Counter((_describe(cell), round(needed_bytes[cell.id] / GIB, 1)) for cell in too_large)
         lines = [f"{count(len(too_large), 'cell')} cannot fit on {where}:"]
         lines += [f"  {kind}: {gib} GiB or more ({count(n, 'cell')})" for (kind, gib), n in kinds.items()]
@@ -33,7 +37,10 @@ def check_memory(
         )
         raise InputError("\n".join(lines))
 
-    packed = sorted((needed_bytes.get(cell.id, 0) for cell in cells if not cell.exclusive), reverse=True)
+    for kind in dict.fromkeys(_describe(c) for c in cells if needed_bytes[c.id] > TIGHT * room(c)):
+        log.warning("Warning: %s nearly fills %s, and may run out of memory.", kind, where)
+
+    packed = sorted((needed_bytes[cell.id] for cell in cells if not cell.exclusive), reverse=True)
     if sum(packed[:per_device]) > smallest.memory_bytes:
         most = max(n for n in range(1, per_device) if sum(packed[:n]) <= smallest.memory_bytes)
         raise InputError(

@@ -1,5 +1,6 @@
 """What passes between the runner and a worker process."""
 
+import signal
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -31,5 +32,21 @@ class EpochReport:
     chance: float | None = None  # the accuracy of always guessing the commonest class
 
 
+@dataclass(frozen=True)
+class Launched:
+    """A command has begun, in a process group of its own."""
+
+    process_group: int
+
+
 # A float is the epochs done so far, and a string is a line for the log.
-Event = Outcome | EpochReport | float | str
+Event = Outcome | EpochReport | Launched | float | str
+
+
+def how_it_ended(status: int) -> str:
+    """A process's exit status, in words that follow its name."""
+    if status >= 0:
+        return f"exited with status {status}"
+    if status == -signal.SIGKILL:
+        return "was killed by SIGKILL, perhaps because the host ran out of memory"
+    return f"was killed by signal {-status} ({signal.strsignal(-status)})"

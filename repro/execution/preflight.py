@@ -2,16 +2,18 @@
 
 import logging
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 
 from repro.data import catalog
 from repro.data.dataset import Dataset
+from repro.english import count
 from repro.errors import InputError
 from repro.execution.devices import Card
 from repro.execution.estimate import kind_of
 from repro.execution.jobs import Job
 from repro.execution.memory import check_memory
+from repro.execution.quoting import as_typed
 from repro.execution.volumes import lasting_storage_advice, vanishes
 from repro.store.attempts import validation_subject
 from repro.study.evaluations import Linear
@@ -67,6 +69,28 @@ def _check_validation(cell: Cell, data_has_some: bool) -> None:
         )
 
 
+def needed_memory(
+    cells: Sequence[Cell], registry: Registry, native_bf16: bool, loaded: Mapping[str, DataSizes]
+) -> dict[str, int]:
+    """The least memory that each cell needs to train, in bytes, by cell id.
+
+    `loaded` has the data's sizes by cell id. A cell whose sizes are not yet known is left out.
+    """
+    from repro.training.memory import needed_bytes  # imports torch
+
+    by_kind: dict[Hashable, int | None] = {}
+    needed = {}
+    for cell in cells:
+        if not cell.command and (data := loaded.get(cell.id) or _known_sizes(cell)):
+            settings = registry.settings(cell.settings)
+            largest_batch = max(expected_sizes(settings, data).batches, default=0)
+            kind = kind_of(cell), largest_batch, settings.epochs > 0
+            if kind not in by_kind:
+                by_kind[kind] = needed_bytes(settings, registry, data, native_bf16)
+            needed[cell.id] = by_kind[kind] or 0
+    return needed
+
+
 def check_fit(
     cells: Sequence[Cell],
     registry: Registry,
@@ -74,22 +98,21 @@ def check_fit(
     per_device: int,
     loaded: Mapping[str, DataSizes],
 ) -> None:
-    """Refuse cells that need more memory than their GPU has.
+    """Refuse cells that need more memory than their GPU has."""
+    needed = needed_memory(cells, registry, any(card.native_bf16 for card in cards), loaded)
+    check_memory([cell for cell in cells if cell.id in needed], needed, cards, per_device)
 
-    `loaded` has the data's sizes by cell id. A cell whose sizes are not yet known is passed over.
-    """
-    from repro.training.memory import needed_bytes  # imports torch
 
-    cells = [cell for cell in cells if not cell.command]
-    by_kind: dict[tuple[str, float, bool], int | None] = {}
-    needed = {}
-    for cell in cells:
-        if data := loaded.get(cell.id) or _known_sizes(cell):
-            kind = kind_of(cell), cell.settings["fraction"], cell.settings["epochs"] > 0
-            if kind not in by_kind:
-                by_kind[kind] = needed_bytes(registry.settings(cell.settings), registry, data)
-            needed[cell.id] = by_kind[kind] or 0
-    check_memory(cells, needed, cards, per_device)
+def check_commands(plan: Plan, cells: Sequence[Cell], allowed: bool) -> None:
+    """Refuse a study's own commands, and show them, unless the user has allowed them."""
+    commands = list(dict.fromkeys(cell.command for cell in cells if cell.command))
+    if commands and not allowed:
+        raise InputError(
+            f"{plan.study.name} would run {count(len(commands), 'command')} in "
+            f"{as_typed([str(plan.folder.absolute())])}, with your permissions:\n"
+            + "".join(f"  {as_typed(command)}\n" for command in commands)
+            + "Nothing was run. If you trust them and the files that they run, add --allow-commands."
+        )
 
 
 def check_folders(root: Path, plan: Plan) -> None:

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.progress import Progress as Bars
 
+from repro.execution.devices import ANY_DEVICE
 from repro.execution.durations import show_seconds
 from repro.execution.jobs import Job
 from repro.execution.messages import EpochReport
@@ -20,6 +21,8 @@ NEAR_CHANCE = 1.2  # times the accuracy of guessing
 
 def _images(job: Job) -> float:
     """An epoch's weight in the overall bar."""
+    if job.cell.command:
+        return 1
     settings = job.cell.settings
     available = job.data.train + job.data.unlabelled
     return min(settings["fraction"] * available, settings["max_images"] or available)
@@ -90,21 +93,25 @@ class Progress:
     def begin(self, job: Job, device: str) -> None:
         epochs, name = job.epochs, job.cell.id
         self.tasks[name] = self.bars.add_task(
-            name, total=epochs + 1, completed=epochs + 1 - self.left[name], figures=""
+            name,
+            total=None if job.cell.command else epochs + 1,
+            completed=epochs + 1 - self.left[name],
+            figures="",
         )
         self.figures[name] = {}
         self.printed_at[name] = time.monotonic()
         if not self.terminal:
-            self.say(f"Starting {name} on {device}")
+            self.say(f"Starting {name}" if device == ANY_DEVICE else f"Starting {name} on {device}")
 
     def advance(self, job: Job, epochs_done: float) -> None:
         epochs, name = job.epochs, job.cell.id
-        self._leave(job, epochs + 1 - epochs_done)
+        self._leave(job, 1 if job.cell.command else epochs + 1 - epochs_done)
         self.bars.update(self.tasks[name], completed=epochs_done)
         if not self.terminal and time.monotonic() - self.printed_at[name] >= LINE_SECONDS:
             self.printed_at[name] = time.monotonic()
             seconds = next(task for task in self.bars.tasks if task.id == self.tasks[name]).time_remaining
-            facts = [f"epoch {int(epochs_done)} of {epochs}", *self.figures[name].values()]
+            epoch = f"epoch {int(epochs_done)}" + ("" if job.cell.command else f" of {epochs}")
+            facts = [epoch, *self.figures[name].values()]
             if seconds:
                 facts.append(f"about {show_seconds(seconds)} left")
             self.say(f"{name}: {', '.join(facts)}")

@@ -10,7 +10,7 @@ from repro.energy.host import allowed_cores
 from repro.english import count
 from repro.errors import InputError
 from repro.execution import driver
-from repro.execution.devices import Card, why_lost
+from repro.execution.devices import ANY_DEVICE, Card, why_lost
 from repro.execution.durations import show_seconds
 from repro.execution.event_files import EventFile
 from repro.execution.jobs import Job
@@ -18,7 +18,7 @@ from repro.execution.locks import HOST_COMPONENTS, lock_cell, lock_host
 from repro.execution.messages import EpochReport, Outcome, Request
 from repro.execution.progress import Progress
 from repro.execution.stopping import Stop
-from repro.execution.worker import Worker
+from repro.execution.worker import Setup, Worker
 from repro.store.attempts import Attempt
 
 POLL_SECONDS = 0.2
@@ -59,7 +59,9 @@ class Runner:
         stop: Stop,
         cards: Sequence[Card] = (),
         tensorboard: bool = False,
+        devices_named: bool = True,
     ):
+        self.devices_named = devices_named  # if they were not, a command may use every GPU
         self.queue = list(jobs)
         self.slots = [Slot(device) for _ in range(per_device) for device in devices]
         del self.slots[max(1, sum(not job.cell.exclusive for job in jobs)) :]
@@ -129,7 +131,7 @@ class Runner:
 
     def start(self, slot: Slot, job: Job) -> None:
         shared: frozenset[str] = frozenset()
-        threads = allowed_cores()
+        threads = None if job.cell.command else allowed_cores()
         if job.cell.exclusive:
             for other in self.slots[1:]:
                 other.dismiss()
@@ -137,14 +139,16 @@ class Runner:
             shared = HOST_COMPONENTS
             if sum(other.device == slot.device for other in self.slots) > 1:
                 shared |= {"gpu"}
-            threads = max(1, threads // len(self.slots))
-        if slot.worker and slot.worker.threads != threads:
+            threads = max(1, allowed_cores() // len(self.slots))
+        device = ANY_DEVICE if job.cell.command and not self.devices_named else slot.device
+        setup = Setup(device, threads, bool(job.cell.command), keep_memory=bool(shared) and device == "cpu")
+        if slot.worker and slot.worker.setup != setup:
             slot.dismiss()
-        slot.worker = slot.worker or Worker(slot.device, threads)
+        slot.worker = slot.worker or Worker(setup)
         slot.job, slot.began, self.waiting = job, time.monotonic(), False
         if self.tensorboard:
             slot.event_file = slot.held.enter_context(closing(EventFile(job)))
-        self.progress.begin(job, slot.device)
+        self.progress.begin(job, device)
         slot.worker.send(Request("train", job, shared))
 
     def listen(self) -> None:
@@ -162,7 +166,7 @@ class Runner:
                         slot.event_file.add(event)
                 elif isinstance(event, str):
                     self.progress.say(event)
-                else:
+                elif isinstance(event, float):
                     self.progress.advance(slot.job, event)
         # Training can outlast the loss of NVML, and would then go on for hours with no meter.
         if time.monotonic() - self.cards_checked_at >= GPU_CHECK_SECONDS:
@@ -195,7 +199,7 @@ class Runner:
                 self.fatal = f"{outcome.value.rstrip('.')}. Make room there."
             elif outcome.kind == "stopped" or self.stop.due or not self.check_card(slot.device, True):
                 saved = count(job.epochs - job.epochs_left(), "epoch")
-                self.progress.end(job, f"stopped, with {saved} saved")
+                self.progress.end(job, "stopped" if job.cell.command else f"stopped, with {saved} saved")
             else:
                 self.failed[job.cell.id] = outcome.value
                 self.progress.end(job, f"failed. {outcome.value}")

@@ -1,5 +1,6 @@
 """Pending cells as Slurm job arrays, through submitit."""
 
+import itertools
 import json
 import os
 import shutil
@@ -73,7 +74,12 @@ def command(plan: Plan, job: Job, cluster: Cluster, flags: Sequence[str] = ()) -
     arguments += flags
     if plan.smoke:
         arguments.append("--smoke")
-    arguments.append("--device=cpu" if cluster.gpus == "0" else "--device=cuda:0")
+    if job.cell.command:
+        arguments.append("--allow-commands")  # its id holds the command, so an edited one is not selected
+    if cluster.gpus == "0":
+        arguments.append("--device=cpu")
+    elif not job.cell.command:  # which gets all the job's GPUs
+        arguments.append("--device=cuda:0")
     if not cluster.image:
         return [sys.executable, *arguments]
     needed = {
@@ -83,7 +89,9 @@ def command(plan: Plan, job: Job, cluster: Cluster, flags: Sequence[str] = ()) -
         *job.plugins,
     }
     needed.update(
-        plan.beside(name) for name in (job.cell.folder, job.cell.unlabelled, job.cell.weights) if name
+        plan.beside(name)
+        for name in (job.cell.folder, job.cell.unlabelled, job.cell.weights, *job.cell.inputs)
+        if name
     )
     binds = [f"--bind={path}" for path in sorted(needed) if path.exists()]
     gpu = [] if cluster.gpus == "0" else ["--nv"]
@@ -122,10 +130,12 @@ def submit(
     from submitit import SlurmExecutor
     from submitit.core.utils import FailedJobError
 
-    for exclusive in (True, False):
-        tasks = [Task(command(plan, job, cluster, flags)) for job in jobs if job.cell.exclusive == exclusive]
+    for exclusive, scripted in itertools.product((True, False), repeat=2):
+        alike = [job for job in jobs if (job.cell.exclusive, bool(job.cell.command)) == (exclusive, scripted)]
+        tasks = [Task(command(plan, job, cluster, flags)) for job in alike]
+        requeues = 0 if scripted else MAX_REQUEUES  # a script would start again, and time out again
         for start in range(0, len(tasks), MAX_ARRAY):
-            executor = SlurmExecutor(jobs[0].root / ".slurm", max_num_timeout=MAX_REQUEUES)
+            executor = SlurmExecutor(jobs[0].root / ".slurm", max_num_timeout=requeues)
             executor.update_parameters(**parameters(cluster, exclusive))
             try:
                 submitted = executor.submit_array(tasks[start : start + MAX_ARRAY])

@@ -2,10 +2,11 @@
 
 import os
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from repro.execution.quoting import as_typed
 
 ROOT = Path("/")
 MARKER_FILES = (".dockerenv", "run/.containerenv", ".singularity.d")
@@ -104,14 +105,9 @@ def anonymous_volume_notice(
     lines = [
         f"The results go to the anonymous volume {own.name}.",
         "It outlives this container, unless the container was started with --rm.",
-        f"  To resume: {_typed([engine, 'run', *options, 'repro', *run])}",
-        f"  To verify: {_typed([engine, 'run', '-v', f'{own.name}:{own.point}', 'repro', *verify])}",
+        f"  To resume: {as_typed([engine, 'run', *options, 'repro', *run])}",
+        f"  To verify: {as_typed([engine, 'run', '-v', f'{own.name}:{own.point}', 'repro', *verify])}",
     ]
     bound = {_mount_of(folder).point for folder in others if not volume_of(folder)} - {Path("/")}
     lines += [f"  Mount {point} again, as you did for this container." for point in sorted(bound)]
     return "\n".join(lines)
-
-
-def _typed(words: Sequence[str]) -> str:
-    """A command as one would type it. `shlex.join` alone would also quote every accented name."""
-    return " ".join(word if re.fullmatch(r"[\w@%+=:,./-]+", word) else shlex.quote(word) for word in words)

@@ -1,29 +1,51 @@
-"""A process that trains cells on one device, so that a crash takes only that cell with it."""
+"""A process that runs cells on one device, so that a crash takes only that cell with it."""
 
+import ctypes
 import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING
 
-from repro.execution.messages import Event, Outcome, Request
+import psutil
+
+from repro.execution.messages import Event, Launched, Outcome, Request, how_it_ended
 from repro.streams import protect_streams
+
+if TYPE_CHECKING:
+    from repro.execution.commands import Commands
+    from repro.execution.tasks import Tasks
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 EXIT_SECONDS = 10
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a worker is started for. A cell that needs another setup needs another worker."""
+
+    device: str
+    threads: int | None  # the most that it may use; None leaves a command its own choice
+    commands: bool = False  # it runs cells' commands, and imports no torch
+    keep_memory: bool = False  # freed memory is kept, which spares a CPU step its page faults
 
 
 class Worker:
     """The parent's end. It is started afresh and not forked, which CUDA would not survive."""
 
-    def __init__(self, device: str, threads: int):
-        self.threads = threads
+    def __init__(self, setup: Setup):
+        self.setup = setup
+        self.command_group: int | None = None
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs, device, threads))
+        self.process = context.Process(target=_serve, args=(theirs, setup))
         self.process.start()
         theirs.close()
 
@@ -36,14 +58,15 @@ class Worker:
         alive = self.process.is_alive()
         with suppress(EOFError, OSError):
             while self.connection.poll():
-                yield (event := self.connection.recv())
+                event = self.connection.recv()
+                if isinstance(event, Launched):
+                    self.command_group = event.process_group
+                yield event
                 if isinstance(event, Outcome):
+                    self.command_group = None
                     return
         if not alive:
-            code = self.process.exitcode or 0
-            how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
-            hint = " The host may have run out of memory." if code == -signal.SIGKILL else ""
-            yield Outcome("failed", f"The worker process {how}.{hint}")
+            yield Outcome("failed", f"The worker process {how_it_ended(self.process.exitcode or 0)}.")
 
     def stop(self) -> None:
         """Ask it to save a checkpoint and give up its cell."""
@@ -54,6 +77,9 @@ class Worker:
         self.process.join(EXIT_SECONDS)
         self.process.kill()
         self.process.join()
+        if self.command_group:  # it died before it could end its command
+            with suppress(ProcessLookupError):
+                os.killpg(self.command_group, signal.SIGKILL)
 
 
 class _Forward(logging.Handler):
@@ -70,26 +96,40 @@ def _die_with_parent() -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            child.kill()
     os._exit(1)
 
 
-def _serve(connection: Connection, device: str, threads: int) -> None:
+def _serve(connection: Connection, setup: Setup) -> None:
     stopping = threading.Event()
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: stopping.set())
     threading.Thread(target=_die_with_parent, daemon=True).start()
     os.dup2(2, 1)  # a plugin's prints are logs, and stdout is for results
     protect_streams()
+    if setup.keep_memory and sys.platform == "linux":
+        for parameter, value in ((M_TRIM_THRESHOLD, -1), (M_MMAP_MAX, 0)):
+            ctypes.CDLL(None).mallopt(parameter, value)
     logger = logging.getLogger("repro")
     logger.addHandler(_Forward(connection))
     logger.setLevel(logging.INFO)
     logger.propagate = False
 
-    from repro.execution.tasks import Tasks  # imports torch, so the signal handlers come first
-
-    with (
-        Tasks(device, threads, stopping.is_set, connection.send) as tasks,
-        suppress(EOFError, ConnectionError),
-    ):
+    with _performer(setup, stopping.is_set, connection.send) as tasks, suppress(EOFError, ConnectionError):
         while True:
             connection.send(tasks.perform(connection.recv()))
+
+
+def _performer(
+    setup: Setup, stopping: Callable[[], bool], report: Callable[[Event], None]
+) -> "Commands | Tasks":
+    """Imported late, so that the signal handlers are in place before torch loads."""
+    if setup.commands:
+        from repro.execution.commands import Commands
+
+        return Commands(setup.device, setup.threads, stopping, report)
+    from repro.execution.tasks import Tasks
+
+    return Tasks(setup.device, setup.threads, stopping, report)

@@ -10,7 +10,10 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
+from repro.cli.app import app
+from repro.errors import InputError
 from repro.store.attempts import read_attempts, stored_cells
 from tests.support import CHECKOUT, REPRO, TINY, VICREG, repro, write_study
 
@@ -100,9 +103,22 @@ def test_a_bad_study_stops_with_one_message_before_any_training(tmp_path, old, n
     assert not (tmp_path / "artifacts").exists()
 
 
-def test_slurms_options_never_start_a_local_run():
-    done = repro("run", "mini.yaml", "--partition", "gpu")
-    assert (done.returncode, "needs --slurm" in done.stderr) == (2, True)
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run --partition gpu", "--partition needs --slurm"),
+        ("run --slurm --jobs 2", "leave out"),
+        ("run --slurm --device CPU --gpus a100:1", "contradict"),
+        ("run --jobs 0", "--jobs takes"),
+        ("run --budget=", "not a length of time"),
+        ("status --device cpu", "--device needs --estimate"),
+        ("status --data elsewhere", "--data needs --estimate"),
+        ("status --published --artifacts elsewhere", "--published and --artifacts"),
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(arguments, message):
+    with pytest.raises(InputError, match=message):
+        CliRunner().invoke(app, [*arguments.split(), "mini.yaml"], catch_exceptions=False)
 
 
 @pytest.mark.parametrize("utf8_mode", ["1", "0"])

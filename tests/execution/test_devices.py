@@ -12,12 +12,12 @@ from repro.study.load import load_plan
 from tests.support import plan_of, write_study
 
 LONG = "name: long\nrequires: gpu\nexperiments: {main: }"
-CARD = Card("cuda:0", "GeForce GTX 1660 Ti", "aa", 6 * GIB)
+CARD = Card("cuda:0", "GeForce GTX 1660 Ti", "aa", 6 * GIB, native_bf16=False)
 
 # The child that tries a kernel imports this in place of torch. cuda:1 is a V100.
 FAKE_TORCH = """
 from types import SimpleNamespace as Fake
-cuda = Fake(get_device_properties=lambda d: Fake(name="Tesla " + d, uuid=d[-1], total_memory=16 << 30))
+cuda = Fake(get_device_properties=lambda d: Fake(name="Tesla " + d, uuid=d[-1], total_memory=16 << 30, major=7))
 def ones(size, device):
     if device == "cuda:1":
         raise RuntimeError("CUDA error: no kernel image is available for execution on the device\\nSearch...")
@@ -30,7 +30,7 @@ def gpus(monkeypatch):
     def pretend(seen_by_torch, installed):
         monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(seen_by_torch))
         monkeypatch.setattr(torch.cuda, "device_count", lambda: seen_by_torch)
-        monkeypatch.setattr(devices, "_gpu_is_installed", lambda: installed)
+        monkeypatch.setattr(devices, "gpu_is_installed", lambda: installed)
 
     return pretend
 
@@ -66,7 +66,7 @@ def test_devices_as_typed(tmp_path, gpus):
 def test_a_card_with_no_kernels_is_refused(tmp_path, monkeypatch):
     (tmp_path / "torch.py").write_text(FAKE_TORCH)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    assert check_gpus(["cuda:0"]) == [Card("cuda:0", "Tesla cuda:0", "0", 16 * GIB)]
+    assert check_gpus(["cuda:0"]) == [Card("cuda:0", "Tesla cuda:0", "0", 16 * GIB, False)]
     with pytest.raises(InputError, match=r"(?s)cuda:1 .* no kernel image.*CUDA 12\.6"):
         check_gpus(["cuda:0", "cuda:1"])
 

@@ -1,0 +1,71 @@
+"""How many cells run at once, with how many threads, and what is shown of them."""
+
+from unittest.mock import Mock
+
+import pytest
+
+from repro.execution import packing, runner
+from repro.execution.jobs import Job
+from repro.execution.messages import EpochReport
+from repro.execution.progress import Progress
+from repro.execution.stopping import Stop
+from repro.study.registry import Registry
+from repro.training.sizes import DataSizes
+from tests.support import plan_of
+
+STUDY = """
+name: x
+defaults: {dataset: digits}
+experiments:
+  energy: {exclusive: %s, set: {epochs: 2}}
+  accuracy: {grid: {seed: [0, 1, 2, 3, 4]}}
+tables:
+  t: {from: [%s], sql: "SELECT seed, total_joules FROM results", keys: [seed]}
+"""
+
+
+@pytest.fixture
+def jobs(tmp_path):
+    cells = plan_of(tmp_path, STUDY % ("true", "energy")).cells
+    return [Job(cell, tmp_path, "digits", tmp_path, (), {}, DataSizes(1438, 10)) for cell in cells]
+
+
+@pytest.mark.parametrize(
+    ("exclusive", "read", "packs"),
+    [("true", "energy", True), ("true", "accuracy", False), ("false", "energy", False)],
+)
+def test_cells_are_packed_unasked_only_if_no_table_reads_their_energy(tmp_path, exclusive, read, packs):
+    assert packing.packs_by_default(plan_of(tmp_path, STUDY % (exclusive, read))) == packs
+
+
+@pytest.mark.parametrize(("cores", "gib", "workers"), [(4, 100, 4), (64, 100, 5), (64, 7, 2), (4, 1, 1)])
+def test_workers_follow_cores_cells_and_memory(jobs, monkeypatch, cores, gib, workers):
+    monkeypatch.setattr(packing, "allowed_cores", lambda: cores)
+    monkeypatch.setattr(packing, "allowed_memory_bytes", lambda: gib << 30)
+    monkeypatch.setattr(packing, "needed_memory", lambda *_: {"any": 1 << 30})
+    assert packing.workers_on_cpu(jobs, Registry()) == workers
+
+
+def test_threads_are_shares_of_the_allowed_cores(jobs, monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 96)
+    monkeypatch.setattr(runner, "allowed_cores", lambda: 6)
+    monkeypatch.setattr(runner, "Worker", lambda setup: Mock(setup=setup))
+    run = runner.Runner(jobs, ["cpu"], 2, Stop())
+    for job, threads in ((jobs[0], 6), (jobs[1], 3)):
+        run.start(run.slots[0], job)
+        assert run.slots[0].worker.setup.threads == threads
+
+
+def test_progress_shows_the_latest_figures_and_a_collapse_once(jobs, monkeypatch, capsys):
+    monkeypatch.setattr("repro.execution.progress.LINE_SECONDS", 0)
+    progress, job = Progress(jobs), jobs[1]
+    progress.begin(job, "cpu")
+    progress.report(job, EpochReport(10, 5.1, 48.0, 90.0, True, 10.0))
+    progress.report(job, EpochReport(11, 4.9, None, 95.2, True, 10.0))
+    progress.advance(job, 11.5)
+    assert "epoch 11 of 100, loss 4.9, accuracy 48.00%, 95 W" in capsys.readouterr().err
+    for epoch in (20, 30):
+        progress.report(job, EpochReport(epoch, 6.9, 10.0, 50.0, False, 10.0))
+    progress.advance(job, 30.5)
+    shown = capsys.readouterr().err
+    assert shown.count("is not learning") == 1 and "50 W (modelled), collapsed?" in shown
