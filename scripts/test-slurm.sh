@@ -3,7 +3,7 @@
 # Needs root, and Debian's or Ubuntu's slurmctld, slurmd, slurm-client and munge. It touches no other Slurm.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-repro=$PWD/.venv/bin/repro
+repro=${REPRO:-$PWD/.venv/bin/repro}
 
 for program in slurmctld slurmd sbatch munged; do
   command -v $program >/dev/null || { echo "apt-get install slurmctld slurmd slurm-client munge" >&2; exit 2; }
@@ -85,4 +85,17 @@ grep "stopped, with" "$log"
 grep "Resuming $cell" "$log"
 "$repro" status smoke
 "$repro" verify
-echo "The smoke study ran through Slurm, with one requeue."
+
+# A script gets its value as one argument, and all the CPUs that were asked for.
+cat > "$work/script.yaml" <<'STUDY'
+name: script
+experiments:
+  main:
+    command: [sh, -c, 'echo "$1 on $SLURM_CPUS_PER_TASK" > seen', sh, "{value}"]
+    grid: {value: ["$(touch hacked); a b"]}
+STUDY
+"$repro" run "$work/script.yaml" --allow-commands --slurm --gpus 0 --cpus "$(nproc)" --partition test
+await "test -z \"\$(squeue --noheader)\""
+"$repro" status "$work/script.yaml"
+grep --fixed-strings --line-regexp "\$(touch hacked); a b on $(nproc)" "$work/seen"
+echo "The smoke study ran through Slurm, with one requeue, and so did a script."

@@ -17,7 +17,9 @@ CARD = Card("cuda:0", "GeForce GTX 1660 Ti", "aa", 6 * GIB, native_bf16=False)
 # The child that tries a kernel imports this in place of torch. cuda:1 is a V100.
 FAKE_TORCH = """
 from types import SimpleNamespace as Fake
-cuda = Fake(get_device_properties=lambda d: Fake(name="Tesla " + d, uuid=d[-1], total_memory=16 << 30, major=7))
+def properties(device):
+    return Fake(name="Tesla " + device, uuid=device[-1], total_memory=16 << 30, major=7)
+cuda = Fake(get_device_properties=properties)
 def ones(size, device):
     if device == "cuda:1":
         raise RuntimeError("CUDA error: no kernel image is available for execution on the device\\nSearch...")
