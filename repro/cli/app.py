@@ -12,6 +12,7 @@ from repro.cli.audit import audit
 from repro.cli.doctor import doctor
 from repro.cli.export import export
 from repro.cli.init import init
+from repro.cli.measure import measure
 from repro.cli.query import query
 from repro.cli.report import report
 from repro.cli.run import run
@@ -47,6 +48,7 @@ for command in (
     schema,
 ):
     app.command()(command)
+app.command(context_settings={"allow_interspersed_args": False})(measure)  # later options are the command's
 
 
 def _print_version(asked: bool) -> None:

@@ -56,7 +56,7 @@ def kind_of(cell: Cell) -> str:
 
 
 def _time(worker: Worker, job: Job, stop: Stop) -> Outcome:
-    worker.send(Request("probe", job))
+    worker.send(Request("time", job))
     while True:
         wait([worker.connection, worker.process.sentinel], timeout=0.2)
         if stop.due:

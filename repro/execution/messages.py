@@ -9,7 +9,7 @@ from repro.execution.jobs import Job
 
 @dataclass(frozen=True)
 class Request:
-    task: Literal["train", "probe"]
+    task: Literal["train", "time"]
     job: Job
     shared_components: frozenset[str] = frozenset()
 

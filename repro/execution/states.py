@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from repro.english import listed
 from repro.execution.jobs import current_result
 from repro.execution.locks import is_locked
 from repro.store.attempts import Attempt, current_digests, read_attempts, why_spoiled
@@ -30,7 +31,7 @@ def cell_states(plan: Plan, cells: Sequence[Cell], root: Path) -> list[CellState
         current = [attempt for attempt in history[cell.id] if attempt.agrees(cell, digests)]
         if is_locked(root, cell.id):
             unfinished = current and not current[-1].finished
-            state = CellState(cell, "running", current[-1].epochs_done if unfinished else 0)
+            state = _state_so_far(cell, current[-1]) if unfinished else CellState(cell, "running")
         elif done := current_result(current, cell):
             state = _state_of_result(cell, done, digests)
         elif current:
@@ -38,11 +39,22 @@ def cell_states(plan: Plan, cells: Sequence[Cell], root: Path) -> list[CellState
             name = "failed" if last.status == "failed" else "interrupted"
             state = CellState(cell, name, last.epochs_done, reason=last.reason)
         elif history[cell.id]:
-            state = CellState(cell, "stale", reason="Its data, plugin or method has changed since it ran.")
+            changes = cell.outdated(vars(history[cell.id][-1]), digests) or [
+                "its validation images have changed"
+            ]
+            state = CellState(cell, "stale", reason=f"Since it ran, {listed(changes)}.")
         else:
             state = CellState(cell, "pending")
         states.append(state)
     return states
+
+
+def _state_so_far(cell: Cell, attempt: Attempt) -> CellState:
+    epochs = attempt.epochs_so_far().to_pylist()
+    accuracy = next((row["accuracy"] for row in reversed(epochs) if row["accuracy"] is not None), None)
+    loss = epochs[-1]["loss"] if epochs else None
+    reason = None if loss is None else f"Its latest loss is {loss:.4g}."
+    return CellState(cell, "running", max(len(epochs), attempt.epochs_done), accuracy, reason)
 
 
 def _state_of_result(cell: Cell, result: Attempt, digests: Mapping[str, str]) -> CellState:

@@ -114,24 +114,19 @@ def test_a_script_is_run_stored_and_run_again_only_when_its_inputs_change(tmp_pa
     assert len(list(tmp_path.glob("runs/tensorboard/*/events.*"))) == 2
 
     def query(sql):
-        return repro.load(tmp_path / "study.yaml", artifacts=tmp_path / "runs").query(sql).to_pylist()
+        return repro.load(tmp_path / "study.yaml", artifacts=tmp_path / "runs").select(sql).rows
 
     assert query("SELECT DISTINCT accuracy, epochs_done, total_joules > 0 AS metered FROM results") == [
-        {"accuracy": 42, "epochs_done": 2, "metered": True}
+        (42, 2, True)
     ]
-    assert query("SELECT DISTINCT epoch, loss FROM epochs ORDER BY 1") == [
-        {"epoch": 1, "loss": 1},
-        {"epoch": 2, "loss": 0.5},
-    ]
-    assert query("SELECT sum(value) AS f1 FROM metrics WHERE metric = 'f1'") == [{"f1": 1}]
+    assert query("SELECT DISTINCT epoch, loss FROM epochs ORDER BY 1") == [(1, 1), (2, 0.5)]
+    assert query("SELECT sum(value) AS f1 FROM metrics WHERE metric = 'f1'") == [(1,)]
     run(tmp_path)
     assert len(seen(tmp_path)) == 2
     (tmp_path / "train.py").write_text(SCRIPT.replace("40 +", "50 +"))
     assert query("FROM results") == []
     assert run(tmp_path, per_device=2).finished == 2
-    assert query("SELECT DISTINCT accuracy, energy_shared FROM results") == [
-        {"accuracy": 52, "energy_shared": True}
-    ]
+    assert query("SELECT DISTINCT accuracy, energy_shared FROM results") == [(52, True)]
 
 
 def test_each_way_to_end_badly_is_named(tmp_path):
