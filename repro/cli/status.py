@@ -99,6 +99,9 @@ def _print_cells(states: list["CellState"]) -> None:
 def _print_estimate(prediction: dict[str, Any]) -> None:
     from repro.execution.durations import show_seconds
 
+    if prediction["cells_without_estimate"] and not prediction["seconds"]:
+        print("There is no estimate: the cells that are left run commands, or could not be timed.")
+        return
     joules = prediction["joules"]
     energy = "unknown energy" if joules is None else f"{joules / 3600:,.2f} Wh ({prediction['power']} power)"
     print(f"Estimated to finish on {prediction['device']}: {show_seconds(prediction['seconds'])}, {energy}.")

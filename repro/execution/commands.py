@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from repro.energy.command import CommandMeter
 from repro.errors import InputError
@@ -20,8 +21,8 @@ from repro.execution.messages import EpochReport, Event, Launched, Outcome, Requ
 from repro.execution.reported import Reported
 from repro.execution.windows import Windows
 from repro.files import WriteError
-from repro.store.attempts import FINAL_METRICS, Attempt, shared_after_warm_up
-from repro.store.parquet import EPOCHS, SCHEMAS, write_rows
+from repro.store.attempts import FINAL_METRICS, LIVE_EPOCHS, Attempt, shared_after_warm_up
+from repro.store.parquet import ENERGY, EPOCHS, write_rows
 from repro.study.digests import files_digest
 from repro.study.plan import inputs_digest
 from repro.training.machine import code_version, hardware_name
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 LOG = "command.log"
 REPORTED = "reported.jsonl"
 POLL_SECONDS = 0.02  # how late an epoch's end can be seen
+LIVE_SECONDS = 5  # between writes of the epochs so far, for whoever is watching
 GRACE_SECONDS = 5  # between SIGTERM and SIGKILL; Docker allows ten in all
 LOG_END_BYTES, LOG_END_LINES = 4000, 15
 
@@ -65,7 +67,7 @@ class Commands(ExitStack):
             windows = Windows(shared)
             try:
                 self.launch(job, meter, attempt.folder / LOG, reported.path)
-                status = self.follow(meter, reported, windows)
+                status = self.follow(attempt, meter, reported, windows)
             finally:
                 _end_processes(meter)
             # A script may well exit 0 when it is told to stop.
@@ -106,14 +108,20 @@ class Commands(ExitStack):
                 raise InputError(f"Cannot start '{job.cell.command[0]}': {error.strerror}.") from error
         self.report(Launched(process.pid))
 
-    def follow(self, meter: CommandMeter, reported: Reported, windows: Windows) -> int | None:
+    def follow(
+        self, attempt: Attempt, meter: CommandMeter, reported: Reported, windows: Windows
+    ) -> int | None:
         """Meter the command to its end. Returns its exit status, or None if the run is stopping."""
+        shown_at = time.monotonic()
         while (status := meter.reap()) is None:
             if self.stopping():
                 return None
             if epochs := reported.read():
                 windows.add(epochs, meter.split())
                 self.announce(epochs, reported, windows)
+                if time.monotonic() - shown_at >= LIVE_SECONDS:
+                    write_rows(attempt.folder / LIVE_EPOCHS, _epoch_rows(attempt, reported, windows), EPOCHS)
+                    shown_at = time.monotonic()
             time.sleep(POLL_SECONDS)
         if status == 0 and not self.stopping():
             usage = meter.stop()
@@ -160,23 +168,26 @@ def _end_of(path: Path) -> str:
     )
 
 
+def _epoch_rows(attempt: Attempt, reported: Reported, windows: Windows) -> list[dict[str, Any]]:
+    return [
+        reported.epochs[epoch] | {"cell_id": attempt.cell_id, "epoch": epoch, "seconds": seconds}
+        for epoch, seconds in windows.epoch_seconds().items()
+    ]
+
+
 def _store(job: Job, attempt: Attempt, reported: Reported, windows: Windows) -> None:
-    total, seconds = windows.total(), windows.epoch_seconds()
+    total = windows.total()
     attempt.code_version, attempt.hardware = code_version(), hardware_name(" and ".join(total.gpus) or None)
     attempt.peak_host_bytes, attempt.peak_device_bytes = total.peak_memory_bytes, total.peak_gpu_memory_bytes
     attempt.epochs_done = len(reported.epochs)
 
-    epochs = [
-        {name: values.get(name) for name in EPOCHS.names} | {"epoch": epoch, "seconds": seconds[epoch]}
-        for epoch, values in reported.epochs.items()
-    ]
-    energy = [row | {"hardware": attempt.hardware} for row in windows.rows()]
-    for name, rows in (("epochs", epochs), ("energy", energy)):
-        named = [row | {"cell_id": attempt.cell_id} for row in rows]
-        write_rows(attempt.folder / f"{name}.parquet", named, SCHEMAS[name])
+    epochs = _epoch_rows(attempt, reported, windows)
+    energy = [row | {"cell_id": attempt.cell_id, "hardware": attempt.hardware} for row in windows.rows()]
+    write_rows(attempt.folder / "epochs.parquet", epochs, EPOCHS)
+    write_rows(attempt.folder / "energy.parquet", energy, ENERGY)
     attempt.save_metrics(reported.rows())
 
-    accuracies = [reported.latest.get("accuracy"), *(row["accuracy"] for row in epochs)]
+    accuracies = [reported.latest.get("accuracy"), *(row.get("accuracy") for row in epochs)]
     attempt.best_accuracy = max((a for a in accuracies if a is not None and not math.isnan(a)), default=None)
     for name in FINAL_METRICS.keys() & reported.latest.keys():
         setattr(attempt, name, reported.latest[name])
@@ -189,3 +200,4 @@ def _store(job: Job, attempt: Attempt, reported: Reported, windows: Windows) -> 
     if not math.isfinite(reported.latest.get("loss", 0)):
         attempt.status, attempt.reason = "diverged", "The last loss that it reported is not finite."
     attempt.save()
+    (attempt.folder / LIVE_EPOCHS).unlink(missing_ok=True)

@@ -6,9 +6,9 @@ from itertools import accumulate
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from repro.energy.usage import Usage
 
 from repro.energy.reading import Reading
+from repro.energy.usage import Usage
 from repro.errors import InputError
 from repro.execution.reported import Reported
 from repro.execution.windows import Windows
