@@ -21,7 +21,7 @@ NOT_EXECUTABLE, NOT_FOUND = 126, 127  # a shell's exit statuses
 
 def measure(
     command: Annotated[
-        list[str], typer.Argument(metavar="-- COMMAND...", help="What to run. No shell reads it.")
+        list[str], typer.Argument(metavar="COMMAND", help="What to run, after `--`. No shell reads it.")
     ],
     repeat: Annotated[
         int, typer.Option(min=1, metavar="N", help="Run it N times, and give means with 95% intervals.")

@@ -25,25 +25,17 @@ from repro.energy.sensors import Sensor, SensorError
 from repro.english import count
 from repro.errors import InputError
 from repro.execution import driver
-from repro.execution.volumes import in_container, vanishes
+from repro.execution.devices import START_SECONDS, Card, kernel_advice, try_kernels
+from repro.execution.volumes import in_container, lasting_storage_advice, vanishes
 
 GIB = 2**30
 LEAST_FREE_BYTES = 2 * GIB  # room for the downloads, their decoded copies and a few checkpoints
-PROBE_SECONDS = 180
 SHARED_MEMORY = Path("/dev/shm")
 
-# Run in a child, which survives a broken install and leaves no CUDA context behind. The sum is a real
-# kernel: a card too old for this build is listed all the same.
+# Run in a child, so that the doctor survives a broken install.
 TORCH_PROBE = """
 import json, torch, torchvision
-gpus = []
-for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
-    card, error = torch.cuda.get_device_properties(index), None
-    try:
-        torch.ones(2, device=index).sum().item()
-    except RuntimeError as failure:
-        error = str(failure).partition("\\n")[0]
-    gpus.append({"name": card.name, "uuid": str(card.uuid), "bytes": card.total_memory, "error": error})
+gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
 print(json.dumps({"torch": torch.__version__, "torchvision": torchvision.__version__, "gpus": gpus}))
 """
 
@@ -72,9 +64,9 @@ def examine(artifacts: Path, data: Path) -> list[Finding]:
 def probe_torch() -> dict[str, Any]:
     try:
         command = [sys.executable, "-P", "-c", TORCH_PROBE]
-        child = subprocess.run(command, capture_output=True, text=True, timeout=PROBE_SECONDS)
+        child = subprocess.run(command, capture_output=True, text=True, timeout=START_SECONDS)
     except subprocess.TimeoutExpired:
-        return {"error": f"torch did not start within {PROBE_SECONDS} s"}
+        return {"error": f"torch did not start within {START_SECONDS} s"}
     if child.returncode:
         return {"error": child.stderr.strip().rpartition("\n")[2] or f"exit status {child.returncode}"}
     return json.loads(child.stdout.splitlines()[-1])
@@ -96,22 +88,24 @@ def _training() -> Iterator[Finding]:
             yield Finding("driver", "warning", f"CUDA works, but the driver's NVML does not: {error}", remedy)
     if not probe["gpus"]:
         yield Finding("gpu", "warning", "torch sees no CUDA device", driver.no_gpu_advice())
-    for index, card in enumerate(probe["gpus"]):
-        yield from _card(f"cuda:{index}", card)
+        return
+    try:
+        cards = try_kernels([f"cuda:{index}" for index in range(probe["gpus"])])
+    except InputError as error:
+        yield Finding("gpu", "problem", str(error), "Check the driver and the cards with `nvidia-smi`.")
+        return
+    for card in cards:
+        yield from _card(card)
 
 
-def _card(device: str, card: dict[str, Any]) -> Iterator[Finding]:
-    name = f"{card['name']}, {card['bytes'] / GIB:.0f} GiB"
-    if card["error"]:
-        remedy = (
-            "If `nvidia-smi` shows the card as free, this torch has no kernels for it. Pascal and Volta need "
-            "PyTorch's CUDA 12.6 build, and a Jetson its own (docs/energy.md)."
-        )
-        yield Finding(device, "problem", f"{name}: {card['error']}", remedy)
+def _card(card: Card) -> Iterator[Finding]:
+    device, name = card.device, f"{card.name}, {card.memory_bytes / GIB:.0f} GiB"
+    if card.error:
+        yield Finding(device, "problem", f"{name}: {card.error}", kernel_advice(card.error))
     else:
         yield Finding(device, "ok", name)
     with ExitStack() as cleanup:
-        gpu = Gpu(card["uuid"], cleanup)
+        gpu = Gpu(card.uuid, cleanup)
         sensor, limit_watts = gpu.sensor(), gpu.power_limit_watts()
         fault = _fault(sensor)
         neighbours = gpu_neighbours([gpu], Family())
@@ -197,7 +191,7 @@ def _dataset(name: str, data: Path) -> Finding:
 def _results(folder: Path) -> Finding:
     finding = _folder("results", folder, "Point --artifacts at a folder that you can write, with room.")
     if finding.status != "problem" and vanishes(folder):
-        remedy = f"Mount a volume there, as with `-v repro-runs:{folder.absolute()}`."
+        remedy = lasting_storage_advice(folder.absolute())
         return Finding("results", "warning", f"{folder} would vanish with this container", remedy)
     return finding
 

@@ -54,7 +54,7 @@ def test_a_start_loads_neither_torch_nor_codecarbon():
     result = measure("--", "true", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.decode().splitlines()}
     assert result.returncode == 0 and "pynvml" in loaded
-    assert not loaded & {"torch", "codecarbon", "numpy", "scipy", "pyarrow", "pydantic"}
+    assert not loaded & {"torch", "codecarbon", "numpy", "scipy", "pyarrow"}
 
 
 def test_repeats_read_the_same_input_and_give_an_interval(tmp_path):

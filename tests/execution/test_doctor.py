@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -10,16 +11,18 @@ from typer.testing import CliRunner
 from repro.cli.doctor import doctor as command
 from repro.energy.meter import Meter
 from repro.execution import doctor, driver
+from repro.execution.devices import Card
 from tests.energy.rig import UUID, Rig, deny_rapl
 
-CARD = {"name": "GeForce GTX 1660 Ti", "uuid": UUID, "bytes": 6 * 2**30, "error": None}
+CARD = Card("cuda:0", "GeForce GTX 1660 Ti", UUID, 6 * 2**30, native_bf16=False)
 
 
 @pytest.fixture
 def rig(monkeypatch, tmp_path):
     rig = Rig(monkeypatch, tmp_path)
     rig.card.listed, rig.container = {}, False
-    rig.probe = {"torch": "2.14.1", "torchvision": "0.29.1", "gpus": [CARD]}
+    rig.probe = {"torch": "2.14.1", "torchvision": "0.29.1", "gpus": 1}
+    monkeypatch.setattr(doctor, "try_kernels", lambda devices: [CARD])
     monkeypatch.setattr(doctor, "probe_torch", lambda: rig.probe)
     monkeypatch.setattr(doctor, "vanishes", lambda folder: rig.container)
     monkeypatch.setattr(doctor, "in_container", lambda: rig.container)
@@ -107,13 +110,13 @@ def test_each_rapl_fault_has_its_own_remedy(rig, monkeypatch):
     assert "modelled" in cpu.detail and "chmod" in cpu.remedy
 
 
-def test_gpu_faults(rig):
+def test_gpu_faults(rig, monkeypatch):
     rig.card.listed = {4242: 900}
     rig.refuse("nvmlDeviceGetTotalEnergyConsumption")
     found = examine(rig)
     assert "4242" in found["cuda:0 sharing"].detail and "nvml_polled" in found["cuda:0 energy"].detail
     rig.refuse("nvmlInit", "LIBRARY_NOT_FOUND")
-    rig.probe["gpus"] = [CARD | {"error": "no kernel image is available"}]
+    monkeypatch.setattr(doctor, "try_kernels", lambda devices: [replace(CARD, error="no kernel image")])
     found = examine(rig)
     assert found["cuda:0"].status == "problem" and found["cuda:0 energy"].detail.startswith("unknown")
     assert "utility" in found["driver"].remedy
@@ -143,7 +146,7 @@ def test_a_jetson_needs_no_rapl(rig):
 
 
 def test_warnings_exit_0_and_print_their_remedies(rig):
-    rig.probe["gpus"], rig.container = [], True
+    rig.probe["gpus"], rig.container = 0, True
     rig.refuse("nvmlInit", "LIBRARY_NOT_FOUND")
     result = invoke("--artifacts", rig.root / "runs")
     assert result.exit_code == 0
