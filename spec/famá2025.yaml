@@ -4,9 +4,10 @@
 #   stated    the paper says so
 #   upstream  from huang-research-group/contrastive2021 (852e5e0) and the lightly 1.0.8 that it pins,
 #             whose methods, transformations and parameter counts all match the paper's
-#   inferred  neither says; docs/fama2025.md gives the reason
+#   inferred  neither says; `inferred` below gives the reason
 name: fama2025
 title: "Famá et al. 2025: contrastive self-supervised learning at the edge"
+citation: "Famá et al., “Contrastive Self-Supervised Learning at the Edge: An Energy Perspective”, 2025, arXiv:2510.08374."
 requires: gpu
 
 params:
@@ -86,6 +87,50 @@ rules:
       unused_predictor: true          # upstream, and Table I's counts include it
       host_mask: true                 # upstream; only the reference pipeline builds it
 
+inferred:
+  - setting: Optimiser, learning rates, temperatures, heads, augmentation strengths and kNN settings
+    value: Those of huang-research-group/contrastive2021
+    reason: The paper cites that benchmark, and its heads give every parameter count in Table I.
+  - setting: kNN bank
+    value: All 50,000 training images
+    reason: Table I's energy has a fixed cost an epoch, whatever the share of the data. The choice was made with a half-length trial run in view.
+  - setting: Epoch that is judged
+    value: The last
+    reason: The paper calls its accuracy final, though the benchmark reports the best epoch.
+  - setting: An epoch's energy in Table I
+    value: Training and kNN evaluation
+    reason: Training alone would grow 5.1 times from 20% of the data to all of it, and Table I has 2.6 to 4.0.
+  - setting: An epoch's energy in Fig. 2
+    value: Training alone
+    reason: Counting network passes, a fifth of the data costs 0.20 of all of it for training alone and 0.33 with a kNN pass. The paper claims 0.17.
+  - setting: Versions of the light backbones
+    value: SqueezeNet 1.0 and MobileNetV3-Large, with a 1×1 convolution where the width is not 512
+    reason: The parameter counts fit these, and none of the other versions tried.
+  - setting: Stem of Table I's ResNet-18
+    value: The ImageNet stem
+    reason: Its 79.36% is ten points under the benchmark's figure for a 3×3 stem.
+  - setting: Barlow Twins' predictor
+    value: Built, with its output unused
+    reason: The benchmark builds one, and the parameter counts include it.
+  - setting: Barlow Twins' loss mask
+    value: Built on the host at every step
+    reason: The benchmark does so, which may explain much of the method's extra energy.
+  - setting: MoCo's split batch norm
+    value: Only on lightly's ResNet-18
+    reason: torchvision's models have none.
+  - setting: Layer of alignment and VCI
+    value: The backbone's output
+    reason: The paper speaks of the feature extractor, and names no layer.
+  - setting: Images of alignment and VCI
+    value: Unit vectors of the training subset for alignment, and the test set for VCI
+    reason: The paper gives neither a normalisation nor the split for VCI.
+  - setting: Seeds
+    value: One
+    reason: The paper gives no number of runs.
+  - setting: Accuracy losses in section IV-B
+    value: Points
+    reason: The paper does not say whether they are relative.
+
 experiments:
   untrained:                          # Table I's parameter counts, and each backbone's accuracy floor
     set: {epochs: 0, fraction: 0.2, eval_every: 0, keep_weights: false}
@@ -109,6 +154,9 @@ experiments:
   representations:                    # Table II: SimCLR's cells of `accuracy`, not new ones
     set: {method: simclr}
     grid: {backbone: *backbones, fraction: [1.0, 0.2]}
+    evaluations:                      # the second reading: two choices that the paper leaves open, taken the other way
+      subset_bank: {kind: knn, bank: subset}
+      projector: {kind: geometry, layer: projector, images: test}
   data_accuracy:                      # Fig. 2
     grid: &figure2_grid
       backbone: resnet18_lightly      # stated for experiments on ResNet-18 alone
@@ -137,10 +185,9 @@ experiments:
       method: [simclr, barlow_twins]
       fraction: [0.2, 1.0]
       host_mask: [true, false]
-  second_reading:                     # Table II, with two settings that the paper leaves open taken the other way
+  second_reading:                     # The published run of that reading, which was trained by itself
     optional: true                    # chosen with the misses in view, so it decides no verdict
-    set: {method: simclr, knn_bank: subset, geometry_layer: projector}
-    grid: {backbone: *backbones, fraction: [1.0, 0.2]}
+    set: {method: simclr, backbone: squeezenet, fraction: 0.2, knn_bank: subset, geometry_layer: projector}
 
 tables:
   epoch_energy:
@@ -172,6 +219,7 @@ tables:
         spread: energy_std
         assumes: &constants "the paper's constant watts for CPU and RAM, added to the GPU's joules"
       energy_std: {assumes: *constants}
+      training: &training {label: Training alone, unit: kJ, decimals: 2, assumes: *constants}
       meters: &meters {label: All meters, unit: kJ, decimals: 2}
       seconds: {label: Time, unit: s, decimals: 1, component: clock}
 
@@ -185,9 +233,25 @@ tables:
     reference: fama2025/table1.csv
     columns:
       # Printed once for each method and backbone, so checked once, on the untrained network.
-      parameters_m: {from: [untrained], keys: [method, backbone], energy: false, label: Params (M), decimals: 2}
-      accuracy: {from: [accuracy], energy: false, label: Accuracy (%), decimals: 2}
-      energy: {from: [energy], label: Energy, unit: kJ, decimals: 2, spread: energy_std, assumes: *constants}
+      parameters_m: {from: [untrained], keys: [method, backbone], label: Params (M), decimals: 2}
+      accuracy:
+        from: [accuracy]
+        label: Accuracy (%)
+        decimals: 2
+        if_missed: &bank_or_seed >-
+          The paper does not say which images form the kNN bank. This study uses all training images; with only
+          the training subset, the SimCLR networks that were tried at 20% score 1.4 to 2.1 points less. The
+          paper also gives no number of runs, so its value may be one seed's.
+      energy:
+        from: [energy]
+        label: Energy
+        unit: kJ
+        decimals: 2
+        spread: energy_std
+        assumes: *constants
+        if_missed: >-
+          The paper names neither its GPU nor its unit. Ratios between networks change with the GPU, and with
+          how well the CPU keeps it fed.
       energy_std: {from: [energy], assumes: *constants}
       meters: {<<: *meters, from: [energy]}
     tolerance:
@@ -208,9 +272,22 @@ tables:
     labels: *labels
     reference: fama2025/table2.csv
     columns:
-      accuracy: {label: Accuracy (%), decimals: 2}
-      alignment: {label: Alignment, decimals: 4}
-      vci: {label: VCI, decimals: 4}
+      accuracy: {label: Accuracy (%), decimals: 2, if_missed: *bank_or_seed}
+      alignment:
+        label: Alignment
+        decimals: 4
+        better: lower
+        if_missed: >-
+          The paper names no layer. This study takes the backbone's output. On SqueezeNet at 20%, the
+          projector's output is within tolerance, but that reading was chosen after the miss was seen.
+      vci:
+        label: VCI
+        decimals: 4
+        better: lower
+        if_missed: >-
+          The paper names neither the layer nor the images. This study takes the backbone's output on the test
+          images. On the networks that were tried, augmented views of the training subset come within tolerance,
+          but that was found after the miss was seen.
       uniformity: {label: Uniformity, decimals: 3}
       divergence_mean: {label: Mean divergence, decimals: 3}
       divergence_max: {label: Max divergence, decimals: 3}
@@ -237,8 +314,9 @@ tables:
     across: [method]
     labels: *labels
     columns:
-      accuracy: {from: [data_accuracy], energy: false, label: Accuracy (%), decimals: 2}
-      energy: {from: [data_energy], label: Energy, unit: kJ, decimals: 2, assumes: *constants}
+      accuracy: {from: [data_accuracy], label: Accuracy (%), decimals: 2}
+      training: {<<: *training, from: [data_energy]}
+      energy: {from: [data_energy], label: With kNN, unit: kJ, decimals: 2, assumes: *constants}
 
   figure3:
     title: Behind Fig. 3. Energy an epoch by component
@@ -257,7 +335,7 @@ tables:
     across: [fraction]
     labels: *labels
     columns:
-      accuracy: {from: [transforms_accuracy], energy: false, label: Accuracy (%), decimals: 2}
+      accuracy: {from: [transforms_accuracy], label: Accuracy (%), decimals: 2}
       energy: {from: [transforms_energy], label: Energy, unit: kJ, decimals: 2, assumes: *constants}
 
   mask:
@@ -270,21 +348,34 @@ tables:
 
   second_reading:
     title: Table II again, with the subset as kNN bank and the projector's geometry (chosen afterwards, and not judged)
-    from: [second_reading]
+    from: [representations]
     sql: |
-      SELECT backbone, fraction, avg(accuracy) AS accuracy, avg(alignment) AS alignment, avg(vci) AS vci
-      FROM results GROUP BY backbone, fraction
+      SELECT backbone, fraction,
+             avg(value) FILTER (evaluation = 'subset_bank' AND metric = 'accuracy') AS accuracy,
+             avg(value) FILTER (evaluation = 'projector' AND metric = 'alignment') AS alignment,
+             avg(value) FILTER (evaluation = 'projector' AND metric = 'vci') AS vci
+      FROM results JOIN metrics USING (cell_id) WHERE split = 'test' GROUP BY backbone, fraction
     keys: [backbone, fraction]
     labels: *labels
     reference: fama2025/table2.csv
-    columns:
+    columns: &second_columns
       accuracy: {label: Accuracy (%), decimals: 2}
-      alignment: {label: Alignment, decimals: 4}
-      vci: {label: VCI, decimals: 4}
-    tolerance:
+      alignment: {label: Alignment, decimals: 4, better: lower}
+      vci: {label: VCI, decimals: 4, better: lower}
+    tolerance: &not_judged
       accuracy: {ignore: true}
       alignment: {ignore: true}
       vci: {ignore: true}
+
+  second_reading_run:
+    title: That second reading on SqueezeNet, from a training run of its own (chosen afterwards, and not judged)
+    from: [second_reading]
+    sql: SELECT backbone, fraction, accuracy, alignment, vci FROM results
+    keys: [backbone, fraction]
+    labels: *labels
+    reference: fama2025/table2_squeezenet.csv
+    columns: *second_columns
+    tolerance: *not_judged
 
 # A claim about "every" case counts the cases in which it holds, so a near miss shows as 11 of 12.
 # Where the paper is qualitative, the text gives the threshold that stands for its words.
@@ -292,18 +383,18 @@ claims:
   # Data and accuracy. Fig. 2's values are not printed, so these need a run.
   energy_is_linear_in_data:
     section: IV-B
-    text: For all four methods, energy is nearly linear in the data (a correlation of 0.99 or more).
+    text: For all four methods, training energy is nearly linear in the data (a correlation of 0.99 or more).
     sql: |
       SELECT count(*) FILTER (r >= 0.99) AS value
-      FROM (SELECT corr(energy, fraction) AS r FROM figure2 GROUP BY method) WHERE NOT isnan(r)
+      FROM (SELECT corr(training, fraction) AS r FROM figure2 GROUP BY method) WHERE NOT isnan(r)
     claimed: 4
   energy_left_at_a_fifth:
     section: IV-B
-    text: A fifth of the data saves about 83% of the energy, and so costs 0.17 of it (mean of the methods).
+    text: A fifth of the data saves about 83% of the training energy, and so costs 0.17 of it (mean of the methods).
     where: {fraction: &fifth_and_all [0.2, 1.0]}
     sql: |
       SELECT avg(share) AS value
-      FROM (SELECT arg_min(energy, fraction) / arg_max(energy, fraction) AS share FROM figure2 GROUP BY method)
+      FROM (SELECT arg_min(training, fraction) / arg_max(training, fraction) AS share FROM figure2 GROUP BY method)
     claimed: 0.17
     about: true
     tolerance: &energy_tolerance {rel: 0.2}
@@ -378,7 +469,7 @@ claims:
   saving_in_table1:
     section: IV-B
     text: Fig. 2's saving of about 83% at a fifth of the data, tried on Table I's smaller ResNet-18.
-    audit_only: true
+    observation: true
     sql: |
       SELECT avg(saved) FILTER (backbone = 'resnet18') AS value,
              format('{:.0f}% to {:.0f}% over all backbones', min(saved), max(saved)) AS detail
@@ -389,7 +480,7 @@ claims:
   loss_in_table1:
     section: IV-B
     text: Fig. 2's loss of about 21 points for SimCLR and MoCo, tried on Table I's smaller ResNet-18.
-    audit_only: true
+    observation: true
     where: {backbone: resnet18, method: [simclr, moco]}
     sql: &table1_points_lost |
       SELECT avg(lost) AS value, string_agg(format('{} {:.2f}', method, lost), ', ' ORDER BY lost) AS detail
@@ -400,7 +491,7 @@ claims:
   barlow_loss_in_table1:
     section: IV-B
     text: Fig. 2's loss of 43.64 points for Barlow Twins, tried on Table I's smaller ResNet-18.
-    audit_only: true
+    observation: true
     where: {backbone: resnet18, method: barlow_twins}
     sql: *table1_points_lost
     claimed: 43.64
@@ -514,6 +605,8 @@ claims:
            - avg(parameters_m) FILTER (method <> 'barlow_twins') AS value
       FROM table1
     claimed: 11.6
+    if_missed: >-
+      Table I's own counts differ by 11.23 million. 11.56 million is the size of Barlow Twins' whole head.
 
   # Energy by backbone.
   resnet_is_largest:
@@ -674,10 +767,10 @@ claims:
 
 figures:
   figure2:
-    title: Fig. 2. Energy an epoch and accuracy of ResNet-18 as the data shrinks
+    title: Fig. 2. Training energy an epoch and accuracy of ResNet-18 as the data shrinks
     table: figure2
     x: fraction
-    y: [energy, accuracy]
+    y: [training, accuracy]
     series: method
   figure3:
     title: Fig. 3. Energy an epoch by component

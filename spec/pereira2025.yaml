@@ -4,9 +4,10 @@
 #   stated    the paper says so
 #   upstream  from HobbitLong/SupContrast (66a8fe5), whose epochs, milestones and temperatures match the
 #             paper's; for CCSSL, from the CIFAR-10 settings of TencentYoutuResearch/Classification-SemiCLS
-#   inferred  neither says; docs/pereira2025.md gives the reason
+#   inferred  neither says; `inferred` below gives the reason
 name: pereira2025
 title: "Pereira et al. 2025: the cost of labelling"
+citation: "Pereira et al., “Self-Supervised Learning at the Edge: The Cost of Labeling”, 2025, arXiv:2507.07033."
 requires: gpu
 
 params:
@@ -96,6 +97,41 @@ rules:
     set:
       embeddings: 2000                  # inferred: the paper gives neither Fig. 1's cells nor its sample
 
+inferred:
+  - setting: Encoder, heads, optimiser and augmentation
+    value: Those of HobbitLong/SupContrast, and of TencentYoutuResearch/Classification-SemiCLS for CCSSL
+    reason: SupContrast's epochs, milestones and two temperatures match the paper's, and the other is CCSSL's own code.
+  - setting: Batch and learning rate
+    value: "256 images at 0.05, or 0.2 for the baseline"
+    reason: These are SupContrast's defaults for step decay, and fit the paper's 6 GB card.
+  - setting: Temperatures
+    value: "0.1 for SimCLR and 0.5 for SupCon"
+    reason: The text gives them so, though SupContrast has them the other way round.
+  - setting: Scale of the contrastive losses
+    value: Multiplied by temperature / 0.07
+    reason: SupContrast does so, though Eqs 1 and 2 do not.
+  - setting: A CCSSL epoch
+    value: One pass over the unlabelled images, with 64 labelled and 448 unlabelled a step
+    reason: Table 1 gives CCSSL 1.7 times the baseline's energy. This passes 1.57 times the images, where the epoch of CCSSL's code would pass 29 times.
+  - setting: CCSSL's encoder and head
+    value: The same as SupCon's
+    reason: Its 94.36% points to a 3×3 stem.
+  - setting: Image size on EuroSAT
+    value: "64 pixels for the baseline, and 32 for the others"
+    reason: The baseline costs 1.63 times as much there as on CIFAR-10, and SimCLR and SupCon 0.43 and 0.45 times.
+  - setting: EuroSAT's split
+    value: "19,800 training and 2,200 validation images"
+    reason: The paper gives only the 5,000 test images.
+  - setting: kNN
+    value: k = 200 and a temperature of 0.1, with the training subset as the bank
+    reason: The same k and temperature are inferred for the authors' other paper.
+  - setting: Accuracy
+    value: The last epoch's, as a mean of five seeds
+    reason: Table 1's caption is clear only about energy.
+  - setting: Models in Fig. 1
+    value: Trained on all of CIFAR-10
+    reason: The paper does not say.
+
 experiments:
   accuracy:                             # Table 1
     grid: &table1_grid
@@ -112,17 +148,25 @@ experiments:
       embeddings: 0
       keep_weights: false
     grid: *table1_grid
-  labelling_accuracy:                   # Fig. 2. Only CCSSL with 20% and 10% of the labels adds cells.
-    grid: &figure2_grid
+  half_accuracy:                        # Fig. 2's other methods: cells of `accuracy`, not new ones
+    grid: &half_grid
       dataset: cifar10                  # stated
       fraction: 0.5                     # stated
-      method: *methods
-      label_fraction: [0.5, 0.2, 0.1]   # stated
+      method: [supervised, simclr, supcon]
       seed: *seeds
+  half_energy:
+    exclusive: true
+    set: *metered
+    grid: *half_grid
+  labelling_accuracy:                   # Fig. 2's CCSSL. Only 20% and 10% of the labels add cells.
+    grid: &labelling_grid
+      <<: *half_grid
+      method: ccssl
+      label_fraction: [0.5, 0.2, 0.1]   # stated
   labelling_energy:
     exclusive: true
     set: *metered
-    grid: *figure2_grid
+    grid: *labelling_grid
   tsne:                                 # Fig. 1: four cells of `accuracy`, not new ones
     set: {dataset: cifar10, fraction: 1.0, seed: 0}
     grid: {method: *methods}
@@ -158,7 +202,7 @@ tables:
       ram_kwh: {<<: *kwh, label: RAM}
       energy_kwh: {<<: *kwh, label: Energy, spread: energy_kwh_std}
       energy_kwh_std: *kwh
-      total_is: {label: Total is, energy: false}
+      total_is: {label: Total is}
 
   table1:
     title: Table 1. kNN accuracy, and the energy of 1,000 epochs
@@ -169,9 +213,22 @@ tables:
     labels: *labels
     reference: pereira2025/table1.csv
     columns:
-      accuracy: {from: [accuracy], energy: false, label: Accuracy (%), decimals: 2}
-      energy_kwh: {<<: *kwh, from: [energy], label: Energy (kWh), unit: null}
-      total_is: {from: [energy], energy: false, label: Total is}
+      accuracy:
+        from: [accuracy]
+        label: Accuracy (%)
+        decimals: 2
+        if_missed: >-
+          The paper gives no batch size, learning rate or kNN settings, and its two temperatures are the reverse
+          of those in the code that it seems to use.
+      energy_kwh:
+        <<: *kwh
+        from: [energy]
+        label: Energy (kWh)
+        unit: null
+        if_missed: >-
+          Ratios change with the machine, and these totals are extrapolated from 15 epochs. The image sizes on
+          EuroSAT are inferred, and no size explains CCSSL's printed energy there.
+      total_is: {from: [energy], label: Total is}
     tolerance:
       accuracy: {abs: 2.0}
       energy_kwh: {ratio_to: {dataset: cifar10, method: supervised, fraction: 1.0}, rel: 0.2, rank: 0.8}
@@ -189,24 +246,23 @@ tables:
         label: Labelling
         unit: kWh
         decimals: 3
-        energy: false                   # it is the same on any machine
         assumes: params.label_watts for params.label_seconds a label
       total_kwh: &total {<<: *kwh, label: Total, assumes: extrapolated training plus modelled labelling}
 
   figure2:
     title: Behind Fig. 2. Energy by component and labelling, on half of CIFAR-10
-    from: [labelling_accuracy, labelling_energy]
+    from: [half_accuracy, half_energy, labelling_accuracy, labelling_energy]
     sql: pereira2025/figure2.sql
     keys: [method, label_fraction]
     labels: *labels
     columns:
-      accuracy: {from: [labelling_accuracy], energy: false, label: Accuracy (%), decimals: 2}
-      gpu_kwh: {<<: *kwh, from: [labelling_energy]}
-      cpu_kwh: {<<: *kwh, from: [labelling_energy], label: CPU}
-      ram_kwh: {<<: *kwh, from: [labelling_energy], label: RAM}
-      training_kwh: {<<: *kwh, from: [labelling_energy], label: Training}
-      labelling_kwh: {<<: *labelling, from: [labelling_energy]}
-      total_kwh: {<<: *total, from: [labelling_energy]}
+      accuracy: {from: [half_accuracy, labelling_accuracy], label: Accuracy (%), decimals: 2}
+      gpu_kwh: {<<: *kwh, from: &figure2_energy [half_energy, labelling_energy]}
+      cpu_kwh: {<<: *kwh, from: *figure2_energy, label: CPU}
+      ram_kwh: {<<: *kwh, from: *figure2_energy, label: RAM}
+      training_kwh: {<<: *kwh, from: *figure2_energy, label: Training}
+      labelling_kwh: {<<: *labelling, from: *figure2_energy}
+      total_kwh: {<<: *total, from: *figure2_energy}
 
   figure1:
     title: Behind Fig. 1. t-SNE of the test images' features
@@ -289,7 +345,7 @@ claims:
   supcon_doubles_the_baseline_on_eurosat:
     section: "4.2"
     text: That factor of two, which the paper gives for CIFAR-10, tried on EuroSAT's column.
-    audit_only: true
+    observation: true
     where: {dataset: eurosat, fraction: 1.0, method: [supervised, supcon]}
     sql: *over_baseline
     claimed: 2
@@ -366,7 +422,8 @@ claims:
                    min(accuracy) FILTER (method <> 'supervised') AS weakest FROM table1 GROUP BY fraction)
   baseline_is_competitive_on_eurosat:
     section: "4.2"
-    text: With 20% or 50% of EuroSAT, the baseline is competitive in the same sense.
+    text: That remark, which the paper supports with CIFAR-10 alone, tried on 20% and 50% of EuroSAT.
+    observation: true
     where: {dataset: eurosat, fraction: [0.2, 0.5]}
     sql: *competitive
   half_the_labelled_data_matches_simclr:

@@ -1,6 +1,7 @@
 """What `repro.load()` returns: a study's stored results, with its tables and verdicts."""
 
 import json
+import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -11,21 +12,26 @@ from typing import Any
 import pyarrow as pa
 
 from repro.analysis.plans import all_runs, matching_plans, open_plans
-from repro.analysis.sql.database import Database, QueryResult
+from repro.analysis.sql.database import QueryResult
 from repro.analysis.sql.statement import Statement
-from repro.analysis.sql.views import VIEWS, Views
-from repro.analysis.tables.comparability import Comparability, Evidence, overridden_params, read_meterings
-from repro.analysis.tables.compute import TableValues, measured_tables, printed_tables, put_rows
+from repro.analysis.sql.views import VIEWS, put_progress
+from repro.analysis.stored import StoredCells
+from repro.analysis.tables.comparability import Evidence
+from repro.analysis.tables.compute import TableValues, printed_tables, put_rows
 from repro.analysis.tables.lineage import ClaimSchema, Comparison, claims_database, trace
+from repro.analysis.tables.measured import MeasuredTables
 from repro.analysis.tables.records import records
-from repro.analysis.verdicts.checks import Check, Verdict, allowance, compare
-from repro.analysis.verdicts.claims import judge, rounding_range, stated_margin
+from repro.analysis.verdicts.audit import audit_claim
+from repro.analysis.verdicts.checks import Check, Verdict, compare, mark_repeats
+from repro.analysis.verdicts.claims import judge, stated_margin
+from repro.english import count
 from repro.errors import InputError
-from repro.store.attempts import Attempt, counted_attempts
+from repro.store.attempts import Attempt
 from repro.study.bundled import published_folder
 from repro.study.plan import Plan
-from repro.study.tables import Margin
 from repro.study.values import nearest
+
+log = logging.getLogger(__name__)
 
 ARTIFACTS = "artifacts/runs"
 
@@ -46,132 +52,145 @@ class Results:
     def __init__(self, plan: Plan, root: Path) -> None:
         self.plan, self.root = plan, root
         self.lineage = trace(plan)
-        self._database, self._claims_database = Database(), claims_database(plan)
+        self._claims_database = claims_database(plan)
+
+    def __repr__(self) -> str:
+        return f"<Results of {self.plan.heading} in {self.root}>"
+
+    def query(self, sql: str) -> pa.Table:
+        """One SELECT over the views, with every finished cell in them, and over the study's tables.
+
+        study.query("SELECT method, avg(accuracy) FROM results GROUP BY ALL").to_pandas()
+        """
+        return self._tables.database.select_arrow(self._prepare(sql))
+
+    def table(self, name: str) -> pa.Table:
+        """One of the study's tables, with the columns that `repro tables --format csv` gives.
+
+        study.table("table1").select(["method", "accuracy", "accuracy_printed"])
+        """
+        if name not in self.lineage.tables:
+            raise InputError(f"There is no table '{name}'. {nearest(name, self.lineage.tables)}")
+        return pa.Table.from_pylist(records(self._tables[name]))
+
+    def verify(self, only: str | Sequence[str] = ()) -> list[Check]:
+        """A verdict for each printed value and each claim, on what was measured.
+
+        With filters, it judges the values that a selected cell feeds, and what the selection can settle.
+
+            study.verify(only="method=simclr")
+        """
+        filters = [only] if isinstance(only, str) else only
+        selected = {cell.id for cell in self.plan.select(filters)} if filters else None
+        comparisons = [
+            c for c in self.lineage.comparisons() if selected is None or self._is_about(c, selected)
+        ]
+        rows = {
+            name: self._tables[name].by_key() for name in dict.fromkeys(c.table.name for c in comparisons)
+        }
+        judged = []
+        for comparison in comparisons:
+            entries = [
+                rows[comparison.table.name][key].entries[comparison.column.name] for key in comparison.rows
+            ]
+            comparability = self.evidence.comparability(comparison.needs)
+            judged.append((comparison, compare(self.plan.heading, comparison, entries, comparability)))
+        claims = [c for c in self.lineage.verified_claims() if selected is None or c.needs.cells <= selected]
+        return [*mark_repeats(judged), *map(self._verify_claim, claims)]
+
+    def audit(self) -> list[Check]:
+        """A verdict for each claim, on the paper's own printed tables. It reads no results.
+
+        [check.claim for check in repro.load("pereira2025").audit() if check.verdict == "fail"]
+        """
+        return list(map(self._audit_claim, self.lineage.claims))
+
+    def unchecked(self) -> list[str]:
+        """Sentences that account for each printed value and claim that `verify` does not judge."""
+        return self.lineage.unchecked()
+
+    @cached_property
+    def stored(self) -> StoredCells:
+        return StoredCells(self.plan, self.root)
 
     @cached_property
     def attempts(self) -> dict[str, Attempt]:
-        return counted_attempts(self.root, self.plan)
+        """The attempt that counts for each finished cell, by its id."""
+        return self.stored.attempts
 
     @cached_property
-    def _views(self) -> Views:
-        return Views(self._database, self.plan, self.attempts)
-
-    @cached_property
-    def _evidence(self) -> Evidence:
-        columns = [c for table in self.lineage.tables.values() for c in table.columns.values() if c.energy]
-        self._views.load(
-            "energy", (cell for c in columns for cells in c.cells_by_key.values() for cell in cells)
-        )
-        return Evidence(self.plan, self.attempts, read_meterings(self._database))
+    def _tables(self) -> MeasuredTables:
+        return MeasuredTables(self.lineage, self.stored)
 
     @cached_property
     def measured(self) -> dict[str, TableValues]:
-        return measured_tables(self.lineage, self._database, self._views, self._evidence)
+        return {name: self._tables[name] for name in self.lineage.tables}
 
     @cached_property
     def printed(self) -> dict[str, TableValues]:
-        """The reference files, and the tables that can be derived from them alone."""
         return printed_tables(self.lineage, self._claims_database)
 
     def listed(self, name: str, selected: Collection[str] | None = None) -> bool:
         """Whether to show a table unasked. One of optional experiments must be selected, or have results."""
         table = self.lineage.tables[name]
         optional = {key for key, experiment in self.plan.study.experiments.items() if experiment.optional}
-        own = [
-            cell.id for cell in self.plan.cells if cell.id in table.cells and optional >= {*cell.experiments}
-        ]
-        wanted = any(cell in (self.attempts if selected is None else selected) for cell in own)
-        return not table.declared.hidden and (wanted or not own)
+        cells = [cell for cell in self.plan.cells if cell.id in table.cells]
+        own = {cell.id for cell in cells if optional.issuperset(cell.experiments)}
+        wanted = not own.isdisjoint({*self.attempts, *self.stored.stale} if selected is None else selected)
+        usual = not optional.issuperset(table.declared.from_ or ())
+        return not table.declared.hidden and (wanted or usual or not own)
 
-    def verify(self, only: Sequence[str] = ()) -> list[Check]:
-        """With `--only` filters: the values that a selected cell feeds, and what the selection can settle."""
-        selected = {cell.id for cell in self.plan.select(only)} if only else None
-        rows = {name: sheet.by_key() for name, sheet in self.measured.items()}
-        checks = []
-        for comparison in self.lineage.comparisons():
-            column, cells = comparison.column, comparison.cells
-            if selected is None or self._is_about(comparison, selected):
-                entries = [rows[comparison.table.name][key].entries[column.name] for key in comparison.rows]
-                comparability = self._evidence.comparability(
-                    cells, cells if column.energy else (), column.params
-                )
-                checks.append(compare(self.plan.heading, comparison, entries, comparability))
-        for claim in self.lineage.claims.values():
-            if claim.verifiable and (selected is None or claim.cells <= selected):
-                checks.append(self._verify_claim(claim))
-        return checks
-
-    def audit(self) -> list[Check]:
-        return [self._audit_claim(claim) for claim in self.lineage.claims.values()]
-
-    def table(self, name: str) -> pa.Table:
-        """One of the study's tables, with the columns that `repro tables --format csv` gives."""
-        if name not in self.lineage.tables:
-            raise InputError(f"There is no table '{name}'. {nearest(name, self.lineage.tables)}")
-        return pa.Table.from_pylist(records(self.measured[name]))
-
-    def query(self, sql: str) -> QueryResult:
-        return self.select(sql)
-
-    def arrow(self, sql: str) -> pa.Table:
-        return self._database.select_arrow(self._prepare(sql))
+    @property
+    def evidence(self) -> Evidence:
+        """Decides whether any set of the study's cells can be compared."""
+        return self._tables.evidence
 
     def select(self, sql: str) -> QueryResult:
         """What `query` gives, as rows of Python values."""
-        return self._database.select(self._prepare(sql))
+        return self._tables.database.select(self._prepare(sql))
+
+    def warn_of_stale_cells(self) -> None:
+        """Say what a query cannot: that its views leave stale cells out."""
+        if stale := len(self.stored.stale):
+            log.warning("The views leave out %s. See `repro status`.", count(stale, "stale cell"))
+        if stale := len(self.stored.stale_metrics):
+            log.warning(
+                "Stale numbers in %s read as NaN; see the column `stale_metrics`.",
+                count(stale, "cell"),
+            )
 
     def _prepare(self, sql: str) -> Statement:
+        database = self._tables.database
         tables = {name.lower(): name for name in self.lineage.tables if name.lower() not in VIEWS}
-        statement = self._database.parse(sql, "query", [*VIEWS, *tables])
-        for sheet in [self.measured[tables[name]] for name in statement.relations if name in tables]:
-            put_rows(self._database, sheet.table, sheet.rows)
-        self._views.open_to(statement, self.attempts)
+        statement = database.parse(sql, "query", [*VIEWS, "progress", *tables])
+        for values in [self._tables[tables[name]] for name in statement.relations if name in tables]:
+            put_rows(database, values.table, values.rows)
+        self._tables.views.open_to(statement, self.attempts)
+        if "progress" in statement.relations and "progress" not in tables:
+            put_progress(database, self.stored)
         return statement
 
     def _is_about(self, comparison: Comparison, selected: set[str]) -> bool:
         if comparison.kind == "rank":
-            return comparison.cells <= selected
+            return comparison.needs.cells <= selected
         own, *anchor = map(comparison.column.cells, comparison.rows)
-        within_reach = all(cells & selected or cells <= self.attempts.keys() for cells in anchor)
+        within_reach = all(
+            cells & selected or cells <= {*self.attempts, *self.stored.stale} for cells in anchor
+        )
         return bool(own & selected) and within_reach
 
     def _verify_claim(self, claim: ClaimSchema) -> Check:
-        metered = {
-            cell
-            for e in claim.excerpts
-            for c in e.columns
-            if c.energy
-            for key in e.rows
-            for cell in c.cells(key)
-        }
-        comparability = self._evidence.comparability(claim.cells, metered, claim.params)
-        declared = claim.declared
+        tables = {excerpt.table.name: self._tables[excerpt.table.name] for excerpt in claim.excerpts}
+        comparability, declared = self.evidence.comparability(claim.needs), claim.declared
         margin = None if declared.claimed is None else declared.tolerance or stated_margin(declared)
-        check = judge(self.plan.heading, claim, self.measured, comparability, margin, self._claims_database)
-        audit = self._audit_claim(claim)
+        check = judge(self.plan.heading, claim, tables, comparability, margin, self._claims_database)
+        audit = self._audit_claim(claim.name)
         # SQL that gives no answer is the study's fault, and no contradiction in the paper.
         unanswered = audit.verdict == Verdict.FAIL and audit.measured is None
         return replace(check, audit=Verdict.NOT_RUN if unanswered else audit.verdict)
 
-    def _audit_claim(self, claim: ClaimSchema) -> Check:
-        declared, database = claim.declared, self._claims_database
-        params = claim.params.union(*(column.params for column in claim.columns if not column.printed))
-        comparability = Comparability(objections=overridden_params(self.plan, params))
-        margin = None if declared.claimed is None else stated_margin(declared)
-        check = judge(self.plan.heading, claim, self.printed, comparability, margin, database)
-        if (
-            margin is None
-            or declared.claimed is None
-            or check.measured is None
-            or check.verdict != Verdict.FAIL
-        ):
-            return check
-        if declared.about or isinstance(check.measured, int):  # a count has no rounding
-            return check
-        down, up = rounding_range(claim, self.printed, database)
-        slack = down if check.measured > declared.claimed else up
-        margin = Margin(abs=allowance(margin, declared.claimed) + slack)
-        return judge(self.plan.heading, claim, self.printed, comparability, margin, database)
+    def _audit_claim(self, name: str) -> Check:
+        return audit_claim(self.plan, self.lineage.claims[name], self.printed, self._claims_database)
 
 
 def load(
@@ -193,10 +212,10 @@ def load(
         study.query("SELECT method, avg(accuracy) FROM results GROUP BY ALL").to_pandas()
     """
     if spec is None:
-        if overrides or smoke or plugins:
-            raise InputError("--set, --smoke and --plugin need a study. Without one, all runs are read.")
+        if overrides or smoke:
+            raise InputError("Overrides and smoke need a study. Without one, all runs are read.")
         root = results_folder(artifacts, published)
-        return Results(all_runs(root), root)
+        return Results(all_runs(root, _paths(plugins)), root)
     (results,) = load_all(
         spec, artifacts=artifacts, published=published, overrides=overrides, smoke=smoke, plugins=plugins
     )
@@ -219,11 +238,13 @@ def load_all(
         overrides = [f"{key}={json.dumps(value, default=os.fspath)}" for key, value in overrides.items()]
     elif isinstance(overrides, str):
         overrides = [overrides]
-    if isinstance(plugins, str | os.PathLike):
-        plugins = [plugins]
     name = None if spec is None else os.fspath(spec)
-    plans = open_plans(name, root, list(overrides or ()), smoke, [Path(path) for path in plugins or ()])
+    plans = open_plans(name, root, list(overrides or ()), smoke, _paths(plugins))
     return [Results(plan, root) for plan in matching_plans(plans, only or ())]
+
+
+def _paths(given: Location | Sequence[Location] | None) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(path) for path in given or ()]
 
 
 def results_folder(artifacts: Location | None, published: bool) -> Path:

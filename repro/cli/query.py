@@ -40,13 +40,14 @@ def query(
 
     if out and (out.suffix.lower() != ".parquet" or form != Format.text):
         raise InputError("--out writes a .parquet file. For another format, redirect what --format prints.")
-    if study is None and (overrides or smoke or plugins):
-        raise InputError("--set, --smoke and --plugin need --study.")
+    if study is None and (overrides or smoke):
+        raise InputError("--set and --smoke need --study.")
     results = load(
         study, artifacts=artifacts, published=published, overrides=overrides, smoke=smoke, plugins=plugins
     )
+    results.warn_of_stale_cells()
     if out:
-        table = results.arrow(sql)
+        table = results.query(sql)
         _require_distinct(table.column_names, "Parquet")
         with atomic(out.expanduser()) as scratch, scratch.open("wb") as file:
             pq.write_table(table, file, compression="zstd")

@@ -55,7 +55,7 @@ class Column(Strict):
     keys: Names | None = None
     """The keys that this column depends on, if not all. Rows that agree in them share one value and check."""
     energy: bool | None = None
-    """Whether the value depends on the machine. If left out, it does when it may come from the meter."""
+    """Whether the value depends on the machine. If left out, it does when it reads joules or seconds."""
     component: Literal["gpu", "cpu", "ram", "board", "clock"] | None = None
     """The one component that it reports, or `clock` for a time. That decides if it is headed measured."""
     assumes: str | None = None
@@ -84,6 +84,8 @@ class Table(Strict):
     """The settings that name a row."""
     reference: str | None = None
     """A CSV file of the printed values, relative to the study."""
+    ignore: Names = ()
+    """Headings of the reference that are not read, such as a column of years."""
     tolerance: dict[str, Tolerance] = {}
     columns: dict[str, Column] = {}
     across: Names = ()

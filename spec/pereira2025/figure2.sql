@@ -1,7 +1,7 @@
 -- Labelling is charged on the labels that training really saw (Eq. 3).
 WITH scored AS (
     SELECT method, label_fraction,
-        avg(accuracy) FILTER (list_contains(experiments, 'labelling_accuracy')) AS accuracy,
+        avg(accuracy) FILTER (list_has_any(experiments, ['half_accuracy', 'labelling_accuracy'])) AS accuracy,
         avg(labelled_images * label_watts * label_seconds) / 3.6e6 AS labelling_kwh
     FROM results, params
     GROUP BY ALL

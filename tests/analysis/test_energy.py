@@ -79,7 +79,6 @@ def test_a_reversed_order_fails(tmp_path):
         (editing(lambda row: row["epoch"] == 2, hardware="Other"), "different hardware", True),
         (editing(lambda row: row["component"] == "gpu", source="nvml_polled"), "different sources", False),
         (editing(lambda row: row["epoch"] == 2, shared=True), "shared", False),
-        (editing(lambda row: True, warmup=True), "all its epochs are warm-up", False),
         (lambda outcome: vars(outcome).update(components=CPU_HOST), "no GPU counter", False),
         (lambda outcome: vars(outcome).update(train_seconds=1.0), "under 5 s", False),
         (editing(lambda row: row["epoch"] == 2 and row["component"] == "gpu", joules=None), "unknown", True),
@@ -94,6 +93,12 @@ def test_energy_that_is_not_comparable_leaves_accuracy_alone(tmp_path, change, w
     assert (found.measured["overall"].rows[0].entries["everything"].value is None) == withheld
 
 
+def test_a_seed_that_the_sql_loses_spoils_every_value_of_its_row(tmp_path):
+    accuracy, joules = results(tmp_path, editing(lambda row: True, warmup=True)).verify()[1:3]
+    assert accuracy.verdict == joules.verdict == "not_comparable"
+    assert "only 1 of its 2 seeds" in accuracy.reason and "all its epochs are warm-up" in joules.reason
+
+
 def test_rows_on_different_hardware_are_shown_but_not_compared(tmp_path):
     found = results(tmp_path, lambda outcome: outcome.record.update(hardware="Other"), seeds=(0, 1))
     assert {(check.verdict, check.measured) for check in energy_checks(found)} == {("not_comparable", None)}
@@ -105,10 +110,10 @@ def test_an_unknown_that_the_value_does_not_use_is_harmless(tmp_path):
     found = results(tmp_path, editing(lambda row: row["phase"] == "startup", joules=None))
     assert {check.verdict for check in energy_checks(found)} == {"pass"}
     sql = "SELECT total_joules, co2e_grams, epoch_joules FROM results WHERE method = 'moco' ORDER BY seed"
-    whole, holed = found.query(sql).rows
+    whole, holed = found.select(sql).rows
     assert whole == pytest.approx((11_200, 1.12, 4000))  # 200 W for 2 + 30 + 20 + 1 + 3 s
     assert holed == (None, None, 4000)
-    assert found.query("SELECT strict_sum(joules) FROM energy").rows == [(None,)]
+    assert found.select("SELECT strict_sum(joules) FROM energy").rows == [(None,)]
 
 
 @pytest.mark.parametrize(("rows", "verdict"), [("NOT warmup", "pass"), ("epoch > 0", "not_comparable")])
@@ -135,7 +140,7 @@ def test_a_shared_warm_up_also_spoils_a_time_taken_from_epochs(tmp_path, epochs,
     fabricate(tmp_path / "runs", plan, adjust=adjusting(editing(lambda row: row["warmup"], shared=True)))
     found = Results(plan, tmp_path / "runs")
     assert {check.verdict for check in energy_checks(found)} == {verdict}
-    assert found.query("SELECT max(seconds) FROM epochs").rows == [(20,)]
+    assert found.select("SELECT max(seconds) FROM epochs").rows == [(20,)]
 
 
 def test_another_pipeline_spoils_energy_alone(tmp_path):
@@ -146,7 +151,7 @@ def test_another_pipeline_spoils_energy_alone(tmp_path):
 def test_a_board_contains_its_parts(tmp_path):
     found = results(tmp_path, lambda outcome: outcome.components.update(board=(7.0, "ina3221", True)))
     sql = "SELECT epoch_joules, energy_measured FROM results WHERE method = 'moco' ORDER BY seed"
-    assert found.query(sql).rows == [(4000, False), (140, True)]
+    assert found.select(sql).rows == [(4000, False), (140, True)]
 
 
 def test_only_leaves_out_a_ratio_whose_anchor_is_neither_selected_nor_run(tmp_path):

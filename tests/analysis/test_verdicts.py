@@ -52,7 +52,7 @@ def test_a_seed_with_no_value_spoils_the_mean_and_the_claim(tmp_path):
     plan = write_study(tmp_path, MINI.replace("avg(accuracy)", "avg(vci) * 0 + 70"))
     checks = verify(tmp_path, plan, adjust=diverge)
     assert verdicts(checks)[1:] == ["fail", "fail"]
-    assert "1 of 2 cells diverged" in checks[1].reason
+    assert "1 of 2 seeds diverged" in checks[1].reason
 
 
 def test_a_reference_row_with_no_cell_is_not_run(tmp_path):
@@ -76,7 +76,7 @@ def test_no_checks_is_incomplete(tmp_path):
     [
         ("pipeline=reference", "pass"),
         ("precision=fp32", "pass"),
-        ("seed=7", "pass"),
+        ("seed=7", "not_comparable"),
         ("epochs=1", "not_comparable"),
     ],
 )

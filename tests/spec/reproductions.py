@@ -51,7 +51,7 @@ def like_pereira(plan):
 
     def adjust(cell, outcome):
         row = table1[tuple(str(cell.settings[key]) for key in ("dataset", "method", "fraction"))]
-        if cell.settings.get("label_fraction", 0.5) != 0.5:
+        if cell.settings["label_fraction"] not in (None, 0.5):
             row = {"accuracy": 88.4, "energy_kwh": 1.56}
         outcome.record["accuracy"] = row["accuracy"]
         outcome.train_seconds = row["energy_kwh"] * 3.6e6 / 1000 / watts

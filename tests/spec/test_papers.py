@@ -36,6 +36,13 @@ CONTRADICTED = {
         "supcon_over_ccssl": 1.571,
     },
 }
+OBSERVATIONS = {
+    "saving_in_table1",
+    "loss_in_table1",
+    "barlow_loss_in_table1",
+    "supcon_doubles_the_baseline_on_eurosat",
+    "baseline_is_competitive_on_eurosat",
+}
 ONLY_IN_FIGURES = {"figure2", "figure3", "figure4", "training"}
 PAPERS = list(CONTRADICTED)
 
@@ -52,7 +59,7 @@ def test_audit_finds_the_arithmetic_and_upholds_the_rest(name):
         tables = {excerpt.table.name for excerpt in results.lineage.claims[check.claim].excerpts}
         if check.claim in CONTRADICTED[name]:
             expected = CONTRADICTED[name][check.claim]
-            assert check.verdict == "fail", check
+            assert check.verdict == ("observation" if check.claim in OBSERVATIONS else "fail"), check
             assert check.measured == (False if expected is None else pytest.approx(expected, rel=1e-3)), check
         else:
             assert check.verdict == ("not_run" if tables & ONLY_IN_FIGURES else "pass"), check
@@ -94,8 +101,8 @@ def test_under_smoke_on_a_cpu_everything_evaluates_and_nothing_is_comparable(tmp
     results = Results(fabricate(tmp_path, study(name, smoke=True), adjust=on_a_cpu), tmp_path)
     for check in results.verify():
         assert check.verdict == "not_comparable" and check.measured is not None, check
-    for sheet in results.measured.values():
-        text = as_text(lay_out(sheet))
+    for values in results.measured.values():
+        text = as_text(lay_out(values))
         assert "shortened by --smoke" in text and "not run" not in text and "unknown" not in text, text
 
 

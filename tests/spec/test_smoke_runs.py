@@ -32,7 +32,7 @@ def quick(monkeypatch):
         monkeypatch.setitem(backbones.BACKBONES, name, tiny)
     monkeypatch.setattr(selection, "stratified_order", remembered)
     monkeypatch.setattr(catalog, "load", functools.cache(catalog.load))
-    monkeypatch.setattr(reference, "cores", lambda: 0)
+    monkeypatch.setattr(reference, "allowed_cores", lambda: 0)
     monkeypatch.setattr(tasks.gc, "collect", lambda: None)
 
 

@@ -3,8 +3,8 @@
 import json
 import resource
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -13,12 +13,15 @@ import psutil
 import pyarrow as pa
 
 from repro.analysis.sql.statement import Statement, from_tree
+from repro.errors import InputError
 from repro.study.values import nearest
 
 MAX_SECONDS = 30
 MAX_BYTES = 2 * 2**30
 MAX_ROWS = 1_000_000
 ROWS_IN_A_BATCH = 100_000
+ANY_CASE = " COLLATE NOCASE"
+SAMPLE = "_sample"
 
 SEALED: dict[str, Any] = {
     "enable_external_access": False,
@@ -94,15 +97,27 @@ class Database:
 
     def put(self, name: str, types: Mapping[str, str], rows: Sequence[Mapping[str, Any]]) -> None:
         """Create or replace the table `name`, which the caller has quoted."""
-        if not rows:  # far quicker to bind than from_json
-            columns = ", ".join(f"{identifier(column)} {kind}" for column, kind in types.items())
-            self.run(f"CREATE OR REPLACE TABLE {name} ({columns})")
-            return
-        self.run(
-            f"CREATE OR REPLACE TABLE {name} AS SELECT unnest(from_json(?, ?), max_depth := 2)",
-            json.dumps(rows, default=str),
-            json.dumps([types]),
-        )
+        columns = ", ".join(f"{identifier(column)} {kind}" for column, kind in types.items())
+        self.run(f"CREATE OR REPLACE TABLE {name} ({columns})")
+        self.append(name, types, rows)
+
+    def append(self, name: str, types: Mapping[str, str], rows: Sequence[Mapping[str, Any]]) -> None:
+        """Add rows to a table. A column that a row lacks is NULL."""
+        if rows:
+            self.run(
+                f"INSERT INTO {name} SELECT unnest(from_json(?, ?), max_depth := 2)",
+                json.dumps(rows, default=str),
+                json.dumps([{column: kind.removesuffix(ANY_CASE) for column, kind in types.items()}]),
+            )
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Whatever is changed within it is undone at its end."""
+        self.run("BEGIN")
+        try:
+            yield
+        finally:
+            self.run("ROLLBACK")
 
     def run_on(self, table: pa.Table, sql: str) -> None:
         """Run SQL that reads `table` under the name `incoming`."""
@@ -145,6 +160,41 @@ class Database:
         # A sum of integers or a literal 1.5 is a decimal, which pandas would hold as Python objects.
         fields = [f.with_type(pa.float64()) if pa.types.is_decimal(f.type) else f for f in table.schema]
         return table if fields == list(table.schema) else table.cast(pa.schema(fields))
+
+    def select_each(
+        self, statement: Statement, sources: Mapping[str, str], samples: int, only: str = "*"
+    ) -> list[list[dict[str, Any]]]:
+        """A statement's rows in each of several samples of the relations that it reads.
+
+        `sources` has SQL for each of those relations, which numbers its rows' samples in the column SAMPLE.
+        `only` names the one column that is wanted.
+        """
+        ((text,),) = self.run("SELECT json_deserialize_sql(?::JSON)", json.dumps(statement.tree))
+
+        def in_sample(number: str) -> str:
+            relations = ", ".join(
+                f"{identifier(name)} AS NOT MATERIALIZED "
+                f"(SELECT * EXCLUDE ({SAMPLE}) FROM ({source}) WHERE {SAMPLE} = {number})"
+                for name, source in sources.items()
+            )
+            return f"WITH {relations} SELECT {only} FROM ({text})"
+
+        def rows(sql: str) -> list[dict[str, Any]]:
+            answer = self.select(replace(statement, text=sql))
+            names = [name.lower() for name in answer.columns]
+            return [dict(zip(names, map(plain, row), strict=True)) for row in answer.rows]
+
+        answers: list[list[dict[str, Any]]] = [[] for _ in range(samples)]
+        try:
+            for row in rows(f"FROM range({samples}) _samples(_number), LATERAL ({in_sample('_number')})"):
+                answers[row.pop("_number")].append(row)
+        except InputError:
+            # One query is a hundred times quicker, but not all SQL can be correlated, and SQL may fail on
+            # one sample alone, as the logarithm of a negative number does. Such a sample has no rows.
+            for number in range(samples):
+                with suppress(InputError):
+                    answers[number] = rows(in_sample(str(number)))
+        return answers
 
     def select(self, statement: Statement) -> QueryResult:
         with self._limited(statement):

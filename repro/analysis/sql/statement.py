@@ -1,7 +1,7 @@
 """One SELECT from a study or the command line: what it may contain, and the names that it mentions."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from repro.errors import InputError
@@ -25,6 +25,10 @@ class Statement:
     reads_unnamed: bool
     """It can reach a column without naming it, as `*` does."""
     ordered: bool
+    literals: frozenset[str]
+    """The numbers and texts that it holds."""
+    tree: dict[str, Any] = field(compare=False, repr=False)
+    """What DuckDB's `json_serialize_sql` makes of it."""
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.place}: {message}")
@@ -60,6 +64,7 @@ def from_tree(text: str, place: str, tree: dict[str, Any]) -> Statement:
     aliases, names, unnamed = set(), set(), False
     own: set[str] = set()
     bare: set[str] = set()
+    literals: set[str] = set()
     for node in _nodes(tree["statements"]):
         kind = str(node.get("type"))
         if kind.endswith("_NODE") and kind not in QUERY_NODES:
@@ -71,6 +76,8 @@ def from_tree(text: str, place: str, tree: dict[str, Any]) -> Statement:
             )
         if kind == "BASE_TABLE":
             aliases.add((".".join(node["qualified_name"]["path"]).lower(), node["alias"].lower()))
+        if kind == "VALUE_CONSTANT":
+            literals.add(str(node["literal"].get("text")))
         if kind == "COLUMN_REF":
             names.update(node["column_names"])
             bare.update(node["column_names"] if len(node["column_names"]) == 1 else ())
@@ -89,4 +96,6 @@ def from_tree(text: str, place: str, tree: dict[str, Any]) -> Statement:
         bare_names=frozenset(map(str.lower, bare)),
         reads_unnamed=unnamed,
         ordered=any(m["type"] == "ORDER_MODIFIER" for m in tree["statements"][0]["node"]["modifiers"]),
+        literals=frozenset(literals),
+        tree=tree,
     )

@@ -1,31 +1,63 @@
-"""A study's tables filled in: with measured values, or with the printed ones."""
+"""A table filled in: its rows and values, from what its SQL gives or from what the paper prints."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from repro.analysis.sql.database import Database, identifier, plain
-from repro.analysis.sql.views import MEASUREMENTS, SHARED_WARMUP, UNKNOWN_JOULES, Views
-from repro.analysis.tables.comparability import SHARED, Comparability, Evidence
+from repro.analysis.sql.views import MEASUREMENTS
+from repro.analysis.tables.comparability import Comparability
 from repro.analysis.tables.lineage import Lineage
 from repro.analysis.tables.schema import ColumnSchema, Key, TableSchema
-from repro.study.values import show
 
-UNKNOWN_PART = "part of the energy is unknown"
+
+def undefined(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and not math.isfinite(value))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A value as each of its seeds alone gives it."""
+
+    source: Hashable
+    """The same for values that come from the same runs, and so err together."""
+    values: tuple[Any, ...]
+    scale: int = 1
+    """The number of seeds if the value is their sum, and 1 otherwise."""
+    position: int | None = None
+    """Where each seed has a row of its own, which of them this value is."""
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One value of a table, with all that is known of how far it can be trusted."""
+
     value: Any
     """None unless all its cells are finished, and its energy is whole and from one kind of hardware."""
     comparability: Comparability
     fault: str | None = None
-    """Why the SQL's answer is no single value."""
+    """Why finished cells give no single value: the SQL gives several, or a number is NaN or unreported."""
     seeds: int | None = None
     """How many seeds it rests on. None for a printed value, or where there is no value."""
     interval: tuple[float, float] | None = None
     """Its 95% confidence interval, where there are several seeds."""
+    sample: Sample | None = None
+
+    def in_sample(self, number: int) -> Any:
+        return self.sample.values[number % len(self.sample.values)] if self.sample else self.value
+
+    def objected_to(self, objection: str, spoils: bool = False) -> "Entry":
+        """With one more reason why it is not comparable."""
+        old = self.comparability
+        if objection in old.objections or old.missing:
+            return self
+        spoiled = (*old.spoiled, objection) if spoils else old.spoiled
+        return replace(
+            self, comparability=replace(old, objections=(*old.objections, objection), spoiled=spoiled)
+        )
 
 
 @dataclass(frozen=True)
@@ -43,53 +75,71 @@ class TableValues:
     def by_key(self) -> dict[Key, Row]:
         return {row.key: row for row in self.rows}
 
+    @cached_property
+    def counts(self) -> Counter[Key]:
+        return Counter(row.key for row in self.rows)
+
+    def identity(self, key: Key, values: Mapping[str, Any]) -> tuple[Key, Key]:
+        """What a row is about, whatever its seed: its keys and, if it shares those, its other names."""
+        keys = tuple(value for name, value in zip(self.table.keys, key, strict=True) if name != "seed")
+        if self.counts[key] <= 1:
+            return keys, ()
+        return keys, tuple(values[name] for name, column in self.table.columns.items() if column.names_rows)
+
+    def identity_of(self, row: Row) -> tuple[Key, Key]:
+        return self.identity(row.key, {name: entry.value for name, entry in row.entries.items()})
+
+    def identities(self, rows: Iterable[Row] | None = None) -> dict[tuple[Key, Key], list[Row]]:
+        """Its rows, or those of another computation of it, grouped by what they are about."""
+        groups: dict[tuple[Key, Key], list[Row]] = {}
+        for row in self.rows if rows is None else rows:
+            groups.setdefault(self.identity_of(row), []).append(row)
+        return groups
+
+
+def visible(table: TableSchema, row: Row, cells: frozenset[str] | None) -> dict[str, Entry]:
+    """The values of a row that SQL may read: those that have run and, if cells are given, come from them."""
+    return {
+        name: entry
+        for name, entry in row.entries.items()
+        if not entry.comparability.missing and (cells is None or table.columns[name].cells(row.key) <= cells)
+    }
+
 
 def put_rows(
-    database: Database,
-    table: TableSchema,
-    rows: Iterable[Row],
-    shown: Callable[[ColumnSchema, Key], bool] = lambda column, key: True,
+    database: Database, table: TableSchema, rows: Iterable[Row], cells: frozenset[str] | None = None
 ) -> None:
     """Make a table readable by SQL. A row with no value to show is left out."""
     records = []
     for row in rows:
-        values = {
-            name: entry.value
-            for name, entry in row.entries.items()
-            if not entry.comparability.missing and shown(table.columns[name], row.key)
-        }
+        values = {name: entry.value for name, entry in visible(table, row, cells).items()}
         if values or not table.columns:
             records.append(dict(zip(table.keys, row.key, strict=True)) | values)
     database.put(identifier(table.name), table.types, records)
 
 
-def _answer(
-    database: Database, table: TableSchema, earlier: Mapping[str, TableValues]
-) -> list[dict[str, Any]]:
-    """As with `results`, a table sees in earlier tables only what comes from its own experiments."""
-    for name in table.reads:
-        put_rows(
-            database, earlier[name].table, earlier[name].rows, lambda c, key: c.cells(key) <= table.cells
-        )
-    rows = database.select(table.statement).rows
-    return [dict(zip(table.types, map(plain, row), strict=True)) for row in rows]
-
-
-def _fill(
-    table: TableSchema, answer: list[dict[str, Any]], stand: Callable[[ColumnSchema, Key], Comparability]
+def filled_table(
+    database: Database,
+    table: TableSchema,
+    earlier: Mapping[str, TableValues],
+    comparability_of: Callable[[ColumnSchema, Key], Comparability],
 ) -> TableValues:
+    """Run a table's SQL. As with `results`, it sees in earlier tables only what its own experiments gave."""
+    for name in table.reads:
+        put_rows(database, earlier[name].table, earlier[name].rows, table.cells)
     given: dict[Key, list[dict[str, Any]]] = {}
-    for record in answer:
+    for answer in database.select(table.statement).rows:
+        record = dict(zip(table.types, map(plain, answer), strict=True))
         given.setdefault(tuple(record[key] for key in table.keys), []).append(record)
     common: dict[tuple[str, Key], set[Any]] = {}
     for name, column in table.columns.items():
-        for key, records in given.items() if column.declared.keys is not None else ():
+        for key, records in given.items() if column.shared else ():
             values = common.setdefault((name, column.project(key)), set())
             values.update(record[name] for record in records if record[name] is not None)
 
     def entry(column: ColumnSchema, key: Key, comparability: Comparability, record: dict[str, Any]) -> Entry:
         value, fault = record.get(column.name), None
-        if column.declared.keys is not None:
+        if column.shared:
             values = common.get((column.name, column.project(key)), set())
             value = next(iter(values), None)
             fault = f"the SQL gives {len(values)} different values for one key" if len(values) > 1 else None
@@ -101,7 +151,7 @@ def _fill(
     keep_order = table.statement.ordered and not table.declared.reference
     rows = []
     for key in dict.fromkeys([*given, *table.rows] if keep_order else [*table.rows, *given]):
-        comparabilities = {name: stand(column, key) for name, column in table.columns.items()}
+        comparabilities = {name: comparability_of(column, key) for name, column in table.columns.items()}
         waiting = [comparability.missing for comparability in comparabilities.values()]
         printed = any(column.project(key) in column.printed for column in table.columns.values())
         if key not in given and not any(waiting) and not printed:
@@ -114,61 +164,12 @@ def _fill(
     return TableValues(table, rows)
 
 
-def _same(first: Any, second: Any) -> bool:
-    if isinstance(first, float) and isinstance(second, float):
-        return math.isclose(first, second, rel_tol=1e-12) or (math.isnan(first) and math.isnan(second))
-    return bool(first == second)
-
-
-def _object_where_moved(sheet: TableValues, probe: TableValues, objection: str) -> None:
-    """Mark each energy value that is different in `probe`. One with an unknown part is also withheld."""
-    others: dict[Key, list[Row]] = {}
-    for row in reversed(probe.rows):
-        others.setdefault(row.key, []).append(row)
-    for row in sheet.rows:
-        other = others[row.key].pop().entries if others.get(row.key) else {}
-        for name, entry in row.entries.items():
-            if sheet.table.columns[name].energy and not (
-                name in other and _same(entry.value, other[name].value)
-            ):
-                objections = tuple(dict.fromkeys((*entry.comparability.objections, objection)))
-                value = None if objection == UNKNOWN_PART else entry.value
-                row.entries[name] = Entry(value, replace(entry.comparability, objections=objections))
-
-
-def measured_tables(
-    lineage: Lineage, database: Database, views: Views, evidence: Evidence
-) -> dict[str, TableValues]:
-    def stand(column: ColumnSchema, key: Key) -> Comparability:
-        if not (cells := column.cells(key)):
-            return Comparability(missing=f"the study has no cell for the row {show(key)}")
-        return evidence.comparability(cells, cells if column.energy else (), column.params)
-
-    def compute() -> dict[str, TableValues]:
-        sheets: dict[str, TableValues] = {}
-        for name, table in lineage.tables.items():
-            views.open_to(table.statement, table.cells)
-            sheets[name] = _fill(table, _answer(database, table, sheets), stand)
-        return sheets
-
-    sheets = compute()
-    for rows, objection in ((SHARED_WARMUP, SHARED), (UNKNOWN_JOULES, UNKNOWN_PART)):
-        if views.has_energy(rows):
-            with views.energy_disturbed(rows):
-                probes = compute()
-            for name, sheet in sheets.items():
-                _object_where_moved(sheet, probes[name], objection)
-    return sheets
-
-
-def _unprinted(table: TableSchema) -> Comparability:
-    return Comparability(missing=f"the paper prints no such value for '{table.name}'")
-
-
 def _as_printed(table: TableSchema) -> TableValues:
+    unprinted = Entry(None, Comparability(missing=f"the paper prints no such value for '{table.name}'"))
+
     def entry(column: ColumnSchema, key: Key) -> Entry:
         printed = column.printed.get(column.project(key))
-        return Entry(printed.value, Comparability()) if printed else Entry(None, _unprinted(table))
+        return Entry(printed.value, Comparability()) if printed else unprinted
 
     return TableValues(
         table, [Row(key, {n: entry(c, key) for n, c in table.columns.items()}) for key in table.rows]
@@ -186,13 +187,14 @@ def derived_table(database: Database, table: TableSchema, earlier: Mapping[str, 
     )
     if not table.statement.relations.isdisjoint(MEASUREMENTS) or any(gaps):
         return _as_printed(table)
-    return _fill(table, _answer(database, table, earlier), lambda column, key: Comparability())
+    return filled_table(database, table, earlier, lambda column, key: Comparability())
 
 
 def printed_tables(lineage: Lineage, database: Database) -> dict[str, TableValues]:
-    sheets: dict[str, TableValues] = {}
+    """The reference files, and the tables that can be derived from them alone."""
+    tables: dict[str, TableValues] = {}
     for name, table in lineage.tables.items():
-        sheets[name] = (
-            _as_printed(table) if table.declared.reference else derived_table(database, table, sheets)
+        tables[name] = (
+            _as_printed(table) if table.declared.reference else derived_table(database, table, tables)
         )
-    return sheets
+    return tables

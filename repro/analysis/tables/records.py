@@ -47,6 +47,8 @@ def records(values: TableValues, selected: Collection[str] | None = None) -> lis
             if column.printed:
                 printed = column.printed.get(column.project(row.key))
                 beside["printed"] = printed.value if printed else None
+                if any(value.spread is not None for value in column.printed.values()):
+                    beside["printed_spread"] = printed.spread if printed else None
             beside["status"] = status(entry)
             if column.energy:
                 beside["basis"] = _basis(column, entry)

@@ -1,22 +1,25 @@
 """A check and its verdict, and the checks of a table's printed values."""
 
 import math
-import statistics
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from repro.analysis.tables.comparability import Comparability, describe_meters
-from repro.analysis.tables.compute import Entry
+from repro.analysis.tables.compute import Entry, undefined
 from repro.analysis.tables.lineage import Comparison
 from repro.analysis.tables.schema import ColumnSchema
+from repro.analysis.verdicts.seeds import central_interval, draw, is_noisy
 from repro.errors import Exit
 from repro.study.tables import Margin
 
 # In binary, 82.1 - 80.1 exceeds 2.0. This share of a value is far below any printed digit.
-NOISE = 1e-12
+ROUNDING = 1e-12
+AGAINST_DIVERGED = "no comparison is won against a cell that diverged"
 
 
 class Verdict(StrEnum):
@@ -31,6 +34,8 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Check:
+    """The verdict on one printed value or one claim, with the fields of `repro verify --json`."""
+
     study: str
     verdict: Verdict
     reason: str
@@ -74,7 +79,7 @@ def exit_status(checks: Iterable[Check]) -> Exit:
 
 
 def within(measured: float, reference: float, allowed: float) -> bool:
-    return abs(measured - reference) <= allowed + NOISE * max(abs(reference), allowed)
+    return abs(measured - reference) <= allowed + ROUNDING * max(abs(reference), allowed)
 
 
 def allowance(margin: Margin, reference: float) -> float:
@@ -89,24 +94,22 @@ def gap(measured: float, reference: float, margin: Margin) -> str:
     return f"off by {measured - reference:+.4g}, {allowance(margin, reference):.4g} allowed"
 
 
-def undefined(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and not math.isfinite(value))
+def reaches(interval: tuple[float, float] | None, reference: float, allowed: float) -> bool:
+    """Whether some value in an interval is within the tolerance."""
+    return interval is not None and within(min(max(reference, interval[0]), interval[1]), reference, allowed)
 
 
 def obstacle(
     entries: Sequence[tuple[ColumnSchema, Entry]], comparability: Comparability
 ) -> tuple[Verdict, str] | None:
     """What stops values from being judged, if anything. `comparability` is of all their cells together."""
-    if missing := comparability.missing or next(
-        (e.comparability.missing for _, e in entries if e.comparability.missing), None
-    ):
+    every = [comparability, *(entry.comparability for _, entry in entries)]
+    if stale := next((one.stale for one in every if one.stale), None):
+        return Verdict.STALE, stale
+    if missing := next((one.missing for one in every if one.missing), None):
         return Verdict.NOT_RUN, missing
-    objections = [
-        *comparability.objections,
-        *(text for _, e in entries for text in e.comparability.objections),
-    ]
-    if objections:
-        return Verdict.NOT_COMPARABLE, "; ".join(dict.fromkeys(objections))
+    if objections := dict.fromkeys(text for one in every for text in one.objections):
+        return Verdict.NOT_COMPARABLE, "; ".join(objections)
     for column, entry in entries:
         if entry.fault:
             return Verdict.FAIL, entry.fault
@@ -115,78 +118,126 @@ def obstacle(
     return None
 
 
-def with_remarks(reason: str, comparability: Comparability, columns: Iterable[ColumnSchema]) -> str:
-    parts = [reason, *comparability.remarks]
+def with_remarks(
+    reason: str, comparability: Comparability, columns: Iterable[ColumnSchema], seeds: int | None
+) -> str:
+    parts = [reason]
+    if seeds == 1:
+        parts.append("one seed")
+    parts += comparability.remarks
     if comparability.sources:
         parts.append(describe_meters(comparability.hardware, comparability.sources))
         parts += dict.fromkeys(f"assumes {c.declared.assumes}" for c in columns if c.declared.assumes)
     return "; ".join(parts)
 
 
-def rank_correlation(first: Sequence[float], second: Sequence[float]) -> float:
-    """Spearman's, with ties at their mean rank. NaN if either side is constant."""
+def rank_correlation(first: ArrayLike, second: ArrayLike) -> NDArray[np.float64]:
+    """Spearman's, along the first axis, with ties at their mean rank. NaN if either side is constant.
 
-    def ranks(values: Sequence[float]) -> list[int]:
-        ordered = sorted(values)
-        return [bisect_left(ordered, value) + bisect_right(ordered, value) for value in values]
+    SciPy has this, but importing `scipy.stats` would take longer than all the rest of `verify`.
+    """
 
-    try:
-        return statistics.correlation(ranks(first), ranks(second))
-    except statistics.StatisticsError:
-        return math.nan
+    def centred_ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.array([np.sign(value - values).sum(axis=0) for value in values])
+
+    one, other = (centred_ranks(np.asarray(values, dtype=float)) for values in (first, second))
+    with np.errstate(invalid="ignore"):
+        return np.asarray(other @ one / np.sqrt((one**2).sum(axis=0) * (other**2).sum()))
 
 
-def _quantity(kind: str, values: Sequence[float], printed: Sequence[float]) -> float:
+def _quantity(kind: str, values: ArrayLike, printed: Sequence[float]) -> NDArray[np.float64]:
+    """What a comparison judges, given a value or a row of draws for each of its rows."""
+    numbers = np.asarray(values, dtype=float)
     if kind == "rank":
-        return rank_correlation(values, printed)
-    if kind == "ratio":
-        return values[0] / values[1] if values[1] else math.nan
-    return values[0]
+        return rank_correlation(numbers, printed)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.asarray(numbers[0] / numbers[1] if kind == "ratio" else numbers[0])
 
 
-def _judge(comparison: Comparison, measured: float, reference: float) -> tuple[bool, str]:
+def _judge(
+    comparison: Comparison, measured: float, reference: float, interval: tuple[float, float] | None
+) -> tuple[Verdict, str]:
     column, tolerance = comparison.column, comparison.column.tolerance
     assert tolerance
     if comparison.kind == "rank":
         assert tolerance.rank is not None
-        return measured >= tolerance.rank - NOISE, f"rank correlation, at least {tolerance.rank:g} needed"
-    if tolerance.digits is not None:
+        allowed, reason = 1 - tolerance.rank, f"rank correlation, at least {tolerance.rank:g} needed"
+    elif tolerance.digits is not None:
         printed = column.printed[column.project(comparison.rows[0])]
         digits = printed.decimals if tolerance.digits is True else tolerance.digits
-        equal = within(measured, round(reference, digits), 0.5 * 10.0**-digits)
-        return equal, f"{'equal' if equal else 'different'} to the nearest {10.0**-digits:g}"
-    prefix = "as a ratio to the anchor row: " if comparison.kind == "ratio" else ""
-    return within(measured, reference, allowance(tolerance, reference)), prefix + gap(
-        measured, reference, tolerance
-    )
+        reference, allowed = round(reference, digits), 0.5 * 10.0**-digits
+        word = "equal" if within(measured, reference, allowed) else "different"
+        reason = f"{word} to the nearest {10.0**-digits:g}"
+    else:
+        prefix = "as a ratio to the anchor row: " if comparison.kind == "ratio" else ""
+        allowed, reason = allowance(tolerance, reference), prefix + gap(measured, reference, tolerance)
+    if within(measured, reference, allowed):
+        return Verdict.PASS, reason
+    if reaches(interval, reference, allowed):
+        return Verdict.INCONCLUSIVE, f"{reason}; the miss is within the seeds' noise"
+    return Verdict.FAIL, reason
 
 
 def compare(
     study: str, comparison: Comparison, entries: Sequence[Entry], comparability: Comparability
 ) -> Check:
+    """Judge a printed value, a ratio or a column's ranks. `entries` has a value for each of its rows."""
     table, column, kind = comparison.table, comparison.column, comparison.kind
     assert column.tolerance
     printed = [column.printed[column.project(key)].value for key in comparison.rows]
     values = [entry.value for entry in entries]
-    reference = 1.0 if kind == "rank" else _quantity(kind, printed, printed)
-    whole = not any(map(undefined, values)) and len(comparability.hardware) <= 1
-    measured = _quantity(kind, values, printed) if whole else math.nan
+    reference = 1.0 if kind == "rank" else float(_quantity(kind, printed, printed))
+    measured, interval = math.nan, None
+    if not any(map(undefined, values)) and len(comparability.hardware) <= 1:
+        measured = values[0] if kind == "value" else float(_quantity(kind, values, printed))
+        if kind == "value":
+            interval = entries[0].interval
+        elif any(entry.interval and is_noisy(entry) for entry in entries):
+            interval = central_interval(_quantity(kind, draw(entries), printed))
     if stopped := obstacle([(column, entry) for entry in entries], comparability):
         verdict, reason = stopped
     elif undefined(measured):
         verdict, reason = Verdict.FAIL, f"the {kind} is undefined"
     else:
-        passed, reason = _judge(comparison, measured, reference)
-        verdict = Verdict.PASS if passed else Verdict.FAIL
+        verdict, reason = _judge(comparison, measured, reference, interval)
+    if verdict == Verdict.PASS and comparability.against_diverged:
+        verdict, reason = Verdict.NOT_COMPARABLE, AGAINST_DIVERGED
     rules = column.tolerance.model_dump(exclude_defaults=True)
+    seeds = (
+        None if undefined(measured) else min((entry.seeds for entry in entries if entry.seeds), default=None)
+    )
     return Check(
         study=study,
         verdict=verdict,
-        reason=with_remarks(reason, comparability, [column]),
+        reason=with_remarks(reason, comparability, [column], seeds),
         table=table.name,
         key={} if kind == "rank" else table.key_of(column, comparison.rows[0]),
         column=column.name,
         reference=reference,
         measured=None if undefined(measured) else measured,
         tolerance={name: rule for name, rule in rules.items() if (name == "rank") == (kind == "rank")},
+        seeds=seeds,
+        interval=interval,
+        cells=comparison.needs.cells,
+        kind=column.kind,
     )
+
+
+def mark_repeats(judged: Iterable[tuple[Comparison, Check]]) -> list[Check]:
+    """Mark the checks of values that an earlier table prints too, where both have the same verdict."""
+    earlier: dict[tuple[Any, ...], list[tuple[str, float, int]]] = {}
+    checks = []
+    for comparison, check in judged:
+        column, table = comparison.column, comparison.table.name
+        printed = column.printed[column.project(comparison.rows[0])]
+        same = earlier.setdefault(
+            (comparison.kind, column.name, check.cells, check.measured, check.verdict), []
+        )
+        # One table may round what the other prints in full.
+        repeats = bool(check.cells) and any(
+            other != table and within(printed.value, value, 0.5 * 10.0 ** -min(decimals, printed.decimals))
+            for other, value, decimals in same
+        )
+        same.append((table, printed.value, printed.decimals))
+        checks.append(replace(check, repeats=repeats))
+    return checks

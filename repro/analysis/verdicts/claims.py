@@ -1,43 +1,50 @@
 """Judging a claim on filled tables, be they measured or printed."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from repro.analysis.sql.database import Database, plain
+import numpy as np
+import pyarrow as pa
+
+from repro.analysis.sql.database import SAMPLE, Database, identifier, plain
 from repro.analysis.tables.comparability import Comparability
-from repro.analysis.tables.compute import Row, TableValues, derived_table, put_rows
+from repro.analysis.tables.compute import Entry, Row, TableValues, put_rows, undefined
 from repro.analysis.tables.lineage import ClaimSchema, Excerpt
+from repro.analysis.tables.samples import CONFIDENCE
+from repro.analysis.tables.schema import NUMERIC
 from repro.analysis.verdicts.checks import (
+    AGAINST_DIVERGED,
     Check,
     Verdict,
     allowance,
     gap,
     obstacle,
-    undefined,
+    reaches,
     with_remarks,
     within,
 )
+from repro.analysis.verdicts.seeds import DRAWS, central_interval, draw, is_noisy
 from repro.study.tables import Claim, Margin
 
 ABOUT = 0.10
 
 
-def _excerpt_rows(excerpt: Excerpt, sheets: Mapping[str, TableValues]) -> list[Row]:
+def _excerpt_rows(excerpt: Excerpt, tables: Mapping[str, TableValues]) -> list[Row]:
     keys = set(excerpt.rows)
     return [
         Row(row.key, {column.name: row.entries[column.name] for column in excerpt.columns})
-        for row in sheets[excerpt.table.name].rows
+        for row in tables[excerpt.table.name].rows
         if row.key in keys
     ]
 
 
-def _answer(
-    claim: ClaimSchema, sheets: Mapping[str, TableValues], database: Database
+def answer_rows(
+    claim: ClaimSchema, tables: Mapping[str, TableValues], database: Database
 ) -> list[dict[str, Any]]:
+    """What a claim's SQL gives on these tables."""
     for excerpt in claim.excerpts:
-        put_rows(database, excerpt.table, _excerpt_rows(excerpt, sheets))
+        put_rows(database, excerpt.table, _excerpt_rows(excerpt, tables))
     answer = database.select(claim.statement)
     return [dict(zip(map(str.lower, answer.columns), map(plain, row), strict=True)) for row in answer.rows]
 
@@ -50,48 +57,130 @@ def stated_margin(claim: Claim) -> Margin:
     return Margin(abs=0.5 * 10.0 ** -(max(written, 0) if claim.digits is None else claim.digits))
 
 
+def _redrawn(
+    claim: ClaimSchema, tables: Mapping[str, TableValues], column: str, database: Database
+) -> list[Any]:
+    """The claim's answer on each draw of its values, or None where it gives none."""
+    numbers: list[Entry] = []
+    sources = {}
+    for excerpt in claim.excerpts:
+        table, rows = excerpt.table, _excerpt_rows(excerpt, tables)
+        types, records = dict(table.types), [dict(zip(table.keys, row.key, strict=True)) for row in rows]
+        selected, joins = [], []
+        for index, schema in enumerate(excerpt.columns):
+            name, entries = identifier(schema.name), [row.entries[schema.name] for row in rows]
+            if not any(map(is_noisy, entries)):
+                held = [entry.value for entry in entries]
+            elif NUMERIC.fullmatch(schema.sql_type):
+                types[schema.name], held = "BIGINT", list(range(len(numbers), len(numbers) + len(entries)))
+                numbers += entries
+                joins.append(
+                    f"JOIN stored.draws d{index} ON d{index}.position = t.{name} * {DRAWS} + s.{SAMPLE}"
+                )
+                selected.append(f"d{index}.value AS {name}")
+            else:  # a word or a truth cannot be moved a little, so each seed's own is tried in turn
+                types[schema.name] += "[]"
+                held = [entry.sample.values if entry.sample else [entry.value] for entry in entries]
+                selected.append(f"t.{name}[s.{SAMPLE} % len(t.{name}) + 1] AS {name}")
+            for record, value in zip(records, held, strict=True):
+                record[schema.name] = value
+        stored = f"stored.{identifier('rows of ' + table.name)}"
+        database.put(stored, types, records)
+        replaced = f"REPLACE ({', '.join(selected)})" if selected else ""
+        sources[table.name] = (
+            f"SELECT t.* {replaced}, s.{SAMPLE} FROM {stored} t "
+            f"CROSS JOIN range({DRAWS}) s({SAMPLE}) {' '.join(joins)}"
+        )
+    draws = draw(numbers).ravel()
+    # Made from buffers, since pyarrow would import pandas to convert an array.
+    columns = {
+        "position": (pa.int64(), np.arange(len(draws), dtype=np.int64)),
+        "value": (pa.float64(), draws),
+    }
+    arrays = [
+        pa.Array.from_buffers(kind, len(draws), [None, pa.py_buffer(a)]) for kind, a in columns.values()
+    ]
+    database.run_on(
+        pa.Table.from_arrays(arrays, list(columns)), "CREATE OR REPLACE TABLE stored.draws AS FROM incoming"
+    )
+    answers = database.select_each(claim.statement, sources, DRAWS, only=column)
+    return [
+        rows[0][column] if len(rows) == 1 and not undefined(rows[0][column]) else None for rows in answers
+    ]
+
+
+def _decide(
+    measured: Any,
+    claimed: float | None,
+    margin: Margin | None,
+    redrawn: Sequence[Any],
+    interval: tuple[float, float] | None,
+) -> tuple[Verdict, str]:
+    """`redrawn` is empty where the seeds show no noise."""
+    if claimed is None or margin is None:
+        holds, reason = bool(measured), "holds" if measured else "does not hold"
+        firm = sum(answer is holds for answer in redrawn) >= CONFIDENCE * len(redrawn)
+    else:
+        allowed = allowance(margin, claimed)
+        holds, reason = within(measured, claimed, allowed), gap(measured, claimed, margin)
+        agreeing = sum(answer is not None and within(answer, claimed, allowed) for answer in redrawn)
+        firm = agreeing >= CONFIDENCE * len(redrawn) if holds else not reaches(interval, claimed, allowed)
+    if not firm:
+        return Verdict.INCONCLUSIVE, f"{reason}, but only within the seeds' noise"
+    return Verdict.PASS if holds else Verdict.FAIL, reason
+
+
+def _fewest_seeds(entries: Sequence[Entry]) -> int | None:
+    """Where each seed has a row of its own, those rows count together."""
+    return min((len(e.sample.values) if e.sample else e.seeds for e in entries if e.seeds), default=None)
+
+
 def judge(
     study: str,
     claim: ClaimSchema,
-    sheets: Mapping[str, TableValues],
+    tables: Mapping[str, TableValues],
     comparability: Comparability,
     margin: Margin | None,
     database: Database,
 ) -> Check:
-    """`margin` is None for a claim that gives `holds`."""
+    """Judge a claim. `margin` is None for one that gives `holds`."""
     claimed = claim.declared.claimed
     column = "holds" if claimed is None else "value"
-    entries = [
+    values = [
         (excerpt.table.columns[name], entry)
         for excerpt in claim.excerpts
-        for row in _excerpt_rows(excerpt, sheets)
+        for row in _excerpt_rows(excerpt, tables)
         for name, entry in row.entries.items()
     ]
-    stopped = obstacle(entries, comparability)
+    entries = [entry for _, entry in values]
+    stopped = obstacle(values, comparability)
     if not all(excerpt.rows for excerpt in claim.excerpts):
         stopped = Verdict.NOT_RUN, "no row matches its `where`"
-    whole = not any(undefined(entry.value) for _, entry in entries) and len(comparability.hardware) <= 1
-    rows = (
-        _answer(claim, sheets, database) if whole and not (stopped and stopped[0] == Verdict.NOT_RUN) else []
-    )
+    whole = not any(undefined(entry.value) for entry in entries) and len(comparability.hardware) <= 1
+    has_run = not stopped or stopped[0] not in (Verdict.NOT_RUN, Verdict.STALE)
+    rows = answer_rows(claim, tables, database) if whole and has_run else []
     answer = rows[0] if len(rows) == 1 else {}
     measured = None if undefined(answer.get(column)) else answer[column]
+    interval = None
     if stopped:
         verdict, reason = stopped
     elif measured is None:
         verdict = Verdict.FAIL
         reason = f"the SQL gives no `{column}`" if answer else f"the SQL gives {len(rows)} rows, not one"
-    elif claimed is None or margin is None:
-        verdict, reason = (Verdict.PASS, "holds") if measured else (Verdict.FAIL, "does not hold")
     else:
-        verdict = Verdict.PASS if within(measured, claimed, allowance(margin, claimed)) else Verdict.FAIL
-        reason = gap(measured, claimed, margin)
+        redrawn = _redrawn(claim, tables, column, database) if any(map(is_noisy, entries)) else []
+        if claimed is not None:
+            interval = central_interval([value for value in redrawn if value is not None])
+        verdict, reason = _decide(measured, claimed, margin, redrawn, interval)
+    if verdict == Verdict.PASS and comparability.against_diverged:
+        verdict, reason = Verdict.NOT_COMPARABLE, AGAINST_DIVERGED
     if detail := answer.get("detail"):
         reason += f" ({detail})"
+    seeds = None if measured is None else _fewest_seeds(entries)
     return Check(
         study=study,
         verdict=verdict,
-        reason=with_remarks(reason, comparability, claim.columns),
+        reason=with_remarks(reason, comparability, claim.columns, seeds),
         claim=claim.name,
         column=column,
         reference=True if claimed is None else claimed,
@@ -99,57 +188,8 @@ def judge(
         tolerance=margin.model_dump(exclude_none=True) if margin else None,
         text=claim.declared.text,
         section=claim.declared.section,
+        seeds=seeds,
+        interval=interval,
+        cells=claim.needs.cells,
+        kind="claims",
     )
-
-
-def rounding_range(
-    claim: ClaimSchema, sheets: Mapping[str, TableValues], database: Database
-) -> tuple[float, float]:
-    """How far down and up a claim's value can move as each printed value moves within its last digit.
-
-    The moves are taken one at a time and added, which is exact to first order.
-    """
-    (centre,) = (row["value"] for row in _answer(claim, sheets, database))
-    down = up = 0.0
-    for pair in _nudged(claim, sheets, database):
-        values = [row["value"] for nudged in pair for row in _answer(claim, nudged, database)]
-        moves = [0.0, *(value - centre for value in values if not undefined(value))]
-        down, up = down - min(moves), up + max(moves)
-    return down, up
-
-
-def _nudged(
-    claim: ClaimSchema, sheets: Mapping[str, TableValues], database: Database
-) -> Iterator[list[dict[str, TableValues]]]:
-    """For each printed value that shares a cell with the claim, the tables with it moved down, and up."""
-    reads = {excerpt.table.name: {column.name for column in excerpt.columns} for excerpt in claim.excerpts}
-    for name, sheet in reversed(list(sheets.items())):
-        if name in reads and not sheet.table.declared.reference:
-            for source, columns in sheet.table.reads.items():
-                reads.setdefault(source, set()).update(columns)
-    derived = [s.table for name, s in sheets.items() if name in reads and not s.table.declared.reference]
-    cells = claim.cells
-
-    def moved(sheet: TableValues, name: str, key: tuple[Any, ...], step: float) -> dict[str, TableValues]:
-        project = sheet.table.columns[name].project
-        rows = [
-            Row(
-                row.key,
-                row.entries | {name: replace(row.entries[name], value=row.entries[name].value + step)},
-            )
-            if project(row.key) == project(key)
-            else row
-            for row in sheet.rows
-        ]
-        result = {**sheets, sheet.table.name: TableValues(sheet.table, rows)}
-        for table in derived:
-            result[table.name] = derived_table(database, table, result)
-        return result
-
-    for name, columns_read in reads.items():
-        table = sheets[name].table
-        for column in map(table.columns.__getitem__, sorted(columns_read)):
-            for key in table.printed_rows(column):
-                if not cells.isdisjoint(column.cells(key)):
-                    half = 0.5 * 10.0 ** -column.printed[column.project(key)].decimals
-                    yield [moved(sheets[name], column.name, key, step) for step in (-half, half)]
