@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from importlib.util import find_spec
 from pathlib import Path
 
+from repro.deploy.extras import require_onnx
 from repro.deploy.parts import default_classifier, named_classifier, read_parts, write_safetensors
 from repro.errors import InputError
 from repro.store.attempts import Attempt
@@ -14,11 +14,6 @@ from repro.study.registry import Registry
 log = logging.getLogger(__name__)
 
 FORMATS = (".safetensors", ".onnx")
-
-
-def require_onnx(*modules: str) -> None:
-    if not all(map(find_spec, modules)):
-        raise InputError(f"This needs the `onnx` extra: pip install {' '.join(modules)}")
 
 
 def check_out(out: Path) -> None:

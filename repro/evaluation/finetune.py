@@ -37,6 +37,7 @@ def score(network: TrainedNetwork, asked: Finetune) -> Scores:
         raise CannotScoreError("it needs at least two labelled images")
     settings = SupervisedSettings(
         method="supervised",
+        optimiser="adamw",
         batch_size=min(asked.batch_size, labels),
         **cell.settings.model_dump(include=INHERITED),
         **asked.model_dump(include=OWN),

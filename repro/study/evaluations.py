@@ -157,10 +157,10 @@ class Finetune(Labelled):
     kind: Literal["finetune"] = "finetune"
     epochs: Size = 20
     """Passes over the labelled images. The last one's network is scored."""
-    lr: Positive = 0.01
-    """SGD's first learning rate, which falls on a cosine."""
-    weight_decay: NonNegative = 1e-4
-    """SGD's weight decay."""
+    lr: Positive = 3e-4
+    """AdamW's first learning rate, which falls on a cosine."""
+    weight_decay: NonNegative = 0.01
+    """AdamW's weight decay."""
     batch_size: BatchSize = 32
     """Images a step, up to the number of labelled ones."""
     transforms: Letters = "ae"

@@ -1,0 +1,131 @@
+"""Labelling new images with an exported model, through onnxruntime. Imports no torch."""
+
+import itertools
+import json
+import statistics
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from repro.data.pixels import BrokenImage, decode, square
+from repro.data.tree import image_files
+from repro.energy.host import allowed_cores
+from repro.energy.window import Window, measure
+from repro.errors import InputError
+
+BATCH_IMAGES = 64
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """An image's class, or else the problem that kept it from having one."""
+
+    image: str
+    label: str | None = None
+    confidence: float | None = None  # the softmax of the logits, from 0 to 1
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What the model takes for one image at a time, without reading the file."""
+
+    latency_seconds: float  # the median
+    images: int
+    window: Window
+
+    @property
+    def joules_per_image(self) -> float | None:
+        return None if self.window.joules is None else self.window.joules / self.images
+
+
+def find_images(paths: Iterable[Path]) -> list[str]:
+    """The files named, and the images at any depth in the folders named."""
+    found = []
+    for path in (path.expanduser() for path in paths):
+        if not path.exists():
+            raise InputError(f"There is no file or folder {path}.")
+        images = image_files(path)[0] if path.is_dir() else [str(path)]
+        if not images:
+            raise InputError(f"There are no images in {path}.")
+        found += images
+    return found
+
+
+class Classifier:
+    """A model that `repro export` wrote.
+
+    model = Classifier(Path("model.onnx"))
+    for prediction in model.predict(["new/0001.jpg"]):
+        print(prediction.label, prediction.confidence)
+    """
+
+    def __init__(self, path: Path) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = allowed_cores()
+        # Threads that spin while they wait would be charged to the next image.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            raise InputError(f"Cannot read the model {path}: {error.strerror}.") from error
+        try:
+            self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+            about = self._session.get_modelmeta().custom_metadata_map
+            self.classes: list[str] = json.loads(about["classes"])
+            self.side, self._bit_depth = int(about["side"]), int(about["bit_depth"])
+        except Exception as error:  # onnxruntime's errors have no class in common
+            raise InputError(f"{path} is not a model that `repro export --out MODEL.onnx` wrote.") from error
+
+    def predict(self, images: Sequence[str]) -> Iterator[Prediction]:
+        """A prediction for each file, in order. The files are read as the training images were."""
+        with ThreadPoolExecutor(allowed_cores()) as pool:
+            for start in range(0, len(images), BATCH_IMAGES):
+                names = images[start : start + BATCH_IMAGES]
+                read = list(pool.map(self._read, names))
+                sound = [pixels for pixels in read if not isinstance(pixels, BrokenImage)]
+                logits = iter(self._logits(np.stack(sound)) if sound else ())
+                for name, pixels in zip(names, read, strict=True):
+                    if isinstance(pixels, BrokenImage):
+                        yield Prediction(name, problem=str(pixels))
+                    else:
+                        yield self._prediction(name, next(logits))
+
+    def cost(self, images: Sequence[str], seconds: float) -> Cost:
+        """Meter the model on some of these readable images, one at a time and over again, for this long.
+
+        One pass over a few images is too short for any sensor.
+        """
+        inputs = [np.asarray(self._read(name))[None] for name in images[:BATCH_IMAGES]]
+        self._logits(inputs[0])  # the first call at a batch size allocates its memory
+        latencies: list[float] = []
+        with measure() as window:
+            ends = time.perf_counter() + seconds
+            for pixels in itertools.cycle(inputs):
+                began = time.perf_counter()
+                self._logits(pixels)
+                latencies.append(time.perf_counter() - began)
+                if began + latencies[-1] >= ends:
+                    break
+        return Cost(statistics.median(latencies), len(latencies), window)
+
+    def _read(self, name: str) -> np.ndarray | BrokenImage:
+        try:
+            pixels = square(decode(Path(name), self._bit_depth), self.side)
+        except BrokenImage as error:
+            return error
+        planes = np.frombuffer(pixels, np.uint8).reshape(self.side, self.side, 3).transpose(2, 0, 1)
+        return np.ascontiguousarray(planes, np.float32) / 255
+
+    def _logits(self, images: np.ndarray) -> np.ndarray:
+        return self._session.run(["logits"], {"images": images})[0]
+
+    def _prediction(self, name: str, logits: np.ndarray) -> Prediction:
+        if not np.isfinite(logits).all():
+            return Prediction(name, problem="the model's output is not finite; did its cell diverge?")
+        return Prediction(name, self.classes[logits.argmax()], float(1 / np.exp(logits - logits.max()).sum()))

@@ -1,0 +1,148 @@
+"""From a folder of images to a model and its predictions, through the commands."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from PIL import Image
+
+from repro.analysis.plans import open_plans
+from repro.data import catalog
+from repro.data.subsets import stratified_order
+from repro.deploy.export import export_model
+from repro.deploy.predict import Classifier
+from repro.errors import InputError
+from repro.store.attempts import counted_attempts
+from repro.store.evaluations import evaluations_of
+from repro.study.registry import load_registry
+from tests.support import TINY, repro
+
+CLASSES = ["café", "two words", "z"]
+STUDY = """
+name: ship
+defaults: {dataset: {folder: images}, backbone: tiny, image_size: 16, epochs: 2, batch_size: 8,
+           unlabelled_ratio: 1, projector_hidden: 8, projector_dim: 8}
+evaluations:
+  vote: {kind: knn}
+  head: {kind: classifier}
+  probe: {kind: linear, labels_per_class: 5}
+  tuned: {kind: finetune, labels_per_class: 5, epochs: 2}
+experiments:
+  main: {set: {method: ccssl}}
+  bare: {set: {method: supervised, dataset: digits, max_images: 200}}
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A finished study, whose classes overlap so that a wrong model would get other images wrong."""
+    folder, rng = tmp_path_factory.mktemp("ship"), np.random.default_rng(0)
+    for split, images in (("train", 16), ("val", 6), ("test", 40)):
+        for channel, name in enumerate(CLASSES):
+            (folder / "images" / split / name).mkdir(parents=True)
+            for number in range(images):
+                pixels = rng.integers(100, size=(20, 27, 3)) + rng.integers(90, size=3)
+                pixels[..., channel] += 45
+                Image.fromarray(pixels.astype(np.uint8)).save(folder / f"images/{split}/{name}/{number}.png")
+    (folder / "study.yaml").write_text(STUDY)
+    done = repro("run", "study.yaml", "--plugin", TINY, "--device=cpu", "--artifacts=runs", cwd=folder)
+    assert done.returncode == 0, done.output
+    return folder
+
+
+def finished(folder, method):
+    (plan,) = open_plans(str(folder / "study.yaml"), folder / "runs", None, False, None)
+    (cell,) = plan.select([f"method={method}"])
+    return counted_attempts(folder / "runs", plan)[cell.id], cell, plan.digests
+
+
+def export(folder, out, evaluation=None, method="ccssl", plugins=(TINY,), **changes):
+    attempt, cell, digests = finished(folder, method)
+    cell = cell.model_copy(update=changes)
+    return export_model(attempt, cell, digests, out, evaluation, lambda: load_registry(plugins))
+
+
+def scored(folder, name, method="ccssl", split="test"):
+    rows = evaluations_of(*finished(folder, method))[name].metrics
+    return {row["metric"]: row["value"] for row in rows if row["split"] == split}
+
+
+@pytest.mark.parametrize("name", ["head", "probe", "tuned"])
+def test_the_model_labels_files_as_its_evaluation_did(folder, name, tmp_path):
+    (path,) = export(folder, tmp_path / "model.onnx", name)
+    model, expected = Classifier(path), scored(folder, name)
+    assert model.classes == CLASSES
+    for label in CLASSES:
+        found = [p.label for p in model.predict(list(map(str, (folder / "images/test" / label).iterdir())))]
+        assert 100 * found.count(label) / len(found) == pytest.approx(expected[f"accuracy/{label}"])
+    assert os.fsencode(sys.prefix) not in path.read_bytes()
+    assert b"onnx_model.py" not in path.read_bytes()
+
+
+def test_a_methods_own_classifier_needs_no_evaluation_and_scales_images_as_training_did(folder, tmp_path):
+    model = Classifier(*export(folder, tmp_path / "model.onnx", method="supervised", evaluations={}))
+    test = catalog.load("digits", tmp_path, 16).test
+    assert model.side == test.images.shape[1] != 16
+    rows = stratified_order(test.labels, seed=0)[:200]
+    for row in rows:
+        Image.fromarray(test.images[row]).save(tmp_path / f"{row}.png")
+    found = [p.label for p in model.predict([str(tmp_path / f"{row}.png") for row in rows])]
+    right = np.array(found) == test.labels[rows].astype(str)
+    assert 100 * right.mean() == pytest.approx(scored(folder, "head", "supervised")["accuracy"])
+
+
+def test_export_chooses_on_validation_and_predict_needs_no_torch(folder, tmp_path):
+    model, options = tmp_path / "model.onnx", ["--plugin", TINY, "--artifacts=runs", "--only=method=ccssl"]
+    done = repro("export", "study.yaml", *options, "--out", model, cwd=folder)
+    names = ["head", "probe", "tuned"]
+    best = max(names, key=lambda name: scored(folder, name, split="validation")["accuracy"])
+    assert (done.returncode, done.stderr) == (0, f"The classifier is '{best}'.\n")
+
+    (tmp_path / "broken.png").write_text("not an image")
+    without_torch = "import sys; sys.modules['torch'] = None; from repro.cli.app import main; main()"
+    images = [folder / "images/val", tmp_path / "broken.png"]
+    command = [sys.executable, "-c", without_torch, "predict", model, *images, "--format=json"]
+    done = subprocess.run([*command, "--meter-seconds=0.2"], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "Cannot label" in done.stderr and "broken.png" in done.stderr
+    answer = json.loads(done.stdout)
+    assert [bool(p["label"]) for p in answer["predictions"]] == [True] * 18 + [False]
+    cost = answer["cost"]
+    assert cost["joules_per_image"] * cost["images"] == pytest.approx(cost["window"]["joules"])
+    assert 0 < cost["latency_seconds"] <= cost["window"]["seconds"]
+
+
+def test_safetensors_hold_the_backbone_that_an_evaluation_scored(folder, tmp_path):
+    plain, tuned = (export(folder, tmp_path / f"{name}.safetensors", name) for name in (None, "tuned"))
+    assert [path.name for path in tuned] == [
+        f"tuned{part}.safetensors" for part in ("", ".adapter", ".classifier")
+    ]
+    before, after = (safetensors.numpy.load_file(files[0]) for files in (plain, tuned))
+    assert before.keys() == after.keys()
+    assert not np.array_equal(before["0.weight"], after["0.weight"])
+
+
+@pytest.mark.parametrize(
+    ("out", "options", "why"),
+    [
+        ("model.pt", {}, "the extension names the format"),
+        ("model", {}, "the extension names the format"),
+        ("model.onnx", {"evaluation": "vote"}, "fits no classifier"),
+        ("model.onnx", {"evaluation": "probes"}, "Did you mean 'probe'"),
+        ("model.onnx", {"plugins": ()}, "--plugin"),
+    ],
+)
+def test_what_cannot_be_exported_is_refused_and_writes_nothing(folder, out, options, why, tmp_path):
+    with pytest.raises(InputError, match=why):
+        export(folder, tmp_path / out, **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_that_is_no_model_is_named(tmp_path):
+    (tmp_path / "model.onnx").write_text("weights")
+    with pytest.raises(InputError, match="is not a model that `repro export"):
+        Classifier(tmp_path / "model.onnx")
