@@ -3,8 +3,9 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatch
+from itertools import pairwise
 from pathlib import Path, PurePath
 from typing import Annotated, Any
 
@@ -70,7 +71,7 @@ def check_free_key(key: str, value: Any) -> None:
         raise ValueError(f"{key}: put {show(value)} in quotes, since it is not a finite number.")
 
 
-def check_inputs(command: Iterable[str], inputs: Iterable[str], folder: Path) -> None:
+def check_inputs(command: Sequence[str], inputs: Iterable[str], folder: Path) -> None:
     """Raise a ValueError for a script that could change unnoticed, or an input that every run changes."""
     watched = [PurePath(os.path.normpath(name)) for name in inputs]
     for path in watched:
@@ -79,11 +80,25 @@ def check_inputs(command: Iterable[str], inputs: Iterable[str], folder: Path) ->
                 f"the input '{path}' holds the study itself, so every edit of a table would make the cells "
                 "stale. Name the script's own files and folders."
             )
-    for argument in command:
-        script = PurePath(os.path.normpath(argument))
-        if script.suffix.lower() not in SCRIPTS or not os.path.isfile(folder / script):  # noqa: PTH113
-            continue
-        if not any(script.is_relative_to(path) or fnmatch(str(script), str(path)) for path in watched):
+    for script in _scripts(command, folder):
+        if not any(script.is_relative_to(path) or _fits(script, path) for path in watched):
             raise ValueError(
-                f"add {argument} to `inputs`. Otherwise its results would still count after it is edited."
+                f"add {script} to `inputs`. Otherwise its results would still count after it is edited."
             )
+
+
+def _scripts(command: Sequence[str], folder: Path) -> Iterator[PurePath]:
+    """The files that a command runs, as far as its arguments tell."""
+    names = [argument for argument in command if argument.lower().endswith(SCRIPTS)]
+    modules = [name.replace(".", "/") for option, name in pairwise(command) if option == "-m"]
+    names += [module + ending for module in modules for ending in (".py", "/__main__.py")]
+    if command[0].startswith("./") and "/bin/" not in command[0]:  # not a virtual environment's program
+        names.append(command[0])
+    return (PurePath(os.path.normpath(name)) for name in names if os.path.isfile(folder / name))  # noqa: PTH113
+
+
+def _fits(script: PurePath, pattern: PurePath) -> bool:
+    """As `glob` would find it: `*` stays within a folder, and `**` does not."""
+    if "**" in pattern.parts:
+        return fnmatch(str(script), str(pattern).replace("**/", "*"))
+    return len(script.parts) == len(pattern.parts) and script.match(str(pattern))

@@ -10,8 +10,9 @@ from pydantic import ValidationError
 
 from repro.english import listed
 from repro.errors import InputError
-from repro.study.cells import Expansion, UnknownNameError
 from repro.study.commands import SCRIPTS
+from repro.study.expansion import Expansion
+from repro.study.layers import Layers, UnknownNameError
 from repro.study.model import Study
 from repro.study.plan import Plan
 from repro.study.problems import first_problem
@@ -63,12 +64,11 @@ def load_plan(
     source, study = read_study(path)
     typed = dict(map(_override, overrides))
     settings = {key: value for key, value in typed.items() if not key.startswith(PARAM)}
-    expansion = Expansion(study, source, registry, settings, smoke)
+    expansion = Expansion(Layers(study, source, settings, smoke), registry)
     cells = expansion.cells()
-    names = expansion.free_keys() | (registry.setting_names() if expansion.trains else set())
     resolved = {
         "params": study.params | _params(study, typed),
-        "tables": {name: _table(name, study, names, source) for name in study.tables},
+        "tables": {name: _table(name, study, expansion.keys, source) for name in study.tables},
         "claims": {
             name: claim.model_copy(update={"sql": _sql(claim, source, ("claims", name))})
             for name, claim in study.claims.items()

@@ -52,7 +52,7 @@ class Source:
             return cls(name, yaml.constructor.construct_document(root), root)
         except MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
-            hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+            hint = _hint(text, str(error.problem))
             raise InputError(f"{name}:{mark.line + 1}: not valid YAML: {error.problem}.{hint}") from None
         except RecursionError:
             raise InputError(f"{name} is nested too deeply.") from None
@@ -85,6 +85,16 @@ class Source:
 
     def error(self, location: Location, message: str) -> InputError:
         return InputError(f"{self.place(location)}: {message}")
+
+
+def _hint(text: str, problem: str) -> str:
+    if "'\\t'" in problem:
+        return " Indent with spaces, not tabs."
+    if text.lstrip().startswith("```"):
+        return " Remove the lines of backticks around it."
+    if "\u00a0" in text:
+        return " It has non-breaking spaces, as text copied from a web page may. Replace them with spaces."
+    return ""
 
 
 def _children(node: Node) -> Iterator[Node]:

@@ -63,6 +63,7 @@ def test_the_defaults_of_trained_cells_do_not_label_a_script(tmp_path):
         ("command: [", "command: [] #", "6: command: needs a program"),
         ("command: [", "# [", "`inputs` and `smoke` need a `command`"),
         ("[train.py]", "[data]", "add train.py to `inputs`"),
+        ("train.py, ", "-m, tools.fit, ", "add tools/fit.py to `inputs`"),
         ("[train.py]", "[.]", "holds the study itself"),
         ("{epochs: 90}", "{epochs: 90, lr: 1}", "2: no command names {lr}"),
         ("{model: big}", "{model: bigg}", "3: no cell has model=bigg. Did you mean 'big'?"),
@@ -74,7 +75,9 @@ def test_the_defaults_of_trained_cells_do_not_label_a_script(tmp_path):
     ],
 )
 def test_a_mistake_is_named(tmp_path, old, new, message):
-    (tmp_path / "train.py").touch()
+    (tmp_path / "tools").mkdir()
+    for script in ("train.py", "tools/fit.py"):
+        (tmp_path / script).touch()
     with pytest.raises(InputError, match=re.escape(message)):
         plan_of(tmp_path, STUDY.replace(old, new))
 

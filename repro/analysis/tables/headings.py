@@ -20,7 +20,7 @@ MAX_WORDS = 12
 FILLERS = {"of", "the", "data", "labels", "on", "with"}
 
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
-_CREDIT = re.compile(r"\s*[(\[](ours?|[^()]*\b(19|20)\d\d[a-z]?)[)\]]$", re.IGNORECASE)
+_CREDIT = re.compile(r"\s*[(\[](ours?|[^()]*(al\.,?|[a-z],) (19|20)\d\d[a-z]?)[)\]]$", re.IGNORECASE)
 
 
 @cache
@@ -79,7 +79,7 @@ class Vocabulary:
 
     def _value(self, key: str, cell: str) -> str | None:
         planned = self.planned[key]
-        for text in dict.fromkeys((cell, plain(cell), _CREDIT.sub("", plain(cell)))):
+        for text in dict.fromkeys((cell, plain(cell), _CREDIT.sub("", plain(cell)).rstrip("."))):
             squashed = _squashed(text)
             named = [name for name, label in self.table.labels.items() if _squashed(label) == squashed]
             for found in (
@@ -120,7 +120,7 @@ class Vocabulary:
         """A column's unit: as declared, in its label's brackets, or at the end of its name."""
         declared = self.table.columns.get(name) or Column.model_validate({})
         *stem, suffix = name.split("_")
-        in_name = (suffix.upper() if suffix == "m" else suffix) if stem else None
+        in_name = (suffix.upper() if suffix in ("m", "b", "g") else suffix) if stem else None
         in_per_cent = "%" if "accuracy" in name else None
         return Unit.of(declared.unit, *_BRACKETED.findall(declared.label or ""), in_name, in_per_cent)
 
@@ -193,17 +193,25 @@ def read_headings(header: list[Line], body: list[Line], names: Vocabulary) -> li
             raise InputError(f"has the column '{heading.key}' twice.")
     _find_keys_by_values(headings, cells, names)
     wide = [key for key in names.table.keys if key not in (heading.key for heading in headings)]
-    ignored = {name: set(_spellings(name)) for name in getattr(names.table, "ignore", ())}
-    unmet = dict.fromkeys(ignored)
-    for heading, parts, own in zip(headings, stacks, cells, strict=True):
-        spellings = {spelling for text in (heading.text, *parts) for spelling in _spellings(text)}
-        if met := [name for name, spelt in ignored.items() if max(spelt, key=len, default="") in spellings]:
-            unmet = {name: None for name in unmet if name not in met}
-        elif parts and not heading.key:
-            _read_heading(heading, parts, wide, names, len(header), any(map(is_number, own)))
-    for name in unmet:
-        raise InputError(f"has no heading '{name}' to ignore. {nearest(name, [h.text for h in headings])}")
+    ignored = {name: _ignored(name, stacks) for name in getattr(names.table, "ignore", ())}
+    for index, (heading, parts) in enumerate(zip(headings, stacks, strict=True)):
+        if parts and not heading.key and not any(index in places for places in ignored.values()):
+            _read_heading(heading, parts, wide, names, len(header), any(map(is_number, cells[index])))
     return headings
+
+
+def _ignored(name: str, stacks: list[list[str]]) -> set[int]:
+    """The places of the columns under a heading that the table ignores."""
+    wanted = _squashed(name) or name
+    places = {
+        index
+        for index, parts in enumerate(stacks)
+        for text in (" ".join(parts), *parts)
+        if wanted in (text, *_spellings(text))
+    }
+    if not places:
+        raise InputError(f"has no heading '{name}' to ignore. {nearest(name, map(' '.join, stacks))}")
+    return places
 
 
 def _find_keys_by_values(headings: list[Heading], cells: list[list[str]], names: Vocabulary) -> None:
@@ -235,9 +243,9 @@ def _read_heading(
             heading.values[key] = names.row_name(key, unknown[0], ".")
             rest.remove(unknown[0])
     text = " ".join(rest)
-    heading.unit = Unit.of(*map(str.strip, _BRACKETED.findall(plain(text))))
+    heading.unit = Unit.of(*map(str.strip, _BRACKETED.findall(plain(heading.text))))
     judged = [name for name in names.columns if name in names.table.tolerance] or names.columns
-    if not rest and len(judged) == 1:
+    if heading.values and not rest and len(judged) == 1:
         heading.column = judged[0]
     else:
         heading.column = names.column(text) or (names.column(rest[-1]) if rest else None)
@@ -250,7 +258,7 @@ def _read_heading(
 
 
 def _unknown(heading: Heading, text: str, names: Vocabulary) -> str:
-    if not text:
+    if heading.values and not text:
         choices = listed(names.columns, "or")
         return f"does not say whether '{heading.text}' is {choices}. Add that to the heading."
     return (

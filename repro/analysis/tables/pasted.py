@@ -55,7 +55,8 @@ def rows_of(text: str, names_in: Callable[[list[str]], int]) -> tuple[str, list[
 
     The delimiter is that with which some line names the most keys and columns, as `names_in` counts them.
     """
-    text = re.sub(r"[^\x00-\x7f]", _compatible, html.unescape(text) if "|" in text else text)
+    text = re.sub(r"&(\w{2,8}|#\d{2,6});", lambda entity: html.unescape(entity[0]), text)
+    text = re.sub(r"[^\x00-\x7f]", _compatible, re.sub(r"\x1b\[[\d;]*m", "", text))
     lines = text.splitlines()
     if any(len(line) > MAX_LINE for line in lines):
         raise InputError(f"has a line of more than the limit of {MAX_LINE:,} characters.")

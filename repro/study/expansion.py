@@ -1,0 +1,146 @@
+"""Expanding a study's experiments into cells, and refusing whatever in it would reach none."""
+
+import math
+from collections.abc import Sequence
+
+from repro.errors import InputError
+from repro.study.cells import TrainedCells
+from repro.study.command_cells import CommandCells
+from repro.study.layers import Layers, UnknownNameError, layer_of
+from repro.study.plan import Cell
+from repro.study.registry import Registry
+from repro.study.source import Location
+from repro.study.values import matches, nearest, show
+
+MAX_CELLS = 100_000
+
+
+class Expansion:
+    def __init__(self, layers: Layers, registry: Registry) -> None:
+        self.layers, self.study, self.registry = layers, layers.study, registry
+        self.trained, self.commands = TrainedCells(layers, registry), CommandCells(layers)
+        self.trains = any(not experiment.command for experiment in self.study.experiments.values())
+        self.settings = registry.setting_names() if self.trains else set()
+        self.keys = self.settings | set(self.commands.keys)
+
+    def cells(self) -> tuple[Cell, ...]:
+        self._check_keys()
+        cells: dict[str, Cell] = {}
+        sources: dict[str, tuple[str | None, str | None]] = {}
+        for name, experiment in self.study.experiments.items():
+            for point, only_seed in self.layers.points(name):
+                if experiment.command:
+                    cell = self.commands.cell(point, name, only_seed)
+                else:
+                    cell = self.trained.cell(point, name, only_seed)
+                    dataset, folders = cell.settings["dataset"], (cell.folder, cell.unlabelled)
+                    if sources.setdefault(dataset, folders) != folders:
+                        message = f"two data sets are called '{dataset}'. Write {{folder: PATH, name: NAME}}."
+                        raise self.layers.error(("experiments", name), message)
+                cells[cell.id] = self._merged(cells[cell.id], cell) if cell.id in cells else cell
+        self._check_rules(list(sources))
+        for location in sorted(self.layers.offered - self.layers.used, key=str):
+            raise self.layers.error(location, self._unused(location))
+        for cell in cells.values():
+            for name, evaluation in cell.evaluations.items():
+                if problem := evaluation.problem(cell.settings):
+                    raise self.layers.error(
+                        self._declared_at(name, cell.experiments),
+                        f"the evaluation '{name}' cannot score {cell.id}: {problem}",
+                    )
+        return tuple(cells.values())
+
+    def _merged(self, first: Cell, cell: Cell) -> Cell:
+        """A cell that two experiments share gets what either asks for."""
+        for name in first.evaluations.keys() & cell.evaluations.keys():
+            if first.evaluations[name] != cell.evaluations[name]:
+                raise self.layers.error(
+                    self._declared_at(name, (*cell.experiments, *first.experiments)),
+                    f"'{first.experiments[0]}' and '{cell.experiments[0]}' share a cell, but mean different "
+                    f"things by the evaluation '{name}'. Give one of them another name.",
+                )
+        settings = dict(first.settings)
+        if not cell.command:
+            settings["keep_weights"] = first.settings["keep_weights"] or cell.settings["keep_weights"]
+        merged = {
+            "settings": settings,
+            "experiments": tuple(dict.fromkeys((*first.experiments, *cell.experiments))),
+            "exclusive": first.exclusive or cell.exclusive,
+            "overrides": first.overrides | cell.overrides,
+            "evaluations": first.evaluations | cell.evaluations,
+            "inputs": tuple(dict.fromkeys((*first.inputs, *cell.inputs))),
+        }
+        return first.model_copy(update=merged)
+
+    def _declared_at(self, evaluation: str, experiments: Sequence[str]) -> Location:
+        for name in experiments:
+            if evaluation in self.study.experiments[name].evaluations:
+                return ("experiments", name, "evaluations", evaluation)
+        return ("evaluations", evaluation)
+
+    def _unused(self, location: Location) -> str:
+        name = location[-1]
+        if location[-2] == "evaluations" and len(location) in (2, 4):
+            return (
+                f"the evaluation '{name}' applies to no cell: none trains a network with the part it reads."
+            )
+        if not self.trains:
+            return (
+                f"no command names {{{name}}}, so '{name}' would change nothing. "
+                "A key that only labels rows belongs in an experiment's `set`."
+            )
+        owners = [method for method, model in self.registry.methods.items() if name in model.model_fields]
+        if not owners:
+            return f"'{name}' reaches no cell here."
+        return f"'{name}' is a setting of {', '.join(owners)}, which no cell here uses."
+
+    def _check_keys(self) -> None:
+        layers = [self.layers.defaults(), self.layers.command_line()]
+        for index, rule in enumerate(self.study.rules):
+            layers += [layer_of(rule.when, "rules", index, "when"), layer_of(rule.set, "rules", index, "set")]
+        shared = len(layers)
+        total = 0
+        for name, experiment in self.study.experiments.items():
+            if not experiment.command:
+                layers += [layer_of(getattr(experiment, p), "experiments", name, p) for p in ("set", "grid")]
+            for key in experiment.set.keys() & experiment.grid.keys():
+                raise self.layers.error(
+                    ("experiments", name, "grid", key), f"'{key}' is in both set and grid."
+                )
+            if (total := total + math.prod(map(len, experiment.grid.values()))) > MAX_CELLS:
+                message = f"the study has {total:,} cells or more; the limit is {MAX_CELLS:,}."
+                raise self.layers.error(("experiments", name, "grid"), message)
+        for index, layer in enumerate(layers):
+            valid = self.keys if index < shared else self.settings
+            for key, (_, location) in layer.items():
+                if key in valid:
+                    continue
+                if self.trains:
+                    error = self.layers.error(location, f"unknown key '{key}'. {nearest(key, valid)}")
+                    raise UnknownNameError(error)
+                if not self.study.experiments:
+                    raise self.layers.error(
+                        location, f"'{key}' would change nothing: there are no experiments."
+                    )
+                raise self.layers.error(location, f"{self._unused(location)} {nearest(key, valid)}")
+        self.layers.offered |= {("evaluations", name) for name in self.study.evaluations}
+        if self.layers.smoke and not self.study.experiments:
+            raise InputError(f"--smoke has nothing to shrink: {self.study.name} has no experiments.")
+
+    def _check_rules(self, datasets: list[str]) -> None:
+        """A misspelt condition would match no cell, and so drop its rule in silence."""
+        for index, rule in enumerate(self.study.rules):
+            entries = [("when", key, value) for key, values in rule.when.items() for value in values]
+            for part, key, value in entries + [("set", *entry) for entry in rule.set.items()]:
+                location = ("rules", index, part, key)
+                free = self.commands.keys.get(key, [])
+                if part == "when" and any(matches(known, value) for known in free):
+                    continue
+                if key not in self.settings:
+                    if part == "when":
+                        hint = nearest(show(value), map(show, free))
+                        raise self.layers.error(location, f"no cell has {key}={show(value)}. {hint}")
+                elif key in ("method", "backbone"):
+                    self.trained.check_name(key, value, location)
+                elif (part, key) != ("when", "dataset") or not any(matches(d, value) for d in datasets):
+                    self.trained.check_value(key, value, location)
