@@ -26,7 +26,7 @@ def layer_of(values: dict[str, Any], *location: str | int) -> Layer:
 
 @dataclass
 class Layers:
-    """A study's layers, with a tally of the entries that reached a cell. One that reaches none is a mistake."""
+    """A study's layers, with a tally of which entries reach a cell. One that reaches none is a mistake."""
 
     study: Study
     source: Source
