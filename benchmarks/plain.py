@@ -155,7 +155,7 @@ class Script:
         self.precision = resolve_precision(settings, device) if tuned else "fp32"
         self.layout = torch.channels_last if tuned else torch.contiguous_format
         torch.backends.cudnn.benchmark = tuned
-        self.model = MODELS[settings.method](settings).to(device, memory_format=self.layout)
+        self.model = MODELS[settings.method](settings).to(device).to(memory_format=self.layout)
         self.optimiser = torch.optim.SGD(
             [parameter for parameter in self.model.parameters() if parameter.requires_grad],
             lr=settings.lr,

@@ -16,6 +16,7 @@ from benchmarks.contenders import SCRIPTS, Job, Round, matmul_flops_per_second, 
 from repro.data.catalog import TRAIN_IMAGES, load
 from repro.energy.host import allowed_cores
 from repro.energy.neighbours import SPAN_SECONDS
+from repro.energy.reading import in_total, sum_joules
 from repro.errors import InputError
 from repro.study.methods import METHODS
 from repro.study.settings import Settings
@@ -95,10 +96,8 @@ def race(jobs: Sequence[Job], rounds: int) -> list[list[Round]]:
 
 def energy(rounds: Sequence[Round], epochs: float) -> str:
     """The rounds' joules, which stand for this many epochs, with where they came from."""
-    readings = [reading for result in rounds for reading in result.readings]
-    readings = [reading for reading in readings if reading.component == "board"] or readings
-    joules = [reading.joules for reading in readings if reading.joules is not None]
-    if len(joules) < len(readings):
+    readings = in_total([reading for result in rounds for reading in result.readings])
+    if (joules := sum_joules(readings)) is None:
         return "unknown"
     modelled = sorted({reading.component for reading in readings if not reading.measured})
     measured = sorted({reading.component for reading in readings if reading.measured})
@@ -108,7 +107,7 @@ def energy(rounds: Sequence[Round], epochs: float) -> str:
         origin = "measured" if measured else "modelled"
     # A shorter round inherits the verdict on the other contenders' turns.
     shared = ", machine shared" if any(r.shared and r.seconds >= SPAN_SECONDS for r in readings) else ""
-    return f"{sum(joules) / epochs / 1000:.3g} ({origin}{shared})"
+    return f"{joules / epochs / 1000:.3g} ({origin}{shared})"
 
 
 def rows(

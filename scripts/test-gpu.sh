@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The acceptance test for a GPU. Each part has a process of its own, since a fault on the device can spoil
-# everything after it in a process, and a time limit. The limits add up to less than eight minutes.
+# all that follows. A part that hangs is stopped, so that the whole takes under eight minutes.
 # With --stand-in, the same tests run on a CPU that imitates CUDA's graphs.
 set -u
 cd "$(dirname "$0")/.."
@@ -14,20 +14,25 @@ elif ! "$python" -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'
     exit 2
 fi
 
+# A part may take 150 s, or less where that would not leave 25 s for each of those after it.
+deadline=465 longest=150 reserve=25 parts_left=7
 summary="" failed=0
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
 
 part() {
-    local name=$1 limit=$2 verdict=passed
-    shift 2
+    local name=$1 verdict=passed
+    shift
+    parts_left=$((parts_left - 1))
+    local limit=$((deadline - SECONDS - reserve * parts_left))
+    ((limit > longest)) && limit=$longest
     echo "== $name"
     timeout --kill-after=2 "$limit" "$python" -m pytest -v -rfEs --tb=short -m "$marks" "$@" 2>&1 | tee "$log"
     local status=${PIPESTATUS[0]} counts
     counts=$(tail -n 1 "$log" | tr -d =)
     if ((status == 124 || status == 137)); then
         verdict=FAILED counts=" not finished after $limit s"
-    elif ((status != 0)); then
+    elif ((status != 0 && status != 5)); then  # 5: the stand-in has no test of this part
         verdict=FAILED
     elif [[ $counts != *passed* ]]; then
         verdict=skipped
@@ -36,13 +41,13 @@ part() {
     summary+=$(printf '%-8s %-42s%s' "$verdict" "$name" "$counts")$'\n'
 }
 
-part "Graphs against eager steps" 110 tests/gpu/test_graphs.py
-part "The GPU against the CPU" 90 tests/gpu/test_against_cpu.py
-part "bf16 against fp32" 55 tests/gpu/test_precision.py
-part "Resuming" 45 tests/gpu/test_resume.py
-part "Falling back from a failed capture" 35 tests/gpu/test_fallback.py
-part "Memory, pinning and augmentation" 55 tests/gpu/test_memory.py tests/training/augment
-part "The energy counter, and a second process" 60 tests/energy
+part "The energy counter, and a second process" tests/energy/test_gpu.py
+part "Graphs against eager steps" tests/gpu/test_graphs.py
+part "The GPU against the CPU" tests/gpu/test_against_cpu.py
+part "bf16 against fp32" tests/gpu/test_precision.py
+part "Resuming" tests/gpu/test_resume.py
+part "Falling back from a failed capture" tests/gpu/test_fallback.py
+part "Memory, pinning and augmentation" tests/gpu/test_memory.py tests/training/augment
 
 printf '\n%s' "$summary"
 exit $failed

@@ -286,11 +286,11 @@ class Settings(Strict):
 
         One pass over the first stream is an epoch. Any other is cycled to keep up with it.
         """
-        if self.uses_labels and self.label_fraction is not None:
-            labelled = round(self.label_fraction * images)
+        if self.uses_labels:
+            labelled = images if self.label_fraction is None else round(self.label_fraction * images)
             # A few labels would fill no batch, and so give an epoch with no step.
             return (Stream(0, labelled, max(2, min(self.batch_size, labelled)), labelled=True),)
-        return (Stream(0, images, self.batch_size, self.uses_labels),)
+        return (Stream(0, images, self.batch_size, labelled=False),)
 
     def batch_sizes(self, images: int) -> list[int]:
         """The first stream's batch size at each step of an epoch."""

@@ -38,11 +38,11 @@ def capture(
         torch.manual_seed(0)
         loss = run(inputs).to("cpu", copy=True)
         # Counters are kept apart, or a queue's position would drown the weights.
-        updates, counts = [], [torch.zeros(1)]
+        changes = {"update": [torch.zeros(1)], "count": [torch.zeros(1)]}
         for new, old in zip(state, before, strict=True):
-            change = (new.cpu().float() - old.float()).flatten()
-            (updates if new.is_floating_point() and new.dim() else counts).append(change)
-        return {"loss": loss, "update": torch.cat(updates), "count": torch.cat(counts)}
+            kind = "update" if new.is_floating_point() and new.dim() else "count"
+            changes[kind].append((new.cpu().float() - old.float()).flatten())
+        return {"loss": loss} | {kind: torch.cat(parts) for kind, parts in changes.items()}
 
     def record_and_check(expected: Sequence[dict[str, Tensor]]) -> Step:
         replayed = _record(step, recorded)

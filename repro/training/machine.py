@@ -3,14 +3,12 @@
 import functools
 import json
 import os
-import platform
-import re
 import subprocess
 from contextlib import suppress
 from importlib.metadata import distribution, version
 from pathlib import Path
 
-from repro.energy.host import allowed_cores
+from repro.energy.host import allowed_cores, cpu_name
 
 DISTRIBUTION = "edge-ssl-repro"
 
@@ -39,13 +37,5 @@ def code_version() -> str:
 
 def hardware_name(gpu_name: str | None) -> str:
     """What an attempt calls its hardware. The CPU counts too: it feeds the GPU, and its joules are added."""
-    cpu = f"{proc_field('cpuinfo', 'model name') or platform.machine()} ({allowed_cores()} cores)"
+    cpu = f"{cpu_name()} ({allowed_cores()} cores)"
     return f"{gpu_name} with {cpu}" if gpu_name else cpu
-
-
-def proc_field(file: str, name: str) -> str | None:
-    """A named line's value in a file of /proc, where the system has one."""
-    with suppress(OSError):
-        if found := re.search(rf"^{name}\s*:\s*(.+)$", Path("/proc", file).read_text(), re.MULTILINE):
-            return found[1]
-    return None

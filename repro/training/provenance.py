@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import platform
 from contextlib import suppress
 from importlib.metadata import version
@@ -10,9 +11,10 @@ from typing import Any
 
 import torch
 
+from repro.energy.family import memory_fields
 from repro.energy.meter import Meter
 from repro.store.attempts import Attempt
-from repro.training.machine import DISTRIBUTION, code_version, hardware_name, proc_field
+from repro.training.machine import DISTRIBUTION, code_version, hardware_name
 from repro.training.memory import step_bytes
 from repro.training.pipelines.fast import FastPipeline
 from repro.training.trainer import Trainer
@@ -33,6 +35,7 @@ def packages(trainer: Trainer) -> str:
 
 
 def describe(attempt: Attempt, trainer: Trainer, meter: Meter, resumed: bool) -> None:
+    """Fill in what is known of an attempt when its training starts."""
     # After a resume these name everything that had a part in the result.
     for name, value in (
         ("code_version", code_version()),
@@ -65,11 +68,10 @@ def reset_peak_memory(device: torch.device) -> None:
 
 
 def peak_memory(device: torch.device, checkpoint_bytes: int) -> dict[str, Any]:
-    """The device's figure leaves out the copy held for checkpoints, which is no cost of the method."""
-    host_kib = proc_field("self/status", "VmHWM")
+    """The peaks of the process and of the GPU. The GPU's leaves out the copy held for checkpoints."""
     on_gpu = device.type == "cuda"
     return {
-        "peak_host_bytes": 1024 * int(host_kib.split()[0]) if host_kib else None,
+        "peak_host_bytes": memory_fields(os.getpid(), "status").get("VmHWM"),
         "peak_device_bytes": torch.cuda.max_memory_allocated(device) - checkpoint_bytes if on_gpu else None,
     }
 

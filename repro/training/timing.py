@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from repro.energy.meter import Meter
+from repro.energy.reading import in_total
 from repro.training.graph import CaptureError
 from repro.training.pace import Pace
 from repro.training.pipelines.reference import BATCHES_IN_FLIGHT
@@ -54,7 +55,7 @@ def measure_pace(build: Callable[[], Trainer], meter: Meter, tick: Callable[[], 
     evaluated = time.monotonic()
     readings = meter.stop()
 
-    counted = [reading for reading in readings if reading.component == "board"] or readings
+    counted = in_total(readings)
     watts = [reading.joules / reading.seconds for reading in counted if reading.joules is not None]
     return Pace(
         startup_seconds=startup_seconds,
@@ -64,6 +65,3 @@ def measure_pace(build: Callable[[], Trainer], meter: Meter, tick: Callable[[], 
         watts=sum(watts) if len(watts) == len(counted) else None,
         measured=all(reading.measured for reading in counted),
     )
-
-
-probe = measure_pace

@@ -37,7 +37,7 @@ class Images:
 
 def stored_images(dataset: Dataset) -> dict[str, Images]:
     """Each split's images. The unlabelled ones are numbered on from the last row of "train"."""
-    splits = {
+    splits: dict[str, list[np.ndarray | None]] = {
         "train": [dataset.train.images, dataset.unlabelled],
         "test": [dataset.test.images],
         "validation": [dataset.validation.images if dataset.validation else None],
