@@ -38,8 +38,10 @@ def rewrite_encoders(method: Method, device: torch.device) -> None:
 class Trainer:
     """Trains a method on the images that a selection names.
 
-    trainer = Trainer(method, dataset, select(dataset, method.options), torch.device("cpu"))
-    losses = [trainer.train_epoch(epoch) for epoch in range(1, 11)]
+    For ten epochs on a CPU:
+
+        trainer = Trainer(method, dataset, select(dataset, method.options), torch.device("cpu"))
+        losses = [trainer.train_epoch(epoch) for epoch in range(1, 11)]
     """
 
     def __init__(self, method: Method, dataset: Dataset, selection: Selection, device: torch.device):
@@ -106,6 +108,7 @@ class Trainer:
             yield loaded + known
 
     def eager_step(self, inputs: Sequence[Tensor]) -> Tensor:
+        """Make the views, update the weights and return the loss. This is what a graph records."""
         first_label = len(inputs) - sum(stream.labelled for stream in self.streams)
         labels = iter(inputs[first_label:])
         views = self.pipeline.finish(self.views, inputs[:first_label])
@@ -125,6 +128,7 @@ class Trainer:
         return loss.detach()
 
     def begin_epoch(self, epoch: int) -> None:
+        """Set the learning rate and the seeds, and let the method prepare."""
         self.method.train()
         set_learning_rate(self.optimiser, learning_rate(self.settings, epoch))
         randomness.seed_network(self.settings.seed, epoch)
