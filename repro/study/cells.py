@@ -5,18 +5,18 @@ import json
 import math
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
 from pydantic import ValidationError
 
 from repro.study.backbones import is_builtin
-from repro.study.layers import Layer, Layers, UnknownNameError, layer_of
+from repro.study.layers import COMMAND_LINE, Layer, Layers, UnknownNameError, layer_of
 from repro.study.plan import Cell
 from repro.study.problems import first_problem
 from repro.study.registry import Registry
-from repro.study.settings import Folder, Settings
+from repro.study.settings import NEUTRAL, Folder, Settings
 from repro.study.source import Location
 from repro.study.values import fold, nearest, percent, show
 
@@ -49,6 +49,9 @@ class TrainedCells:
 
     layers: Layers
     registry: Registry
+    # For each entry of `label_fraction`, a semi-supervised method that it reaches, and another that takes it.
+    semi_supervised: dict[Location, str] = field(default_factory=dict)
+    others: dict[Location, str] = field(default_factory=dict)
 
     def cell(self, point: Layer, experiment: str, only_seed: bool) -> Cell:
         declared = settings = self._resolve(point, experiment)
@@ -105,6 +108,7 @@ class TrainedCells:
         layers += [*self.layers.rules(unruled), point]
         merged = {key: entry for layer in layers for key, entry in layer.items()}
         model = self._model(merged)
+        self._check_label_fraction(model, layers, merged)
         for layer in layers:
             for key, (_, location) in layer.items():
                 self.layers.offered.add(location)
@@ -119,6 +123,25 @@ class TrainedCells:
             raise self.layers.error(
                 ("experiments", experiment), f"in experiment '{experiment}', {message}"
             ) from None
+
+    def _check_label_fraction(self, model: type[Settings], layers: list[Layer], merged: Layer) -> None:
+        """Beside CCSSL it may be meant for CCSSL alone, with baselines that keep all their labels."""
+        places = [layer["label_fraction"][1] for layer in layers if "label_fraction" in layer]
+        method = show(fold(merged["method"][0])) if "method" in merged else "simclr"
+        if NEUTRAL not in model.model_fields["label_fraction"].metadata:
+            self.semi_supervised |= dict.fromkeys(places, method)
+        elif places and merged["label_fraction"][0] is not None:
+            self.others[places[-1]] = method
+        for place in places:
+            rule = self.layers.study.rules[int(place[1])] if place[0] == "rules" else None
+            named = place[0] == COMMAND_LINE[0] or (rule and "method" in rule.when)
+            if not named and place in self.semi_supervised and place in self.others:
+                semi, other = self.semi_supervised[place], self.others[place]
+                raise self.layers.error(
+                    place,
+                    f"this label_fraction reaches both {semi} and {other}. Say which it is for: give {semi} "
+                    "an experiment of its own, or set it in a rule whose `when` names the methods.",
+                )
 
     def _model(self, layer: Layer) -> type[Settings]:
         for key in ("method", "backbone"):

@@ -59,7 +59,7 @@ def companion_files(path: Path) -> dict[str, str]:
 def load_plan(
     path: Path, overrides: Sequence[str] = (), smoke: bool = False, registry: Registry | None = None
 ) -> Plan:
-    """Check a study's keys and values and expand it. Its SQL is checked by `analysis.validation`."""
+    """Check a study's keys and values and expand it. Its SQL is checked by `repro.validation`."""
     registry = registry or Registry()
     source, study = read_study(path)
     typed = dict(map(_override, overrides))

@@ -150,3 +150,12 @@ def test_two_folders_of_one_name_are_refused(tmp_path):
     with pytest.raises(InputError, match="two data sets are called 'images'"):
         plan_of(tmp_path, text)
     assert len(plan_of(tmp_path, text.replace("b/images", "b/images, name: b")).cells) == 2
+
+
+def test_a_label_fraction_beside_ccssl_must_say_whom_it_is_for(tmp_path):
+    text = "name: x\nexperiments: {a: {grid: {method: [supervised, ccssl]}}}\n"
+    with pytest.raises(InputError, match="3: this label_fraction reaches both ccssl and supervised"):
+        plan_of(tmp_path, text + "defaults: {label_fraction: 0.1}")
+    for methods, expected in (("ccssl", [None, 0.1]), ("[ccssl, supervised]", [0.1, 0.1])):
+        rule = f"rules: [{{when: {{method: {methods}}}, set: {{label_fraction: 0.1}}}}]"
+        assert [cell.settings["label_fraction"] for cell in plan_of(tmp_path, text + rule).cells] == expected

@@ -193,7 +193,7 @@ def read_headings(header: list[Line], body: list[Line], names: Vocabulary) -> li
             raise InputError(f"has the column '{heading.key}' twice.")
     _find_keys_by_values(headings, cells, names)
     wide = [key for key in names.table.keys if key not in (heading.key for heading in headings)]
-    ignored = {name: _ignored(name, stacks) for name in getattr(names.table, "ignore", ())}
+    ignored = {name: _ignored(name, stacks) for name in names.table.ignore}
     for index, (heading, parts) in enumerate(zip(headings, stacks, strict=True)):
         if parts and not heading.key and not any(index in places for places in ignored.values()):
             _read_heading(heading, parts, wide, names, len(header), any(map(is_number, cells[index])))

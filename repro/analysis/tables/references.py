@@ -41,8 +41,6 @@ def read_reference(
     >>> read_reference("Method,Accuracy (%)\\nMoCo,**67.3** ± 0.2", table)[0].values["accuracy"].spread
     0.2
     """
-    if not isinstance(table, Table):
-        table = Table.model_validate({"keys": table, "sql": "SELECT"})
     names = Vocabulary(table, columns, rows)
     delimiter, lines = rows_of(text, names.names_in)
     if not lines:
