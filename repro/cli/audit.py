@@ -1,5 +1,7 @@
 """`repro audit`."""
 
+import sys
+
 import typer
 
 from repro.cli import options
@@ -8,6 +10,7 @@ from repro.cli import options
 def audit(
     spec: options.OptionalSpec = None,
     as_json: options.Json = False,
+    everything: options.All = False,
     overrides: options.Set = None,
     smoke: options.Smoke = False,
     published: options.Published = False,
@@ -18,23 +21,26 @@ def audit(
 
     It needs no run. With no SPEC and no results, it audits the bundled papers.
     """
-    from repro.analysis.plans import open_plans
-    from repro.analysis.results import Results
+    from repro.analysis.results import load, load_all
     from repro.analysis.verdicts.checks import exit_status
-    from repro.render import formats
-    from repro.render.listing import check_record, listing
+    from repro.render import formats, listing, summary, terminal
     from repro.study.bundled import bundled_studies
-    from repro.study.load import load_plan
 
-    root = options.results_folder(artifacts, published)
-    plans = open_plans(spec, root, overrides, smoke, plugins)
-    plans = plans or [plan for plan in map(load_plan, bundled_studies().values()) if plan.references]
+    studies = load_all(
+        spec, artifacts=artifacts, published=published, overrides=overrides, smoke=smoke, plugins=plugins
+    )
+    if not studies:
+        bundled = (load(name, artifacts=artifacts, plugins=plugins) for name in bundled_studies())
+        studies = [study for study in bundled if study.plan.study.citation]
+    if smoke or any(not override.strip().startswith("params.") for override in overrides or ()):
+        print("The audit reads no run, so only --set params.NAME can change its verdicts.", file=sys.stderr)
     # Variants of a study print the same tables. The plainest has the shortest heading.
-    studies = {(p.study.name, p.origin): p for p in sorted(plans, key=lambda plan: -len(plan.heading))}
-    judged = [(plan.heading, Results(plan, root).audit()) for _, plan in sorted(studies.items())]
+    studies.sort(key=lambda study: -len(study.plan.heading))
+    plainest = {(study.plan.study.name, study.plan.origin): study for study in studies}
+    judged = [(plainest[key], plainest[key].audit()) for key in sorted(plainest)]
     checks = [check for _, group in judged for check in group]
     if as_json:
-        print(formats.as_json({"checks": list(map(check_record, checks))}))
+        print(formats.as_json(listing.as_record(checks)))
     else:
-        print("\n\n".join(listing(heading, group, "recomputed") for heading, group in judged))
+        terminal.show(*summary.audit_findings(judged, everything))
     raise typer.Exit(exit_status(checks))

@@ -1,12 +1,9 @@
 """The arguments and options that commands share, and what they select."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
-
-if TYPE_CHECKING:
-    pass
 
 ARTIFACTS = Path("artifacts/runs")
 DATA = Path("data")
@@ -38,6 +35,7 @@ Plugins = Annotated[
     list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help="Load your own method or backbone.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+All = Annotated[bool, typer.Option("--all", help="List everything, and fold nothing into a line.")]
 Device = Annotated[
     str | None,
     typer.Option("--device", metavar="DEVICE", help="cpu, cuda:0, or several: cuda:0,cuda:1. A GPU if any."),

@@ -28,14 +28,16 @@ def report(
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
     """Write verdicts, tables and figures as one HTML file, and the figures as PDF."""
-    from repro.analysis.plans import open_plans
+    from repro.analysis.results import load_all, results_folder
 
     out = out.expanduser()
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out names a file that ends in .html, such as {OUT}, not '{out}'.")
-    root = options.results_folder(artifacts, published)
-    plans = open_plans(spec, root, overrides, smoke, plugins)
-    if not plans:
+    studies = load_all(
+        spec, artifacts=artifacts, published=published, overrides=overrides, smoke=smoke, plugins=plugins
+    )
+    if not studies:
+        root = results_folder(artifacts, published)
         print(
             f"There are no results in {root}. Name a SPEC, or start with `repro run smoke`.", file=sys.stderr
         )
@@ -43,6 +45,6 @@ def report(
 
     from repro.report.page import write_report
 
-    if figures := write_report(plans, root, out, published):
+    if figures := write_report(studies, out):
         log.info("Figures as PDF: %s", figures[0].parent)
     print(out)

@@ -1,9 +1,8 @@
 """`repro tables`."""
 
 import sys
-from dataclasses import replace
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -24,14 +23,13 @@ class Format(StrEnum):
 
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print.")]
 Names = Annotated[list[str] | None, typer.Option("--table", metavar="NAME", help="Print only this table.")]
-# A study's heading, one of its tables, and the cells that `--only` selected.
-Shown = tuple[str, "TableValues", set[str] | None]
 
 
 def tables(
     spec: options.OptionalSpec = None,
     form: FormatOption = Format.text,
     names: Names = None,
+    everything: options.All = False,
     only: options.Only = None,
     overrides: options.Set = None,
     smoke: options.Smoke = False,
@@ -40,59 +38,57 @@ def tables(
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
     """Print a study's tables, measured beside printed."""
-    from repro.analysis.plans import matching_plans, open_plans
-    from repro.analysis.results import Results
-    from repro.render.layout import selected_rows
+    from repro.analysis.results import load_all, results_folder
+    from repro.render import formats, summary, terminal
     from repro.study.values import nearest
 
-    root = options.results_folder(artifacts, published)
-    plans = matching_plans(open_plans(spec, root, overrides, smoke, plugins), only or ())
-    known = {name for plan in plans for name in plan.study.tables}
-    for name in names or ():
-        if plans and name not in known:
+    studies = load_all(
+        spec,
+        artifacts=artifacts,
+        published=published,
+        overrides=overrides,
+        smoke=smoke,
+        plugins=plugins,
+        only=only,
+    )
+    chosen = [(study, summary.chosen_tables(study, names or (), only or ())) for study in studies]
+    shown = [(study, values) for study, group in chosen for values in group]
+    known = {name for study in studies for name in study.plan.study.tables}
+    for name in (names or ()) if studies else ():
+        if name not in known:
             raise InputError(f"--table: there is no table '{name}'. {nearest(name, known)}")
-    shown: list[Shown] = []
-    for plan in plans:
-        results = Results(plan, root)
-        selected = {cell.id for cell in plan.select(only)} if only else None
-        for name, sheet in results.measured.items():
-            wanted = name in names if names else results.listed(name, selected)
-            if wanted and selected_rows(sheet, selected):
-                shown.append((plan.heading, sheet, selected))
-    if shown or form == Format.json:
-        print(_render(shown, form))
+        if shown and all(values.table.name != name for _, values in shown):
+            print(f"The table '{name}' has no row to show.", file=sys.stderr)
+    if form == Format.json:
+        print(
+            formats.as_json({"tables": [_described(study.plan.heading, values) for study, values in shown]})
+        )
+    elif form == Format.csv and shown:
+        print(_as_csv([_described(study.plan.heading, values) for study, values in shown]))
+    elif form == Format.text and shown and not (everything or names):
+        blocks = [block for study, group in chosen for block in summary.tidy_tables(study, group)]
+        terminal.show(*blocks, terminal.Paragraph("Use --all for every row and column.", "note"))
+    else:
+        formats.print_grids(form, *(summary.table_grid(study, values) for study, values in shown))
     if not shown:
-        why = "No table has a row to show" if plans else f"There are no results in {root}"
+        root = results_folder(artifacts, published)
+        why = "No table has a row to show" if studies else f"There are no results in {root}"
         print(f"{why}. See `repro run` and `repro query`.", file=sys.stderr)
         raise typer.Exit(Exit.INCOMPLETE)
 
 
-def _render(shown: list[Shown], form: Format) -> str:
-    from repro.render import formats
-    from repro.render.layout import lay_out, notes, records, selected_rows
+def _described(study: str, values: "TableValues") -> dict[str, Any]:
+    from repro.analysis.tables.records import records
+    from repro.render.layout import notes
 
-    if form == Format.json:
-        described = [
-            {
-                "study": study,
-                "table": sheet.table.name,
-                "title": sheet.table.declared.title,
-                "keys": sheet.table.keys,
-                "rows": records(sheet, selected),
-                "notes": notes(sheet, selected_rows(sheet, selected)),
-            }
-            for study, sheet, selected in shown
-        ]
-        return formats.as_json({"tables": described})
-    if form == Format.csv:
-        rows = [
-            {"study": study, "table": sheet.table.name} | record
-            for study, sheet, selected in shown
-            for record in records(sheet, selected)
-        ]
-        header = list(dict.fromkeys(name for row in rows for name in row))
-        return formats.as_csv(header, (map(row.get, header) for row in rows))
-    grids = [(study, lay_out(sheet, selected)) for study, sheet, selected in shown]
-    return "\n\n".join(
-        formats.GRID_FORMATS[form](replace(g, title=f"{study}: {g.title}")) for study, g in grids
-    )
+    table = values.table
+    about = {"study": study, "table": table.name, "title": table.declared.title, "keys": table.keys}
+    return about | {"rows": records(values), "notes": notes(values)}
+
+
+def _as_csv(described: list[dict[str, Any]]) -> str:
+    from repro.render.formats import as_csv
+
+    rows = [{"study": t["study"], "table": t["table"]} | record for t in described for record in t["rows"]]
+    header = list(dict.fromkeys(name for row in rows for name in row))
+    return as_csv(header, (map(row.get, header) for row in rows))

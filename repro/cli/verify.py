@@ -10,6 +10,7 @@ from repro.cli import options
 def verify(
     spec: options.OptionalSpec = None,
     as_json: options.Json = False,
+    everything: options.All = False,
     only: options.Only = None,
     overrides: options.Set = None,
     smoke: options.Smoke = False,
@@ -18,20 +19,30 @@ def verify(
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
     """Judge each printed value and claim against what was measured."""
-    from repro.analysis.plans import matching_plans, open_plans
-    from repro.analysis.results import Results
+    from repro.analysis.results import load_all, results_folder
     from repro.analysis.verdicts.checks import exit_status
-    from repro.render import formats
-    from repro.render.listing import check_record, listing
+    from repro.render import formats, listing, summary, terminal
 
-    root = options.results_folder(artifacts, published)
-    plans = matching_plans(open_plans(spec, root, overrides, smoke, plugins), only or ())
-    judged = [(plan.heading, Results(plan, root).verify(only or ())) for plan in plans]
+    studies = load_all(
+        spec,
+        artifacts=artifacts,
+        published=published,
+        overrides=overrides,
+        smoke=smoke,
+        plugins=plugins,
+        only=only,
+    )
+    judged = [(study, study.verify(only or ())) for study in studies]
     checks = [check for _, group in judged for check in group]
     if as_json:
-        print(formats.as_json({"checks": list(map(check_record, checks))}))
-    elif plans:
-        print("\n\n".join(listing(heading, group, "measured") for heading, group in judged))
-    if not plans:
+        described = [
+            {"study": study.plan.heading, "unchecked": study.unchecked(), "notices": study.plan.notices}
+            for study in studies
+        ]
+        print(formats.as_json(listing.as_record(checks) | {"studies": described}))
+    elif studies:
+        terminal.show(*summary.verification(judged, only or (), everything))
+    if not studies:
+        root = results_folder(artifacts, published)
         print(f"There are no results in {root}. Start with `repro run smoke`.", file=sys.stderr)
     raise typer.Exit(exit_status(checks))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 
 from rich.cells import cell_len
@@ -28,7 +29,7 @@ class Field:
     """What the report shows on hovering."""
 
     def __str__(self) -> str:
-        return one_line(f"{self.text} {self.aside}")
+        return one_line(f"{self.text} {self.aside}" if self.aside else self.text)
 
 
 def as_field(value: str | Field) -> Field:
@@ -61,15 +62,15 @@ class Grid:
     prose: bool = False
     """The last column holds sentences, so it is aligned left."""
     fit: bool = False
-    """Keep to the terminal's width: wrap a prose column, or go on with the other columns below."""
+    """Keep to the terminal's width: wrap columns of text, and go on with columns of numbers below."""
     label: str = ""
     """The name by which a LaTeX document refers to it."""
 
-    @property
+    @cached_property
     def paths(self) -> list[tuple[str, ...]]:
         return [(heading,) if isinstance(heading, str) else heading for heading in self.headings]
 
-    @property
+    @cached_property
     def fields(self) -> list[list[Field]]:
         return [list(map(as_field, row)) for row in self.rows]
 
@@ -121,14 +122,11 @@ class Grid:
                 parts[-1] += piece
             else:
                 parts.append(piece)
-        return [
-            replace(
-                self,
-                headings=[self.headings[column] for column in keys + part],
-                rows=[[row[column] for column in keys + part] for row in self.rows],
-            )
-            for part in parts or [[]]
-        ]
+        return [self.with_columns(keys + part) for part in parts or [[]]]
+
+    def with_columns(self, columns: Sequence[int]) -> "Grid":
+        headings = [self.headings[column] for column in columns]
+        return replace(self, headings=headings, rows=[[row[c] for c in columns] for row in self.rows])
 
 
 def joined(widths: Sequence[int]) -> int:

@@ -1,76 +1,173 @@
-"""Checks as a listing to read, and as records for JSON."""
+"""Checks as grids to read, and as records for JSON."""
 
-from collections import Counter
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from repro.analysis.tables.schema import describe
 from repro.analysis.verdicts.checks import Check, Verdict
-from repro.render.grid import Grid, one_line
-from repro.render.terminal import as_text
+from repro.analysis.verdicts.scorecard import COUNTED, Scorecard, scorecard
+from repro.english import count, listed
+from repro.render.grid import Field, Grid
+from repro.render.layout import is_rank
+from repro.render.wording import noise, phrase, seeds_note
+from repro.study.model import Study
 from repro.study.values import show
 
-CONTRADICTED = "audit: fail. The paper's own tables contradict it, so it does not decide the exit status."
+FINDINGS = (Verdict.FAIL, Verdict.INCONCLUSIVE)
+SHORT_REMARK = 30
+KIND_NAMES = {"parameters": "parameter counts", "other": "other values"}
+# What is said of one check with each verdict, and of several.
+OUTCOMES = {
+    Verdict.PASS: ("passed", "passed"),
+    Verdict.FAIL: ("failed", "failed"),
+    Verdict.INCONCLUSIVE: ("is inconclusive", "are inconclusive"),
+    Verdict.STALE: ("is stale", "are stale"),
+    Verdict.NOT_COMPARABLE: ("is not comparable", "are not comparable"),
+    Verdict.NOT_RUN: ("has not been run", "have not been run"),
+}
+AUDIT_OUTCOMES = {
+    Verdict.PASS: ("follows from the printed numbers", "follow from the printed numbers"),
+    Verdict.FAIL: ("is contradicted", "are contradicted"),
+    Verdict.INCONCLUSIVE: ("is inconclusive", "are inconclusive"),
+    Verdict.NOT_COMPARABLE: ("is not comparable", "are not comparable"),
+    Verdict.NOT_RUN: ("cannot be recomputed", "cannot be recomputed"),
+}
+# The headings of the paper's number and of ours, for each quantity that a table's check compares.
+HEADINGS = {
+    "value": ("printed", "measured"),
+    "ratio": ("paper's ratio", "our ratio"),
+    "rank": ("needed", "rank correlation"),
+}
 
 
 def check_record(check: Check) -> dict[str, Any]:
     subject = {"table": check.table} if check.claim is None else {"claim": check.claim}
     names = ["key", "column", "reference", "measured", "tolerance", "verdict", "reason"]
-    names += ["text", "section"] if check.claim is not None else []
-    names += ["audit", "decides"] if check.audit else []
+    names += ["seeds", "interval", "kind", "repeats"]
+    if check.claim is not None:
+        names += ["text", "section"]
+    if check.audit:
+        names += ["audit", "decides"]
     return {"study": check.study} | subject | {name: getattr(check, name) for name in names}
 
 
-def tally(checks: Sequence[Check]) -> str:
-    if not checks:
-        return "No checks: nothing here has a reference or a claim."
-    counts = Counter(check.verdict for check in checks if check.decides)
-    text = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict)
-    if aside := sum(not check.decides for check in checks):
-        text += f"; and {aside} that the paper's own tables contradict"
-    return f"{len(checks)} checks: {text}."
+def as_record(checks: Sequence[Check]) -> dict[str, Any]:
+    return {"checks": list(map(check_record, checks)), "scorecard": scorecard(checks).record()}
 
 
-def _value(value: float | bool | None) -> str:
-    if isinstance(value, float) and 1e5 <= abs(value) < 1e15:  # a count, which 5 digits would hide
-        return f"{value:.0f}"
-    return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else show(value)
+def figure(value: float | bool | None) -> str:
+    if not isinstance(value, float):
+        return "" if value is None else show(value)
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"  # 5 digits would hide a count
 
 
-def _table(name: str, checks: list[Check]) -> str:
-    """What a reason says after its first clause is the same for most rows, so it becomes a numbered note."""
-    notes: dict[str, int] = {}
-    rows = []
+def quantity(check: Check) -> str:
+    if is_rank(check):
+        return "rank"
+    return "ratio" if "ratio_to" in (check.tolerance or {}) else "value"
+
+
+def subject(study: Study, check: Check) -> str:
+    """What a table's check is about, such as "accuracy of SimCLR, ResNet-18, 20% data"."""
+    row = phrase(study.tables[str(check.table)].labels, check.key.items())
+    return f"{check.column} of {row}" if row else str(check.column)
+
+
+class Footnotes:
+    """What a reason says after its first clause is the same for many checks, so it is said once."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def shorten(self, reason: str) -> str:
+        first, _, rest = reason.partition("; ")
+        if len(rest) <= SHORT_REMARK:
+            return reason
+        return f"{first} [{self._numbers.setdefault(rest, len(self._numbers) + 1)}]"
+
+    def lines(self) -> list[str]:
+        return [f"[{number}] {text}" for text, number in self._numbers.items()]
+
+
+def value_grids(study: Study, checks: Sequence[Check]) -> Iterator[Grid]:
+    """The checks of printed values. Ratios and ranks have grids of their own, as neither is printed."""
+    for name, (theirs, ours) in HEADINGS.items():
+        own = [check for check in checks if check.table and quantity(check) == name]
+        if not own:
+            continue
+        footnotes, several_seeds = Footnotes(), any((check.seeds or 0) > 1 for check in own)
+        rows = [
+            [
+                Field(check.verdict, check.verdict),
+                f"{check.table}: {subject(study, check)}" + (" (repeated)" if check.repeats else ""),
+                figure(check.tolerance["rank"] if check.tolerance and name == "rank" else check.reference),
+                Field(
+                    figure(check.measured), aside=noise(check.seeds, check.interval) if several_seeds else ""
+                ),
+                footnotes.shorten(check.reason.replace("; one seed", "")),  # the grid says that
+            ]
+            for check in own
+        ]
+        notes = [*footnotes.lines(), *seeds_note(check.seeds for check in own)]
+        yield Grid("", ["verdict", "value", theirs, ours, "reason"], rows, 2, notes, prose=True, fit=True)
+
+
+def finding(check: Check, found: str) -> str:
+    """A claim's numbers. `found` is the word for ours: measured, or recomputed."""
+    spread = noise(check.seeds, check.interval) if (check.seeds or 0) > 1 else ""
+    if check.column != "value":
+        return spread
+    if check.measured is None:
+        return f"claimed {figure(check.reference)}"
+    return f"claimed {figure(check.reference)}, {found} {figure(check.measured)} {spread}".strip()
+
+
+def claim_grids(checks: Sequence[Check], found: str) -> Iterator[Grid]:
+    rows, footnotes = list[list[str | Field]](), Footnotes()
     for check in checks:
-        reason, _, rest = check.reason.partition("; ")
-        if rest:
-            reason += f" [{notes.setdefault(rest, len(notes) + 1)}]"
-        row = describe(check.key) or "all rows"
-        rows.append(
-            [check.verdict, row, str(check.column), _value(check.reference), _value(check.measured), reason]
-        )
-    headings = [(word,) for word in ("verdict", "row", "column", "printed", "measured", "reason")]
-    return as_text(
-        Grid(f"Table {name}", list(headings), rows, 6, [f"[{n}] {text}" for text, n in notes.items()])
-    )
+        if check.claim is not None:
+            section = f" ({check.section})" if check.section else ""
+            rows.append([Field(check.verdict, check.verdict), f"{check.claim}{section}: {check.text}"])
+            outcome = ": ".join(filter(None, [finding(check, found), footnotes.shorten(check.reason)]))
+            if check.audit == Verdict.FAIL:
+                outcome += ". Not counted: the paper's own tables contradict it."
+            if outcome != "holds":
+                rows.append(["", Field(outcome, "note")])
+    if rows:
+        yield Grid("", ["", ""], rows, 1, footnotes.lines(), prose=True, fit=True)
 
 
-def _claim(check: Check, found: str) -> str:
-    section = f" ({check.section})" if check.section else ""
-    numbers = f"claimed {_value(check.reference)}, {found} {_value(check.measured)}: "
-    details = [str(check.text), (numbers if check.column == "value" else "") + check.reason]
-    details += [] if check.decides else [CONTRADICTED]
-    head = f"{check.verdict:<16}{one_line(f'{check.claim}{section}')}"
-    return "\n".join([head, *(" " * 16 + one_line(line) for line in details)])
+def headline(card: Scorecard, audit: bool = False) -> str:
+    """The whole count in one sentence, such as "Of 9 checks, 6 passed, 1 failed and 2 have not been run"."""
+    total, (noun, outcomes) = card.total, ("claim", AUDIT_OUTCOMES) if audit else ("check", OUTCOMES)
+    if not total:
+        return "There is no claim to judge" if audit else "There is no printed value or claim to judge"
+    parts = [(total[v], one if total[v] == 1 else many) for v, (one, many) in outcomes.items() if total[v]]
+    if len(parts) == 1:
+        number, outcome = parts[0]
+        return f"All {count(number, noun)} {outcome}" if number > 1 else f"The one {noun} {outcome}"
+    return f"Of {count(total.total(), noun)}, {listed(f'{n:,} {outcome}' for n, outcome in parts)}"
 
 
-def listing(heading: str, checks: Sequence[Check], found: str) -> str:
-    """`found` is the word for the numbers that a claim's are set beside: measured, or recomputed."""
-    blocks = [f"# {one_line(heading)}"]
-    for table, group in groupby(checks, lambda check: check.table):
-        if table is None:
-            blocks.append("\n".join(["Claims", *(_claim(check, found) for check in group)]))
-        else:
-            blocks.append(_table(table, list(group)))
-    return "\n\n".join([*blocks, tally(checks)])
+def uncounted(card: Scorecard) -> list[str]:
+    """Sentences on what the count leaves out."""
+    sentences = ["No energy value has been checked."] if card.energy_unchecked else []
+    left_out = []
+    if card.repeats:
+        left_out.append(f"{count(card.repeats, 'value')} printed a second time")
+    if card.contradicted:
+        left_out.append(f"{count(card.contradicted, 'claim')} that the paper's own tables contradict")
+    if card.observations:
+        left_out.append(count(card.observations, "observation"))
+    return [*sentences, f"Not counted: {listed(left_out)}."] if left_out else sentences
+
+
+def scorecard_grid(card: Scorecard) -> Grid:
+    verdicts = [v for v in COUNTED if card.total[v] or v in (Verdict.PASS, Verdict.FAIL)]
+    lines = {KIND_NAMES.get(kind, kind): counts for kind, counts in card.kinds.items()}
+    if len(lines) > 1:
+        lines["all"] = card.total
+    rows = [
+        [name, *(Field(f"{counts[v]:,}", v if counts[v] else "absent") for v in verdicts)]
+        for name, counts in lines.items()
+    ]
+    return Grid("Scorecard", ["evidence", *verdicts], rows, 1, uncounted(card))

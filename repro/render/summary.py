@@ -1,18 +1,181 @@
-"""A study's tables and verdicts, as `repro run` prints them when it ends."""
+"""What `verify`, `audit` and `tables` print, and `run` when it ends: findings first, and the rest folded."""
 
-from collections.abc import Sequence
+import os
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
-from repro.analysis.results import Results
-from repro.render.layout import lay_out, selected_rows
-from repro.render.listing import listing
-from repro.render.terminal import show
+from repro.analysis.results import Results, results_folder
+from repro.analysis.tables.compute import TableValues
+from repro.analysis.tables.records import selected_rows
+from repro.analysis.verdicts.checks import Check, Verdict
+from repro.analysis.verdicts.scorecard import JUDGED, counted, scorecard
+from repro.english import count, listed
+from repro.render.grid import Field, Grid
+from repro.render.layout import lay_out, without_unrun
+from repro.render.listing import (
+    FINDINGS,
+    KIND_NAMES,
+    claim_grids,
+    headline,
+    scorecard_grid,
+    uncounted,
+    value_grids,
+)
+from repro.render.terminal import Block, Paragraph, show
+from repro.study.bundled import bundled_studies, published_folder
+from repro.study.values import show as typed
+
+FEW_CHECKS = 10
+FEW_ROWS = 10
+MOST_REASONS = 4
+
+Judged = Sequence[tuple[Results, Sequence[Check]]]
+
+
+def run_command(results: Results, only: Sequence[str] = ()) -> str:
+    """The command that trains what these results lack."""
+    plan = results.plan
+    path = Path(plan.path).resolve()
+    names = [name for name, bundled in bundled_studies().items() if bundled.resolve() == path]
+    words = ["repro", "run", names[0] if names else _shortest(plan.path)]
+    if plan.smoke:
+        words.append("--smoke")
+    for key, value in plan.overrides.items():
+        words += ["--set", f"{key}={typed(value)}"]
+    for text in only:
+        words += ["--only", text]
+    for plugin in plan.plugins.files:
+        words += ["--plugin", _shortest(plugin.path)]
+    if results.root not in (results_folder(None, False), published_folder()):
+        words += ["--artifacts", _shortest(str(results.root))]
+    return shlex.join(words)
+
+
+def _shortest(path: str) -> str:
+    return min(os.path.relpath(path), path, key=len)
+
+
+def verification(judged: Judged, only: Sequence[str] = (), everything: bool = False) -> Iterator[Block]:
+    """What failed in each study, then a line for each other verdict, then one scorecard."""
+    for results, checks in sorted(judged, key=lambda pair: not scorecard(pair[1]).total[Verdict.FAIL]):
+        findings = [check for check in checks if check.verdict in FINDINGS and not check.repeats]
+        findings.sort(key=lambda check: (not check.decides, check.verdict))
+        shown = checks if everything else findings
+        yield Field(results.plan.heading, "title")
+        for grid in (*value_grids(results.plan.study, shown), *claim_grids(shown, "measured")):
+            yield from (grid, "")
+        yield from _folded(results, counted(checks), only)
+        if everything:
+            yield from (Paragraph(sentence, "note") for sentence in results.unchecked())
+        yield ""
+    card = scorecard(check for _, checks in judged for check in checks)
+    if card.total:
+        yield scorecard_grid(card)
+    else:
+        yield from (Paragraph(sentence, "note") for sentence in uncounted(card))
+    more = " Use --all to list them." if card.total and not everything else ""
+    yield Paragraph(f"{headline(card)}.{more}", "title")
+
+
+def _folded(results: Results, checks: Sequence[Check], only: Sequence[str]) -> Iterator[Block]:
+    """A line for each verdict that is no finding, with the reason why, and the command that settles it."""
+    rows: list[list[str | Field]] = []
+    runnable = False
+    if passed := Counter(check.kind for check in checks if check.verdict == Verdict.PASS):
+        kinds = listed(f"{KIND_NAMES.get(kind, kind)} ({number})" for kind, number in passed.most_common())
+        rows.append([Field("pass", "pass"), f"{count(passed.total(), 'check')}, of {kinds}"])
+    for verdict in (Verdict.STALE, Verdict.NOT_COMPARABLE, Verdict.NOT_RUN):
+        own = [check for check in checks if check.verdict == verdict]
+        runnable = runnable or (verdict != Verdict.NOT_COMPARABLE and any(check.cells for check in own))
+        rows += [[Field(verdict, verdict), line] for line in _reasons(results, own)]
+    if rows:
+        yield Grid("", ["", ""], rows, 1, prose=True, fit=True)
+    if runnable:
+        yield Field(f"To run what is missing: {run_command(results, only)}", "command")
+
+
+def _reasons(results: Results, checks: Sequence[Check]) -> list[str]:
+    """The checks that wait for training in one line, and the others in a line for each reason."""
+    finished = results.attempts.keys()
+    waiting = [c for c in checks if c.verdict == Verdict.NOT_RUN and not c.cells <= finished]
+    lines = []
+    if waiting:
+        cells = frozenset().union(*(check.cells for check in waiting)) - finished
+        lines.append(f"{count(len(waiting), 'check')}, waiting for {count(len(cells), 'cell')}")
+    skipped = set(map(id, waiting))
+    reasons = Counter(c.reason.partition("; ")[0] for c in checks if id(c) not in skipped).most_common()
+    lines += [f"{count(number, 'check')}: {reason}" for reason, number in reasons[:MOST_REASONS]]
+    if rest := sum(number for _, number in reasons[MOST_REASONS:]):
+        lines.append(f"{count(rest, 'check')}, for other reasons")
+    return lines
+
+
+def audit_findings(judged: Judged, everything: bool = False) -> Iterator[Block]:
+    """Each paper's contradictions, then its observations, then its count."""
+    for results, checks in judged:
+        card = scorecard(checks)
+        findings = [check for check in checks if check.verdict in FINDINGS]
+        yield Field(results.plan.heading, "title")
+        yield from claim_grids(
+            [c for c in checks if not c.observation] if everything else findings, "recomputed"
+        )
+        if observations := [check for check in checks if check.observation]:
+            yield Paragraph(
+                "These try a claim on numbers that it was not made about, so they are not counted:"
+            )
+            yield from claim_grids(observations, "recomputed")
+        yield from (Paragraph(f"{headline(card, audit=True)}.", "title"), "")
+    card = scorecard(check for _, checks in judged for check in checks)
+    if len(judged) > 1:
+        yield Paragraph(f"{count(len(judged), 'study', 'studies')}. {headline(card, audit=True)}.", "title")
+    if card.total and not everything:
+        yield Paragraph("Use --all to list every claim.", "note")
+
+
+def chosen_tables(results: Results, names: Sequence[str] = (), only: Sequence[str] = ()) -> list[TableValues]:
+    """The named tables, or else those that are shown unasked, with the rows that the selected cells feed."""
+    selected = {cell.id for cell in results.plan.select(only)} if only else None
+    tables = results.measured if results.plan.cells else results.printed
+    return [
+        replace(values, rows=rows)
+        for name, values in tables.items()
+        if (name in names if names else results.listed(name, selected))
+        and (rows := selected_rows(values, selected))
+    ]
+
+
+def table_grid(results: Results, values: TableValues) -> Grid:
+    grid = lay_out(values, printed_only=not results.plan.cells)
+    heading = results.plan.heading
+    return replace(grid, title=f"{heading}: {grid.title}", label=f"{heading} {grid.label}")
+
+
+def tidy_tables(results: Results, tables: Sequence[TableValues]) -> Iterator[Block]:
+    """Tables in which something has been run, each followed by a blank line, and a line for the others."""
+    waiting = []
+    for values in tables:
+        grid = table_grid(results, values)
+        comparabilities = [entry.comparability for row in values.rows for entry in row.entries.values()]
+        if comparabilities and all(c.missing and not c.stale for c in comparabilities):
+            waiting.append(values.table.name)
+        elif len(values.rows) > FEW_ROWS and results.plan.cells:
+            yield from (without_unrun(grid), "")
+        else:
+            yield from (grid, "")
+    if waiting:
+        yield Paragraph(f"{results.plan.heading}: nothing has been run for {listed(waiting)}.", "note")
 
 
 def show_results(results: Results, only: Sequence[str] = ()) -> None:
-    """Print the tables that the selected cells feed, and the verdicts on them."""
-    selected = {cell.id for cell in results.plan.select(only)} if only else None
-    for name, sheet in results.measured.items():
-        if results.listed(name, selected) and selected_rows(sheet, selected):
-            show(lay_out(sheet, selected), "")
+    """Print the tables that the selected cells feed, the verdicts on them, and what to try next."""
+    blocks = list(tidy_tables(results, chosen_tables(results, only=only)))
     if checks := results.verify(only):
-        print(listing(results.plan.heading, checks, "measured"))
+        few = len(checks) <= FEW_CHECKS and any(check.verdict in JUDGED for check in checks)
+        blocks += verification([(results, checks)], only, everything=few)
+    if steps := results.plan.study.next_steps:
+        rows = [[Field(command, "command"), purpose] for command, purpose in steps.items()]
+        blocks += ["", Grid("What to try next", ["", ""], rows, 2)]
+    show(*blocks)

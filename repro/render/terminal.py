@@ -1,18 +1,20 @@
 """Grids and sentences for the terminal: in colour there, and as plain text in a pipe."""
 
-import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
+from rich.text import Text
 
 from repro.render.grid import GAP, Field, Grid, Span, as_field, joined, one_line
 
 WIDTH = 100
-NARROWEST_PROSE = 30
+NARROWEST = 12
+_MEASURER = Console()
 _LOOKS = {
     "bold": ("title", "best"),
     "dim": ("absent", "not_run", "printed", "note"),
@@ -20,7 +22,7 @@ _LOOKS = {
     "bold red": ("fail", "failed", "problem"),
     "yellow": ("inconclusive", "not_comparable", "warning", "diverged"),
     "magenta": ("stale",),
-    "cyan": ("command", "running"),
+    "cyan": ("command", "running", "observation"),
 }
 STYLES = {name: Style.parse(look) for look, names in _LOOKS.items() for name in names}
 
@@ -70,13 +72,17 @@ def _lines(blocks: tuple[Block, ...], width: int) -> Iterator[Line]:
 
 
 def _wrap(text: str, width: int) -> list[str]:
-    return textwrap.wrap(one_line(text), width, break_long_words=False, break_on_hyphens=False)
+    if cell_len(text) <= width:
+        return [text]
+    return [line.plain.rstrip() for line in Text(text).wrap(_MEASURER, width)]
 
 
 def _paragraph(paragraph: Paragraph, width: int) -> Iterator[Line]:
-    room = max(min(width, WIDTH) - paragraph.indent, NARROWEST_PROSE)
-    for text in [one_line(paragraph.text)] if paragraph.style == "command" else _wrap(paragraph.text, room):
-        yield [(" " * paragraph.indent + text, paragraph.style)]
+    room = max(min(width, WIDTH) - paragraph.indent, NARROWEST)
+    text = one_line(paragraph.text)
+    for line in [text] if paragraph.style == "command" else _wrap(text, room):
+        if line:
+            yield [(" " * paragraph.indent + line, paragraph.style)]
 
 
 def _grid(grid: Grid, width: int) -> Iterator[Line]:
@@ -89,11 +95,22 @@ def _grid(grid: Grid, width: int) -> Iterator[Line]:
         yield from _paragraph(Paragraph(note, "note"), width)
 
 
+def _fitted(grid: Grid, width: int) -> list[int]:
+    """The columns' widths, with the widest columns of text narrowed until the grid fits."""
+    widths = grid.widths()
+    least = {
+        column: max(NARROWEST, *map(cell_len, path))
+        for column, path in enumerate(grid.paths)
+        if grid.fit and grid.is_left(column)
+    }
+    while joined(widths) > width and (wide := [c for c in least if widths[c] > least[c]]):
+        widths[max(wide, key=widths.__getitem__)] -= 1
+    return widths
+
+
 def _body(grid: Grid, width: int) -> Iterator[Line]:
     """Rich's own Table has no headings that span columns, and takes seconds over thousands of rows."""
-    widths, wraps = grid.widths(), grid.fit and grid.prose
-    if wraps:
-        widths[-1] = min(widths[-1], max(width - joined([*widths[:-1], 0]), NARROWEST_PROSE))
+    widths = _fitted(grid, width)
 
     def padded(text: str, column: int) -> str:
         spaces = " " * (widths[column] - cell_len(text))
@@ -110,12 +127,10 @@ def _body(grid: Grid, width: int) -> Iterator[Line]:
         yield _spaced([(heading(span), "title") for span in spans])
     if header:
         yield _spaced([("─" * room, "note") for room in widths])
-    for *fields, last in grid.fields:
-        first, *rest = (wraps and _wrap(str(last), widths[-1])) or [str(last)]
-        texts = [*((str(field), field.style) for field in fields), (first, last.style)]
-        yield _spaced([(padded(text, column), style) for column, (text, style) in enumerate(texts)])
-        for text in rest:
-            yield [(" " * joined([*widths[:-1], 0]) + text, last.style)]
+    for row in grid.fields:
+        wrapped = [_wrap(str(field), room) for field, room in zip(row, widths, strict=True)]
+        for texts in zip_longest(*wrapped, fillvalue=""):
+            yield _spaced([(padded(text, column), row[column].style) for column, text in enumerate(texts)])
 
 
 def _spaced(line: Line) -> Line:

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from repro.render.layout import SHARES
+from repro.render.wording import key_label, phrase
 from repro.study.plan import Plan
-from repro.study.values import show
 
 AXIS_NAMES = {
     "fraction": "Share of the data",
@@ -32,6 +31,11 @@ class Trace:
     """NaN leaves a gap. In a bar chart, `x` is each bar's place and `y` this part's length."""
     doubtful: list[bool] = field(default_factory=list)
     """Which points are not comparable. They are drawn open."""
+    intervals: list[tuple[float, float] | None] = field(default_factory=list)
+    """The 95% interval of each `y`, where it has one."""
+    x_intervals: list[tuple[float, float] | None] = field(default_factory=list)
+    band: bool = False
+    """Shade the intervals along the line, in place of a whisker at each point."""
 
 
 @dataclass
@@ -73,25 +77,10 @@ class Wording:
 
     def __init__(self, plan: Plan) -> None:
         self._labels = {k: v for table in plan.study.tables.values() for k, v in table.labels.items()}
-        self.methods = list(dict.fromkeys(cell.settings["method"] for cell in plan.cells))
+        self.methods = list(dict.fromkeys(cell.settings["method"] for cell in plan.cells if not cell.command))
 
     def value(self, name: str, value: Any) -> str:
-        if name in SHARES and isinstance(value, float):
-            return f"{value * 100:g}%"
-        return self._labels.get(show(value), show(value))
+        return key_label(self._labels, name, value)
 
     def phrase(self, settings: Iterable[tuple[str, Any]]) -> str:
-        """Values that can be understood without a heading, such as "SimCLR, 20% data, lr 0.1"."""
-        parts = []
-        for name, value in settings:
-            text = self.value(name, value)
-            if name in SHARES:
-                text += " data" if name == "fraction" else " labels"
-            elif not isinstance(value, str):
-                text = f"{name} {text}"
-            parts += [] if value is None else [text]
-        return ", ".join(parts)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+        return phrase(self._labels, settings)

@@ -1,59 +1,120 @@
-"""Learning curves: loss and kNN accuracy by epoch, for each method."""
+"""Learning curves: loss and accuracy by epoch, for each method or script."""
 
-import json
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
-import numpy as np
+import pyarrow as pa
 
-from repro.advice.choices import REPEATS, varying
 from repro.analysis.results import Results
 from repro.analysis.sql.database import plain
+from repro.analysis.verdicts.seeds import mean_interval
+from repro.english import count
+from repro.render.wording import seeds_note
 from repro.report.chart import Chart, Panel, Style, Trace, Wording
 from repro.study.plan import Cell
 
 FEW_CELLS = 12
-METHODS_IN_A_CHART = 4
+FEW_POINTS = 5
+PANELS_IN_A_ROW = 4
 MEASURES = {"loss": "Training loss", "accuracy": "kNN accuracy (%)"}
+REPORTED = {"loss": "Loss", "accuracy": "Accuracy", "validation_accuracy": "Validation accuracy"}
 
 
-def learning_curves(results: Results) -> list[Chart]:
-    charts = []
-    for name, cells in _groups(results):
-        methods = list(dict.fromkeys(cell.settings["method"] for cell in cells))
-        for start in range(0, len(methods), METHODS_IN_A_CHART):
-            charts.append(_chart(results, name, cells, methods[start : start + METHODS_IN_A_CHART]))
-    return charts
+def family(cell: Cell) -> str:
+    """What a cell trains with: its method or, for a script, the experiment that has the command."""
+    return cell.experiments[0] if cell.command else cell.settings["method"]
 
 
-def _groups(results: Results) -> Iterator[tuple[str, list[Cell]]]:
-    """A small study is one group. Otherwise each experiment is, unless it adds no cell or is only metered."""
-    plan = results.plan
-    trained = [cell for cell in plan.cells if cell.id in results.attempts and cell.settings["epochs"]]
-    if len(trained) <= FEW_CELLS:
+def distinguishing(groups: Iterable[Sequence[Cell]]) -> list[str]:
+    """Settings that tell the cells of each group apart, without those that only follow from others."""
+    names: list[str] = []
+    values: dict[str, set[Any]] = {}
+    for cells in groups:
+        for name in dict.fromkeys(name for cell in cells for name in cell.settings if name != "seed"):
+            values.setdefault(name, set()).update(plain(cell.settings.get(name)) for cell in cells)
+            before = {tuple(plain(cell.settings.get(n)) for n in names) for cell in cells}
+            after = {tuple(plain(cell.settings.get(n)) for n in [*names, name]) for cell in cells}
+            if len(after) > len(before):
+                names.append(name)
+    return sorted(names, key=lambda name: -len(values[name]))
+
+
+def trained_groups(results: Results) -> Iterator[tuple[str, list[Cell]]]:
+    """The finished cells with epochs, by experiment. A small study is one group, which has no name.
+
+    An experiment is left out if it adds no cell, or is a short one that only meters.
+    """
+    plan, attempts = results.plan, results.attempts
+    trained = [cell for cell in plan.cells if cell.id in attempts and attempts[cell.id].epochs_done]
+    if len(trained) <= FEW_CELLS and len({bool(cell.command) for cell in trained}) == 1:
         yield "", trained
         return
-    longest = max((cell.settings["epochs"] for cell in trained if not cell.exclusive), default=0)
+    longest = max((attempts[cell.id].epochs_done for cell in trained if not cell.exclusive), default=0)
     drawn: set[str] = set()
     for name, experiment in plan.study.experiments.items():
         cells = [cell for cell in trained if name in cell.experiments]
-        brief = experiment.exclusive and all(cell.settings["epochs"] < longest for cell in cells)
-        if not brief and not drawn.issuperset(cell.id for cell in cells):
+        brief = experiment.exclusive and all(attempts[cell.id].epochs_done < longest for cell in cells)
+        if (experiment.command or not brief) and not drawn.issuperset(cell.id for cell in cells):
             drawn.update(cell.id for cell in cells)
             yield name, cells
 
 
-def _distinguishing(cells: Sequence[Cell], methods: Sequence[str]) -> list[str]:
-    """Settings that tell one method's cells apart, without those that only follow from others."""
-    names: list[str] = []
-    for method in methods:
-        own = [cell.settings for cell in cells if cell.settings["method"] == method]
-        for name in varying(own):
-            before, after = (
-                {tuple(plain(s.get(n)) for n in ns) for s in own} for ns in (names, [*names, name])
-            )
-            names += [name] * (len(after) > len(before))
-    return sorted(names, key=lambda name: -len({plain(cell.settings.get(name)) for cell in cells}))
+def mean_trace(style: Style, seeds: Sequence[Mapping[int, tuple[float, float]]]) -> Trace | None:
+    """The mean of the seeds' points, at the epochs that all of them have, with its interval."""
+    epochs = [e for e in seeds[0] if all(e in seed and math.isfinite(seed[e][1]) for seed in seeds)]
+    if not epochs:
+        return None
+    if len(epochs) <= FEW_POINTS:
+        style = Style(style.colour, style.marker or 0, style.dash)
+    ys = [[seed[epoch][1] for seed in seeds] for epoch in epochs]
+    xs = [fmean(seed[epoch][0] for seed in seeds) for epoch in epochs]
+    return Trace(style, xs, list(map(fmean, ys)), intervals=list(map(mean_interval, ys)), band=True)
+
+
+def by_epoch(table: pa.Table, measure: str) -> dict[int, float]:
+    pairs = zip(table["epoch"].to_pylist(), table[measure].to_pylist(), strict=True)
+    return {epoch: value for epoch, value in pairs if value is not None}
+
+
+def learning_curves(results: Results) -> list[Chart]:
+    charts = []
+    for name, cells in trained_groups(results):
+        tables = {cell.id: results.attempts[cell.id].table("epochs") for cell in cells}
+        lines = results.evidence.by_seed(tables)
+        title = (
+            f"Loss and accuracy by epoch, in the experiment “{name}”"
+            if name
+            else "Loss and accuracy by epoch"
+        )
+        planned = [
+            c for c in results.plan.cells if c.settings.get("epochs") != 0 and name in ("", *c.experiments)
+        ]
+        notes = seeds_note(map(len, lines), "A line is a mean, and its band shows")
+        if waiting := sum(cell.id not in results.attempts for cell in planned):
+            notes.append(f"Not finished, and so not drawn: {waiting} of {count(len(planned), 'cell')}.")
+        if diverged := sum(results.attempts[cell.id].status == "diverged" for cell in cells):
+            notes.append(f"Training diverged in {count(diverged, 'cell')}, and a line ends where it did.")
+        for chart in _charts(results, tables, lines):
+            chart.name, chart.title = f"curves {name}".strip(), title
+            chart.notes += notes
+            charts.append(chart)
+    return charts
+
+
+def running_curves(results: Results) -> list[Chart]:
+    """The epochs so far of each cell that is running or was stopped."""
+    charts = []
+    unfinished = {cell: attempt.epochs_so_far() for cell, attempt in results.stored.unfinished.items()}
+    for scripts in (False, True):
+        cells = results.stored.cells
+        tables = {c: t for c, t in unfinished.items() if t.num_rows and bool(cells[c].command) == scripts}
+        for chart in _charts(results, tables, [[cell] for cell in tables], by_seed=True):
+            chart.name, chart.title = "unfinished", "Loss and accuracy so far"
+            chart.notes += [f"{cell} has done {count(t.num_rows, 'epoch')}." for cell, t in tables.items()]
+            charts.append(chart)
+    return charts
 
 
 def _numbered(keys: Iterable[tuple[tuple[str, Any], ...]]) -> dict[Any, int]:
@@ -65,58 +126,64 @@ def _numbered(keys: Iterable[tuple[tuple[str, Any], ...]]) -> dict[Any, int]:
     return {key: index for index, key in enumerate(ordered)}
 
 
-def _chart(results: Results, experiment: str, cells: list[Cell], methods: list[str]) -> Chart:
-    words, names = Wording(results.plan), _distinguishing(cells, methods)
-    cells = [cell for cell in cells if cell.settings["method"] in methods]
-    # What differs only between methods is still needed to read their panels side by side.
-    common = ("dataset", "backbone", "fraction")
-    seeds: dict[str, list[Cell]] = {}
-    for cell in cells:
-        setting = json.dumps({name: value for name, value in cell.settings.items() if name not in REPEATS})
-        seeds.setdefault(setting, []).append(cell)
-    keys = {cell.id: tuple((name, plain(cell.settings.get(name))) for name in names) for cell in cells}
+def _charts(
+    results: Results, tables: Mapping[str, pa.Table], lines: Sequence[Sequence[str]], by_seed: bool = False
+) -> Iterator[Chart]:
+    """A row of panels for each measure and a column for each family. A line is the mean of its cells."""
+    words, first = Wording(results.plan), {line[0]: results.stored.cells[line[0]] for line in lines}
+    families: dict[str, list[Cell]] = {}
+    for cell in results.plan.cells:
+        if cell.id in first:
+            families.setdefault(family(cell), []).append(cell)
+    names = distinguishing(families.values())
+    if by_seed and len({cell.settings.get("seed") for cell in first.values()}) > 1:
+        names.append("seed")
+    keys = {c.id: tuple((name, plain(c.settings.get(name))) for name in names) for c in first.values()}
     colours, dashes = (_numbered(key[part] for key in keys.values()) for part in (slice(1), slice(1, None)))
-    panels = {(measure, method): Panel(x_from_zero=True) for measure in MEASURES for method in methods}
-    for group in seeds.values():
-        settings = group[0].settings
-        key = keys[group[0].id]
-        colour, dash = colours.get(key[:1], None if names else 0), dashes.get(key[1:], 0)
-        tables = [results.attempts[cell.id].table("epochs") for cell in group]
-        # A seed that diverged stops early, and the mean stops with it.
-        length = min(table.num_rows for table in tables)
-        epochs = tables[0]["epoch"].to_pylist()[:length]
-        for measure in MEASURES:
-            mean = np.array([table[measure].to_pylist()[:length] for table in tables], float).mean(axis=0)
-            if known := np.flatnonzero(np.isfinite(mean)).tolist():
-                style = Style(colour, 0 if len(known) <= 5 else None, dash)
-                trace = Trace(style, [epochs[index] for index in known], mean[known].tolist())
-                panels[measure, settings["method"]].traces.append(trace)
-    for (measure, method), panel in panels.items():
-        panel.title = words.value("method", method) if measure == "loss" else ""
-        panel.x_label = "" if measure == "loss" else "Epoch"
-        panel.y_label = MEASURES[measure] if method == methods[0] else ""
-        panel.scale = "" if measure == "loss" else measure
+    scripts = any(cell.command for cell in first.values())
+    measures = {
+        measure: label
+        for measure, label in (REPORTED if scripts else MEASURES).items()
+        if any(table[measure].null_count < table.num_rows for table in tables.values())
+    }
+    panels = {(measure, name): Panel(x_from_zero=True) for measure in measures for name in families}
+    for line in lines:
+        key = keys[line[0]]
+        style = Style(colours.get(key[:1], None if names else 0), None, dashes.get(key[1:], 0))
+        for measure in measures:
+            seeds = [{e: (float(e), v) for e, v in by_epoch(tables[cell], measure).items()} for cell in line]
+            if trace := mean_trace(style, seeds):
+                panels[measure, family(first[line[0]])].traces.append(trace)
     legend = [(words.phrase(key), Style(index, None, 0)) for key, index in colours.items()]
     legend += [(words.phrase(key), Style(None, None, index)) for key, index in dashes.items()]
-    notes = []
-    for method in methods:
-        first = next(cell.settings for cell in cells if cell.settings["method"] == method)
-        notes.append(words.phrase((name, first[name]) for name in common if name not in names))
-    owners = [words.value("method", m) if len(set(notes)) > 1 else "All lines" for m in methods]
-    notes = list(dict.fromkeys(f"{o}: {note}." for o, note in zip(owners, notes, strict=True) if note))
-    notes.append("Each method has its own loss, so losses do not compare across panels.")
-    if (most := max(map(len, seeds.values()))) > 1:
-        notes.append(f"A line is the mean of its finished seeds, at most {most}.")
-    planned = [c for c in results.plan.cells if c.settings["epochs"] and experiment in ("", *c.experiments)]
-    if waiting := sum(cell.id not in results.attempts for cell in planned):
-        notes.append(f"Not run, and so not drawn: {waiting} of {len(planned)} cells.")
-    if diverged := sum(results.attempts[cell.id].status == "diverged" for cell in cells):
-        notes.append(f"Diverged: {diverged} of {len(cells)} cells.")
-    return Chart(
-        name=f"curves {experiment}".strip(),
-        title="Loss and accuracy by epoch" + f", in the experiment “{experiment}”" * bool(experiment),
-        panels=list(panels.values()),
-        columns=len(methods),
-        legend=legend,
-        notes=notes,
-    )
+
+    for start in range(0, len(families) if measures else 0, PANELS_IN_A_ROW):
+        row = list(families)[start : start + PANELS_IN_A_ROW]
+        chart = Chart("", "", columns=len(row), legend=legend)
+        for measure, label in measures.items():
+            for name in row:
+                panel = panels[measure, name]
+                panel.title = words.value("method", name) if measure == next(iter(measures)) else ""
+                panel.x_label = "Epoch" if measure == list(measures)[-1] else ""
+                panel.y_label = label if name == row[0] else ""
+                panel.scale = "" if measure == "loss" or scripts else measure
+                chart.panels.append(panel)
+        if scripts:
+            chart.notes.append("These are the numbers that the script reported.")
+        else:
+            chart.notes += _common(words, {name: families[name][0] for name in row}, names)
+        if len(row) > 1 and "loss" in measures:
+            chart.notes.append("Each method has its own loss, so losses do not compare across panels.")
+        yield chart
+
+
+def _common(words: Wording, examples: Mapping[str, Cell], shown: Sequence[str]) -> list[str]:
+    """What differs only between methods is still needed to read their panels side by side."""
+    names = [name for name in ("dataset", "backbone", "fraction") if name not in shown]
+    phrases = {
+        words.value("method", method): words.phrase((name, cell.settings[name]) for name in names)
+        for method, cell in examples.items()
+    }
+    if len(set(phrases.values())) == 1:
+        phrases = {"All lines": next(iter(phrases.values()))}
+    return [f"{owner}: {text}." for owner, text in phrases.items() if text]

@@ -4,17 +4,18 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from repro.advice.choices import origin
 from repro.analysis.results import Results
-from repro.analysis.tables.comparability import describe_meters
-from repro.analysis.tables.compute import Entry, Row
+from repro.analysis.tables.comparability import describe_meters, energy_origin
+from repro.analysis.tables.compute import Entry, Row, undefined
 from repro.analysis.tables.schema import NUMERIC
-from repro.analysis.verdicts.checks import undefined
+from repro.english import count, listed
 from repro.errors import InputError
-from repro.report.chart import AXIS_NAMES, Chart, Panel, Style, Trace, Wording, counted
+from repro.render.layout import column_label, remarks
+from repro.render.wording import seeds_note
+from repro.report.chart import AXIS_NAMES, Chart, Panel, Style, Trace, Wording
 from repro.study.figures import Figure
 
-# The hardware and meters, and the pipeline, behind an energy value.
+# The hardware, meters and conditions, and the pipeline, behind an energy value.
 Meter = tuple[str, str]
 MAX_GROUPS = 100
 
@@ -24,9 +25,9 @@ def declared_charts(results: Results) -> list[Chart]:
     charts = []
     for name, figure in results.plan.study.figures.items():
         drawings = [Drawing(results, figure, None)]
-        if (count := drawings[0].group_count()) > MAX_GROUPS:
+        if (groups := drawings[0].group_count()) > MAX_GROUPS:
             raise InputError(
-                f"{results.plan.places[f'figures.{name}']}: figure '{name}' has {count:,} bars, series or "
+                f"{results.plan.places[f'figures.{name}']}: figure '{name}' has {groups:,} bars, series or "
                 f"names on an axis; the limit is {MAX_GROUPS}. Aggregate its table."
             )
         if meters := drawings[0].meters():
@@ -44,18 +45,24 @@ class Drawing:
     def __init__(self, results: Results, figure: Figure, meter: Meter | None) -> None:
         self.figure, self.meter, self.words = figure, meter, Wording(results.plan)
         sheet = results.measured[figure.table]
-        self.table, self.rows = sheet.table, sheet.rows
+        self.values, self.table, self.rows = sheet, sheet.table, sheet.rows
         self.columns = [sheet.table.columns[n] for n in figure.x + figure.y if n in sheet.table.columns]
-        self._pipelines = {cell.id: cell.settings["pipeline"] for cell in results.plan.cells}
+        self._pipelines = {
+            cell.id: cell.settings["pipeline"] for cell in results.plan.cells if not cell.command
+        }
 
     def _meter_of(self, row: Row, name: str) -> Meter | None:
         entry, column = row.entries[name], self.table.columns[name]
         if not column.energy or undefined(entry.value):
             return None
-        pipelines = sorted({self._pipelines[cell] for cell in column.cells(row.key)})
+        pipelines = sorted(
+            {self._pipelines[cell] for cell in column.cells(row.key) if cell in self._pipelines}
+        )
         # A figure that sets pipelines side by side says so itself.
         compared = "pipeline" in self.figure.x + self.figure.series + self.figure.panels
         where = describe_meters(entry.comparability.hardware, entry.comparability.sources)
+        if conditions := entry.comparability.conditions:
+            where += f" ({listed(sorted(conditions))})"
         return where, "" if compared else " and ".join(pipelines)
 
     def meters(self) -> list[Meter]:
@@ -65,13 +72,19 @@ class Drawing:
     def group_count(self) -> int:
         figure = self.figure
         named = figure.kind == "bar" or not NUMERIC.fullmatch(self.table.types[figure.x[0]])
-        return max(len(self._groups(self.rows, names)) for names in (figure.series, figure.x * named))
+        return max(
+            len(self._groups(self.rows, names)) for names in (figure.series, figure.x if named else ())
+        )
 
     def _value(self, row: Row, name: str) -> Any:
         if name in self.table.keys:
             return row.key[self.table.keys.index(name)]
         value = row.entries[name].value
         return None if undefined(value) or self._meter_of(row, name) not in (None, self.meter) else value
+
+    def _interval(self, row: Row, name: str) -> tuple[float, float] | None:
+        drawn = name in row.entries and self._value(row, name) is not None
+        return row.entries[name].interval if drawn else None
 
     def _groups(self, rows: Sequence[Row], names: Sequence[str]) -> dict[tuple[Any, ...], list[Row]]:
         groups: dict[tuple[Any, ...], list[Row]] = {}
@@ -93,7 +106,7 @@ class Drawing:
             return text or AXIS_NAMES.get(names[0], names[0])
         columns = [self.table.columns[name] for name in names]
         values = [(c.declared, entry.comparability) for c in columns for entry in self._drawn([c.name])]
-        basis = origin(values) if any(c.energy or c.declared.assumes for c in columns) else None
+        basis = energy_origin(values) if any(c.energy or c.declared.assumes for c in columns) else None
         label = columns[0].declared.label or AXIS_NAMES.get(names[0], names[0])
         inside = ", ".join(filter(None, [columns[0].declared.unit, basis]))
         return (text or (label if len(names) == 1 else "Total")) + (f" ({inside})" if inside else "")
@@ -103,22 +116,25 @@ class Drawing:
         chart = Chart(name, figure.title or self.table.declared.title or name, figure.kind, axes=figure.axes)
         chart.notes = list(filter(None, [figure.caption])) + self._notes()
         if not self._drawn(figure.y):
-            if not self.rows or any(map(self._any_run, self.rows)):
+            if any(row.entries[y].comparability.stale for row in self.rows for y in figure.y):
+                chart.absence = "Stale: its cells must be run again."
+            elif not self.rows or any(map(self._any_run, self.rows)):
                 chart.absence = "The finished cells give no known value to draw."
             return chart
         groups = self._groups(self.rows, figure.panels)
         orders = [list(dict.fromkeys(values)) for values in zip(*groups, strict=True)]
         groups = dict(sorted(groups.items(), key=lambda group: list(map(list.index, orders, group[0]))))
         if figure.kind == "bar":
-            chart.legend = [
-                (self.table.columns[y].declared.label or y, Style(index)) for index, y in enumerate(figure.y)
-            ][: None if len(figure.y) > 1 else 0]
+            if len(figure.y) > 1:
+                chart.legend = [
+                    (column_label(self.table.columns[y]), Style(i)) for i, y in enumerate(figure.y)
+                ]
             chart.panels = [self._bars(self._phrase(figure.panels, k), rows) for k, rows in groups.items()]
         else:
             styles = self._styles()
             run = self._groups([row for row in self.rows if self._any_run(row)], figure.series)
             chart.legend = [
-                (self._phrase(figure.series, key) + " (not run)" * (key not in run), style)
+                (self._phrase(figure.series, key) + ("" if key in run else " (not run)"), style)
                 for key, style in styles.items()
                 if key
             ]
@@ -160,13 +176,16 @@ class Drawing:
                     float(places.index(at) if places else at),
                     math.nan if (value := self._value(row, y)) is None else float(value),
                     any(row.entries[n].comparability.objections for n in (x, y) if n in row.entries),
+                    self._interval(row, y),
+                    self._interval(row, x),
                 )
                 for row in members
                 if (at := self._value(row, x)) is not None
             ]
-            if key in styles and any(not math.isnan(value) for _, value, _ in points):
-                xs, ys, doubts = map(list, zip(*sorted(points, key=lambda point: point[0]), strict=True))
-                panel.traces.append(Trace(styles[key], xs, ys, doubts))
+            if key in styles and any(not math.isnan(value) for _, value, *_ in points):
+                parts = zip(*sorted(points, key=lambda point: point[0]), strict=True)
+                xs, ys, doubts, intervals, x_intervals = map(list, parts)
+                panel.traces.append(Trace(styles[key], xs, ys, doubts, intervals, x_intervals))
         return panel
 
     def _bars(self, title: str, rows: list[Row]) -> Panel:
@@ -182,50 +201,51 @@ class Drawing:
             row, *twins = here[key]
             parts, entries = [self._value(row, y) for y in figure.y], [row.entries[y] for y in figure.y]
             if twins or None in parts:
-                waiting = any(entry.comparability.missing for entry in entries)
-                unknown = any(undefined(entry.value) for entry in entries)
-                why = (
-                    "not run"
-                    if waiting
-                    else "duplicate"
-                    if twins
-                    else "unknown"
-                    if unknown
-                    else "drawn apart"
-                )
-                panel.texts.append((place, 0, why))
+                panel.texts.append((place, 0, _why_no_bar(entries, bool(twins))))
                 continue
-            for trace, part in zip(panel.traces, parts, strict=True):
+            for trace, part, entry in zip(panel.traces, parts, entries, strict=True):
                 trace.x.append(place)
                 trace.y.append(part)
-            total, mark = sum(parts), "*" * any(entry.comparability.objections for entry in entries)
+                trace.intervals.append(entry.interval)
+            total = sum(parts)
+            mark = "*" if any(entry.comparability.objections for entry in entries) else ""
             panel.texts.append((place, total, (f"{total:,.0f}" if total >= 100 else f"{total:.3g}") + mark))
         return panel
 
     def _notes(self) -> list[str]:
         names = [column.name for column in self.columns]
-        drawn, notes = self._drawn(names), []
-        if not drawn:
+        if not (drawn := self._drawn(names)):
             return []
+        notes = seeds_note((entry.seeds for entry in drawn), "Whiskers show")
         for what, absent in (
-            ("Not run", lambda entry: entry.comparability.missing),
+            ("Stale", lambda entry: entry.comparability.stale),
+            ("Not run", lambda entry: entry.comparability.missing and not entry.comparability.stale),
             ("Unknown", lambda entry: not entry.comparability.missing and undefined(entry.value)),
         ):
             if keys := {row.key for row in self.rows if any(absent(row.entries[name]) for name in names)}:
-                total = counted(len({row.key for row in self.rows}), "row")
+                total = count(len({row.key for row in self.rows}), "row")
                 notes.append(f"{what}, and so not drawn: values in {len(keys)} of the table's {total}.")
         if objections := dict.fromkeys(text for entry in drawn for text in entry.comparability.objections):
             mark = "*" if self.figure.kind == "bar" else "open markers"
             notes.append(f"Not comparable ({mark}): {'; '.join(objections)}.")
-        notes += dict.fromkeys(f"In some rows, {text}." for e in drawn for text in e.comparability.remarks)
+        notes += remarks(self.values, names)
         if self.meter:
             where, pipeline = self.meter
             notes.append(f"Meters: {where}." + (f" Pipeline: {pipeline}." if pipeline else ""))
         assuming: dict[str, list[str]] = {}
         for column in self.columns:
             if column.declared.assumes:
-                assuming.setdefault(column.declared.assumes, []).append(column.declared.label or column.name)
-        return notes + [
-            f"{', '.join(labels)} assume{'s' * (len(labels) == 1)} {text}."
-            for text, labels in assuming.items()
-        ]
+                assuming.setdefault(column.declared.assumes, []).append(column_label(column))
+        for text, labels in assuming.items():
+            notes.append(f"{listed(labels)} {'assumes' if len(labels) == 1 else 'assume'} {text}.")
+        return notes
+
+
+def _why_no_bar(entries: Sequence[Entry], duplicated: bool) -> str:
+    if any(entry.comparability.stale for entry in entries):
+        return "stale"
+    if any(entry.comparability.missing for entry in entries):
+        return "not run"
+    if duplicated:
+        return "duplicate"
+    return "unknown" if any(undefined(entry.value) for entry in entries) else "drawn apart"

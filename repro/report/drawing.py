@@ -18,7 +18,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from matplotlib.transforms import Bbox
 
 from repro.render.grid import one_line
-from repro.report.chart import Chart, Panel, Style
+from repro.report.chart import Chart, Panel, Style, Trace
 
 # Okabe and Ito's colours, then three of Tol's. Markers or dashes repeat what a colour says.
 COLOURS = (
@@ -27,7 +27,7 @@ COLOURS = (
 )
 MARKERS = "os^DvP<X>*"
 DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (8, 2)), (0, (3, 1, 1, 1, 1, 1)))
-GREY = "#59636e"
+GREY, INK = "#59636e", "#1f2328"
 WIDTH_INCHES = 9.6
 MANY_POINTS = 300
 MOST_IN_A_LEGEND = 30
@@ -46,8 +46,8 @@ RC: dict[Any, Any] = {
     "grid.color": "#e6e9ed",
     "xtick.color": GREY,
     "ytick.color": GREY,
-    "xtick.labelcolor": "#1f2328",
-    "ytick.labelcolor": "#1f2328",
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
     "lines.linewidth": 1.4,
     "svg.fonttype": "none",
     "svg.hashsalt": "repro",
@@ -121,7 +121,7 @@ def _figure(chart: Chart) -> Figure:
         else:
             _points(axes, panel)
         if chart.axes:
-            axes.set_xlabel(_short(panel.x_label + ", log scale" * panel.log_x, room + 5))
+            axes.set_xlabel(_short(f"{panel.x_label}, log scale" if panel.log_x else panel.x_label, room + 5))
             axes.set_ylabel(_short(panel.y_label, int(height * 11) + 2))
         else:
             axes.set(xticks=[], yticks=[])
@@ -145,13 +145,18 @@ def _figure(chart: Chart) -> Figure:
 
 
 def _bars(axes: Axes, panel: Panel, named: bool) -> None:
-    ends = np.zeros(len(panel.traces[0].x))
+    ends, reach = np.zeros(len(panel.traces[0].x)), dict[float, float]()
     for trace in panel.traces:
         colour = _look(trace.style)["color"]
         axes.barh(trace.x, trace.y, 0.68, left=ends, color=colour, edgecolor="white", linewidth=0.6)
+        for place, start, interval in zip(trace.x, ends, trace.intervals, strict=False):
+            if interval:
+                axes.plot(start + np.array(interval), [place, place], color=INK, linewidth=1, marker="|")
+                reach[place] = max(reach.get(place, 0), start + interval[1])
         ends = ends + trace.y
     for place, end, text in panel.texts:
-        axes.annotate(text, (end, place), (3, 0), textcoords="offset points", va="center", size=8, color=GREY)
+        at = (max(end, reach.get(place, end)), place)
+        axes.annotate(text, at, (4, 0), textcoords="offset points", va="center", size=8, color=GREY)
     names = [_short(name, 32) if named else "" for name in panel.categories]
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
@@ -160,11 +165,24 @@ def _bars(axes: Axes, panel: Panel, named: bool) -> None:
     axes.grid(axis="x")
 
 
+def _intervals(axes: Axes, trace: Trace, colour: str) -> None:
+    if not trace.band and any(trace.x_intervals):
+        low, high = np.array([interval or (math.nan, math.nan) for interval in trace.x_intervals]).T
+        axes.hlines(trace.y, low, high, color=colour, linewidth=1, alpha=0.7)
+    if any(trace.intervals):
+        low, high = np.array([interval or (math.nan, math.nan) for interval in trace.intervals]).T
+        if trace.band and len(trace.x) > 1:
+            axes.fill_between(trace.x, low, high, color=colour, alpha=0.15, linewidth=0)
+        else:
+            axes.vlines(trace.x, low, high, color=colour, linewidth=1, alpha=0.7)
+
+
 def _points(axes: Axes, panel: Panel) -> None:
     dense = sum(len(trace.x) for trace in panel.traces if trace.style.dash is None) > MANY_POINTS
     for trace in panel.traces:
         look: dict[str, Any] = _look(trace.style)
         look |= {"markersize": 2.4, "markeredgewidth": 0.2} if dense else {}
+        _intervals(axes, trace, look["color"])
         doubtful = np.array(trace.doubtful or [False] * len(trace.x))
         if not doubtful.all() or look["linestyle"]:
             axes.plot(

@@ -1,61 +1,69 @@
-"""The verdict at a glance."""
+"""What a report opens with: the scorecard, and each miss with what may explain it."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from repro.analysis.results import Results
 from repro.analysis.verdicts.checks import Check, Verdict
-from repro.report.chart import counted
+from repro.analysis.verdicts.scorecard import Scorecard, scorecard
+from repro.render.listing import FINDINGS, HEADINGS, figure, finding, headline, quantity, subject
+from repro.render.wording import noise
+
+
+@dataclass(frozen=True)
+class Miss:
+    verdict: Verdict
+    subject: str
+    numbers: str
+    reason: str
 
 
 @dataclass(frozen=True)
 class Glance:
     verdict: Verdict
+    """The worst of them, which gives the box its colour."""
     headline: str
-    counts: Counter[Verdict]
-    parts: list[tuple[str, str, Counter[Verdict]]]
-    """The anchor, title and verdicts of each checked table, and of the claims."""
-    set_aside: int
-    """Claims that the paper's own tables contradict, which decide nothing."""
+    card: Scorecard
+    misses: dict[str, list[Miss]]
+    """By what the study says may explain them, which is "" where it says nothing."""
     finished: int
     planned: int
     diverged: int
     assumes: bool
 
 
-def _headline(counts: Counter[Verdict], finished: int) -> tuple[Verdict, str]:
-    total, passed = counts.total(), counts[Verdict.PASS]
-    checks = counted(total, "check")
-    if counts[Verdict.FAIL]:
-        return Verdict.FAIL, f"{counts[Verdict.FAIL]} of {checks} failed"
-    if not finished:
-        return Verdict.NOT_RUN, "Nothing has been run"
-    if not total:
-        return Verdict.NOT_RUN, "No checks: the study has no reference or claim to judge"
-    if passed == total:
-        return Verdict.PASS, f"All {checks} passed" if total > 1 else "The one check passed"
-    verdict = Verdict.NOT_COMPARABLE if counts[Verdict.NOT_COMPARABLE] else Verdict.NOT_RUN
-    if not passed:
-        return verdict, f"Incomplete: no verdict on {'any of ' * (total > 1)}the {checks}"
-    return verdict, f"Incomplete: {passed} of {checks} passed, and none failed"
+def _miss(results: Results, check: Check) -> tuple[str | None, Miss]:
+    study = results.plan.study
+    if check.claim is not None:
+        cause = study.claims[check.claim].if_missed
+        if not check.decides:
+            cause = f"The paper's own tables contradict this claim, so it is not counted. {cause or ''}"
+        return cause, Miss(check.verdict, str(check.text), finding(check, "measured"), check.reason)
+    table, (theirs, ours) = results.lineage.tables[str(check.table)], HEADINGS[quantity(check)]
+    numbers = f"{ours} {figure(check.measured) or 'unknown'} {noise(check.seeds, check.interval)}".strip()
+    if quantity(check) != "rank":
+        numbers = f"{theirs} {figure(check.reference)}, {numbers}"
+    miss = Miss(check.verdict, f"{table.name}: {subject(study, check)}", numbers, check.reason)
+    return table.columns[str(check.column)].declared.if_missed, miss
 
 
-def glance(results: Results, checks: Sequence[Check]) -> Glance:
+def glance(results: Results, checks: Sequence[Check], audit: Sequence[Check]) -> Glance:
+    """A study with no experiments has only its audit to count."""
     plan, attempts = results.plan, results.attempts
-    deciding = [check for check in checks if check.decides]
-    parts = []
-    for name in dict.fromkeys(check.table for check in deciding):
-        verdicts = Counter(check.verdict for check in deciding if check.table == name)
-        title = "Claims" if name is None else plan.study.tables[name].title or name
-        parts.append(("claims" if name is None else f"table-{name}", title, verdicts))
+    card = scorecard(checks if plan.cells else audit)
+    misses: dict[str, list[Miss]] = {}
+    for check in checks:
+        if check.verdict in FINDINGS and not check.repeats:
+            cause, miss = _miss(results, check)
+            misses.setdefault(cause or "", []).append(miss)
+    worst_first = (*FINDINGS, Verdict.STALE, Verdict.NOT_COMPARABLE, Verdict.NOT_RUN, Verdict.PASS)
     wanted = {name for name, experiment in plan.study.experiments.items() if not experiment.optional}
-    counts = Counter(check.verdict for check in deciding)
+    unstarted = bool(plan.cells) and not attempts and not card.total[Verdict.STALE]
     return Glance(
-        *_headline(counts, len(attempts)),
-        counts=counts,
-        parts=parts,
-        set_aside=len(checks) - len(deciding),
+        verdict=next((verdict for verdict in worst_first if card.total[verdict]), Verdict.NOT_RUN),
+        headline="Nothing has been run" if unstarted else headline(card, audit=not plan.cells),
+        card=card,
+        misses=misses,
         finished=len(attempts),
         planned=sum(cell.id in attempts or not wanted.isdisjoint(cell.experiments) for cell in plan.cells),
         diverged=sum(attempt.status == "diverged" for attempt in attempts.values()),

@@ -1,11 +1,14 @@
 """Where a report's numbers come from: cells, machines, software, meters and digests."""
 
 import json
+import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePath
 
 from repro.analysis.results import Results
+from repro.english import count, listed
 from repro.store.attempts import Attempt
 
 _METERS = """
@@ -13,6 +16,7 @@ _METERS = """
         count(DISTINCT cell_id), count(DISTINCT cell_id) FILTER (shared)
     FROM energy WHERE phase IN ('train', 'eval') GROUP BY ALL ORDER BY ALL
 """
+_CORES = re.compile(r" \((\d+) cores?\)")
 
 
 @dataclass(frozen=True)
@@ -30,22 +34,28 @@ class MeterUse:
 
 
 @dataclass(frozen=True)
+class Setup:
+    """One machine with one set of packages, and the cells that ran on it."""
+
+    cells: int
+    facts: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Provenance:
     experiments: list[tuple[str, bool, int, int]]
     """Name, whether it is optional, and its finished and planned cells."""
-    setups: Counter[tuple[tuple[str, str], ...]]
-    """Named facts, and how many cells have them."""
+    setups: list[Setup]
+    data: dict[tuple[str, ...], str]
+    """The classes, counts and files left out of each data set, with its name."""
     meters: list[MeterUse]
-    digests: dict[str, str]
+    digests: list[tuple[str, str]]
     notes: Counter[str]
     attempts: list[Attempt]
 
     @property
     def hardware(self) -> list[str]:
-        """A resumed attempt names each machine that it ran on."""
-        return sorted(
-            {name for a in self.attempts for name in (a.hardware or "unknown hardware").split("; ")}
-        )
+        return sorted({setup.facts["Hardware"] for setup in self.setups})
 
     @property
     def dates(self) -> str:
@@ -58,17 +68,53 @@ class Provenance:
         return ", ".join(map(" ".join, parts))
 
 
-def _setup(attempt: Attempt) -> tuple[tuple[str, str], ...]:
-    packages = json.loads(attempt.packages or "{}")
-    facts = {
-        "Hardware": attempt.hardware,
-        "Driver": attempt.driver,
-        "Power limit": attempt.power_limit_watts and f"{attempt.power_limit_watts:g} W",
-        "Precision": attempt.precision_used,
-        "Code": attempt.code_version,
-        "Packages": ", ".join(f"{name} {version}" for name, version in packages.items() if version),
+def _setups(attempts: Iterable[Attempt]) -> list[Setup]:
+    """Another number of cores, precision or commit is listed within a set-up, and makes no new one."""
+    groups: dict[tuple[tuple[str, str], ...], list[Attempt]] = {}
+    for attempt in attempts:
+        packages = json.loads(attempt.packages or "{}")
+        for machine in dict.fromkeys(_CORES.sub("", name) for name in _each(attempt.hardware or "unknown")):
+            facts = {
+                "Hardware": machine,
+                "Driver": attempt.driver,
+                "Power limit": attempt.power_limit_watts and f"{attempt.power_limit_watts:g} W",
+                "Packages": ", ".join(f"{name} {version}" for name, version in packages.items() if version),
+            }
+            known = tuple((name, str(fact)) for name, fact in facts.items() if fact)
+            groups.setdefault(known, []).append(attempt)
+    return [Setup(len(group), dict(known) | _variations(group)) for known, group in groups.items()]
+
+
+def _variations(attempts: list[Attempt]) -> dict[str, str]:
+    found = {
+        "Cores": [dict.fromkeys(_CORES.findall(attempt.hardware or "")) for attempt in attempts],
+        "Precision": [_each(attempt.precision_used) for attempt in attempts],
+        "Code": [_each(attempt.code_version) for attempt in attempts],
     }
-    return tuple((name, str(fact)) for name, fact in facts.items() if fact)
+    facts = {}
+    for name, lists in found.items():
+        values = Counter(value for values in lists for value in values)
+        if len(values) > 1:
+            facts[name] = listed(f"{value} ({count(cells, 'cell')})" for value, cells in values.most_common())
+        elif values:
+            (facts[name],) = values
+    return facts
+
+
+def _each(recorded: str | None) -> list[str]:
+    """A resumed attempt records each machine and commit that it ran on."""
+    return recorded.split("; ") if recorded else []
+
+
+def _without_paths(subject: str) -> str:
+    """A report gets passed on, so it names folders and files, and not where they lie."""
+    kind, _, names = subject.partition(":")
+    if kind == "inputs":
+        return f"inputs:{', '.join(PurePath(name).name for name in json.loads(names))}"
+    first, *files = names.split(" + ")
+    if kind == "folder":
+        kind, first = "data", PurePath(first).name
+    return " + ".join([f"{kind}:{first}", *(PurePath(name).name for name in files)])
 
 
 def trace_back(results: Results) -> Provenance:
@@ -81,17 +127,18 @@ def trace_back(results: Results) -> Provenance:
         subject: digest
         for cell in plan.cells
         for name, subject in (cell.subjects() if cell.id in attempts else {}).items()
-        if (digest := getattr(attempts[cell.id], name))
+        if (digest := getattr(attempts[cell.id], name)) and not subject.startswith("command:")
     }
     return Provenance(
         experiments=experiments,
-        setups=Counter(map(_setup, attempts.values())),
-        meters=[MeterUse(*row) for row in results.query(_METERS).rows],
-        # A report gets passed on, so it names a folder of images and not where that lies.
-        digests={
-            f"data:{PurePath(subject[7:]).name}" if subject.startswith("folder:") else subject: digest
-            for subject, digest in sorted(digests.items())
+        setups=_setups(attempts.values()),
+        data={
+            tuple(attempts[cell.id].data_summary): cell.settings["dataset"]
+            for cell in plan.cells
+            if cell.id in attempts and attempts[cell.id].data_summary
         },
+        meters=[MeterUse(*row) for row in results.select(_METERS).rows],
+        digests=[(_without_paths(subject), digest) for subject, digest in sorted(digests.items())],
         notes=Counter(note for attempt in attempts.values() for note in attempt.notes),
         attempts=list(attempts.values()),
     )

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from repro.render import formats
-from repro.render.layout import Grid
+from repro.render.grid import Grid
 from tests.analysis.fabricate import fabricate
 from tests.analysis.studies import AS_PRINTED, MINI, repro, write_study
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from repro.analysis.results import Results
 from repro.report.page import write_report
 from repro.study.bundled import find_study
 from repro.study.load import load_plan
@@ -125,7 +126,7 @@ def test_out_cannot_overwrite_a_study(tmp_path, capsys):
 def test_each_paper_s_figures_are_drawn_and_shortened_runs_say_so(tmp_path, study, figures, expected):
     plan = load_plan(find_study(study), (), True)
     cells = [c for c in plan.cells if c.settings["method"] == "simclr" and c.settings["fraction"] >= 0.4]
-    pdfs = write_report([fabricate(tmp_path, plan, cells)], tmp_path, tmp_path / "page.html", False)
+    pdfs = write_report([Results(fabricate(tmp_path, plan, cells), tmp_path)], tmp_path / "page.html")
     page = read_page(tmp_path / "page.html")
     assert [path.stem for path in pdfs[: len(figures)]] == [f"{study}_smoke-{name}" for name in figures]
     assert any(expected in text for text in page.drawings)

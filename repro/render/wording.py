@@ -1,0 +1,66 @@
+"""How numbers, their intervals, the values of keys and remarks are written."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from repro.english import count
+from repro.study.values import show
+
+SHARES = ("fraction", "label_fraction")
+
+
+def number(value: Any, decimals: int | None = None) -> str:
+    if not isinstance(value, float):
+        return show(value)
+    if decimals is not None:
+        return f"{value:.{decimals}f}"
+    return f"{value:.2f}" if 10 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def noise(seeds: int | None, interval: tuple[float, float] | None, decimals: int | None = None) -> str:
+    """What follows a value: its 95% interval and its number of seeds, as in "[57.93, 66.87] n=3"."""
+    parts = []
+    if interval:
+        parts.append(f"[{number(interval[0], decimals)}, {number(interval[1], decimals)}]")
+    if seeds:
+        parts.append(f"n={seeds}")
+    return " ".join(parts)
+
+
+def seeds_note(seeds: Iterable[int | None], interval: str = "Brackets hold") -> list[str]:
+    """The sentence that explains the intervals of values with these numbers of seeds, if any has one."""
+    known = sorted(set(filter(None, seeds)))
+    if not known:
+        return []
+    if known == [1]:
+        return ["Each value is from one seed, so it has no interval."]
+    if len(known) == 1:
+        return [f"{interval} the 95% confidence interval over n = {count(known[0], 'seed')}."]
+    return [f"{interval} the 95% confidence interval over n seeds, from {known[0]} to {known[-1]}."]
+
+
+def sentence(clause: str) -> str:
+    return f"{clause[:1].upper()}{clause[1:]}."
+
+
+def key_label(labels: Mapping[str, str], name: str, value: Any) -> str:
+    """A key's value in the study's own words, such as "SimCLR" or "20%"."""
+    if value is None:
+        return ""
+    if name in SHARES and isinstance(value, float):
+        return f"{value * 100:g}%"
+    return labels.get(show(value), show(value))
+
+
+def phrase(labels: Mapping[str, str], settings: Iterable[tuple[str, Any]]) -> str:
+    """Values that can be understood without a heading, such as "SimCLR, 20% data, lr 0.1"."""
+    parts = []
+    for name, value in settings:
+        text = key_label(labels, name, value)
+        if name in SHARES:
+            text += " data" if name == "fraction" else " labels"
+        elif not isinstance(value, str):
+            text = f"{name} {text}"
+        if value is not None:
+            parts.append(text)
+    return ", ".join(parts)

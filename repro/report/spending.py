@@ -1,0 +1,117 @@
+"""Accuracy against the joules spent so far, as training goes on."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from repro.analysis.results import Results
+from repro.analysis.tables.comparability import Comparability, describe_meters, energy_origin
+from repro.analysis.tables.schema import Needs
+from repro.english import listed
+from repro.render.wording import seeds_note
+from repro.report.chart import Chart, Panel, Style, Trace, Wording
+from repro.report.curves import by_epoch, distinguishing, family, mean_trace, trained_groups
+from repro.study.evaluations import FINAL
+from repro.study.plan import Cell
+from repro.study.tables import Column
+
+LINES_IN_A_CHART = 20
+UNITS = {"kWh": 3.6e6, "Wh": 3600.0, "J": 1.0}
+# The final metrics come after the last accuracy. Once a reading is unknown, so is every later sum.
+_SPENT = """
+    SELECT cell_id, epoch, spent FROM (
+        SELECT cell_id, epoch, sum(sum(joules)) OVER so_far AS spent,
+            bool_and(bool_and(joules IS NOT NULL)) OVER so_far AS known
+        FROM energy WHERE in_total AND phase IN ('startup', 'train', 'eval', 'checkpoint')
+        GROUP BY cell_id, epoch
+        WINDOW so_far AS (PARTITION BY cell_id ORDER BY epoch)
+    ) SEMI JOIN (FROM epochs WHERE coalesce(accuracy, validation_accuracy) IS NOT NULL) USING (cell_id, epoch)
+    WHERE known
+"""
+
+
+@dataclass(frozen=True)
+class Line:
+    """The seeds of one setting that were metered alike."""
+
+    cell: Cell
+    seeds: int
+    trace: Trace
+    comparability: Comparability
+
+
+def metering(results: Results, cells: Sequence[str], names: Sequence[str] = (FINAL,)) -> Comparability:
+    """Of the energy of these cells' training, and of the evaluations that are named."""
+    metered = frozenset((cell, name) for cell in cells for name in names)
+    return results.evidence.comparability(Needs(cells=frozenset(cells), metered=metered))
+
+
+def energy_curves(results: Results) -> list[Chart]:
+    """One chart for each data set, machine and pipeline, since joules do not compare across them."""
+    groups = list(trained_groups(results))
+    spent: dict[str, dict[int, float]] = {}
+    for cell, epoch, joules in results.select(_SPENT).rows if groups else ():
+        spent.setdefault(cell, {})[epoch] = joules
+    results.evidence.read_meters((cell, FINAL) for cell in spent)
+    charts = []
+    for name, cells in groups:
+        alike: dict[object, list[str]] = {}
+        for cell in cells:
+            if cell.id in spent and len((meter := metering(results, [cell.id])).hardware) == 1:
+                conditions = (meter.hardware, meter.sources, meter.conditions)
+                key = (conditions, cell.settings.get("dataset"), cell.settings.get("pipeline"))
+                alike.setdefault(key, []).append(cell.id)
+        for members in alike.values():
+            lines = list(_lines(results, members, spent))
+            for start in range(0, len(lines), LINES_IN_A_CHART):
+                charts.append(_chart(results, name, lines[start : start + LINES_IN_A_CHART]))
+    return charts
+
+
+def _lines(
+    results: Results, cells: Sequence[str], spent: Mapping[str, Mapping[int, float]]
+) -> Iterator[Line]:
+    for group in sorted(results.evidence.by_seed(cells), key=lambda group: cells.index(group[0])):
+        seeds = []
+        for cell in group:
+            accuracies = by_epoch(results.attempts[cell].table("epochs"), "accuracy")
+            seeds.append({e: (spent[cell][e], value) for e, value in accuracies.items() if e in spent[cell]})
+        if trace := mean_trace(Style(), seeds):
+            yield Line(results.stored.cells[group[0]], len(group), trace, metering(results, group))
+
+
+def _chart(results: Results, experiment: str, lines: Sequence[Line]) -> Chart:
+    words, cells = Wording(results.plan), [line.cell for line in lines]
+    first, meter = cells[0], lines[0].comparability
+    names = [name for name in distinguishing([cells]) if first.command or name != "method"]
+    most = max(line.trace.x[-1] for line in lines)
+    unit = next((unit for unit, joules in UNITS.items() if most >= joules), "J")
+    origin = energy_origin([(Column.model_validate({}), meter)])
+    panel = Panel(
+        x_label=f"Energy spent ({unit}, {origin})",
+        y_label="Accuracy, as the script reported it" if first.command else "kNN accuracy (%)",
+        x_from_zero=True,
+    )
+    chart = Chart(f"spending {experiment}".strip(), "Accuracy against energy spent", panels=[panel])
+    for index, line in enumerate(lines):
+        style, trace = Style(index, index, 0), line.trace
+        doubtful = [bool(line.comparability.objections)] * len(trace.x)
+        panel.traces.append(
+            replace(trace, style=style, x=[x / UNITS[unit] for x in trace.x], doubtful=doubtful)
+        )
+        settings = [("method", family(line.cell)), *((name, line.cell.settings.get(name)) for name in names)]
+        chart.legend.append((words.phrase(settings), style))
+    if not first.command:
+        dataset = words.value("dataset", first.settings["dataset"])
+        chart.title += f" on {dataset}, in the {first.settings['pipeline']} pipeline"
+    if experiment:
+        chart.title += f" (experiment “{experiment}”)"
+    chart.notes = [
+        "The energy is all that a run had used by then, with its start-up and its scoring.",
+        *seeds_note((line.seeds for line in lines), "A line is a mean, and its band shows"),
+        f"Meters: {describe_meters(meter.hardware, meter.sources)}.",
+    ]
+    if meter.conditions:
+        chart.notes.append(f"Conditions: {listed(sorted(meter.conditions))}.")
+    if objections := dict.fromkeys(text for line in lines for text in line.comparability.objections):
+        chart.notes.append(f"Not comparable (open markers): {'; '.join(objections)}.")
+    return chart
