@@ -83,9 +83,9 @@ def test_the_counter_agrees_with_polled_power(torch, uuid):
 @pytest.mark.parametrize("listed", [True, False], ids=["listed", "as if outside the container"])
 def test_a_second_process_on_the_card_is_noticed_and_our_own_work_is_not(torch, uuid, monkeypatch, listed):
     def shared():
-        work(torch, 2.5)
+        work(torch, 1.5)
         meter.start()
-        work(torch, 3)
+        work(torch, 2.5)
         torch.cuda.empty_cache()
         return by_component(meter.stop())["gpu"].shared
 
