@@ -23,12 +23,13 @@ for name in ("fama2025", "pereira2025"):
         for attempt in read_attempts(results, cell):
             if attempt.finished:
                 target = published / attempt.folder.relative_to(results)
-                target.mkdir(parents=True, exist_ok=True)
-                for path in {*attempt.folder.glob("*.parquet")} - {attempt.folder / PROGRESS}:
-                    shutil.copyfile(path, target / path.name)
+                for path in {*attempt.folder.rglob("*.parquet")} - {attempt.folder / PROGRESS}:
+                    copy = target / path.relative_to(attempt.folder)
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(path, copy)
     plan = with_stored_digests(plan, read_snapshots(published) + read_snapshots(results))
     for earlier in (published / "studies").glob(f"{name}-*.json"):
         earlier.unlink()
     save_snapshot(published, plan)
 PYTHON
-.venv/bin/repro verify --published | grep -E '^#|checks:' || true
+.venv/bin/repro verify --published || true

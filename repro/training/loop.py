@@ -200,7 +200,7 @@ class Loop:
             save_network(trainer.method, trainer.dataset, result.folder)
         if epochs:
             result.cuda_graph = result.cuda_graph and trainer.graphed
-            result.peak_training_bytes = provenance.training_memory(trainer, checkpoint.held_bytes)
+        result.peak_training_bytes = provenance.training_memory(trainer, checkpoint.held_bytes)
         self.write("epochs", epochs)
         self.write("energy", self.history.energy)
         if embeddings:

@@ -4,8 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from repro.store.attempts import read_attempts
+from repro.training import precision
+from tests.evaluation.running import run_here
 from tests.support import repro
 
 FROZEN = Path(__file__).with_name("format1")
@@ -25,10 +30,37 @@ def test_stored_results_open_whole(spec):
     assert json.loads(done.stdout) == [expected]
 
 
-def test_a_stored_checkpoint_resumes(tmp_path):
+def test_a_stored_checkpoint_resumes_to_the_losses_of_an_unbroken_run(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(precision, "native_bf16", lambda device: False)  # as where it was stored
+    caplog.set_level("INFO", "repro")
     root = shutil.copytree(FROZEN / "runs", tmp_path / "runs")
-    done = repro(
-        "run", FROZEN / "study.yaml", "--plugin", FROZEN / "plugin.py", "--device=cpu", "--artifacts", root
-    )
-    assert done.returncode == 0
-    assert "1 of 2 cells to run" in done.stderr and "after epoch 2" in done.stderr
+    _, resumed = run_here(FROZEN / "study.yaml", root, FROZEN / "plugin.py")
+    assert "after epoch 2" in caplog.text
+    assert resumed.folder.name == "20270101T002317Z-9078111d"
+    _, unbroken = run_here(FROZEN / "study.yaml", tmp_path / "fresh", FROZEN / "plugin.py")
+    losses = [attempt.table("epochs")["loss"].to_pylist() for attempt in (resumed, unbroken)]
+    assert len(losses[0]) == 3
+    assert losses[0] == pytest.approx(losses[1], rel=1e-4)  # its first epochs ran on another CPU
+    assert (resumed.accuracy, resumed.stale_metrics) == (unbroken.accuracy, frozenset())
+
+
+@pytest.mark.parametrize(
+    ("precision_used", "code_version", "stale"),
+    [
+        ("fp32", "bea2eaeb", False),
+        ("bf16", "bea2eaeb", True),
+        ("bf16", "0.1.0", True),
+        ("bf16", "01c6c73da1-dirty", False),
+        ("bf16", "bea2eaeb; 3a7d0e0d", False),
+        ("fp32; bf16", "3a7d0e0d; bea2eaeb", True),
+    ],
+)
+def test_a_vci_from_bf16_features_is_stale(tmp_path, precision_used, code_version, stale):
+    root = shutil.copytree(FROZEN / "runs", tmp_path / "runs")
+    (path,) = root.glob("cells/*/*/attempt.parquet")
+    table = pq.read_table(path)
+    row = table.to_pylist()[0] | {"precision_used": precision_used, "code_version": code_version}
+    pq.write_table(pa.Table.from_pylist([row], table.schema), path)
+    (attempt,) = read_attempts(root, row["cell_id"])
+    assert attempt.stale_metrics == ({"vci"} if stale else set())
+    assert {name: getattr(attempt, name) for name in row} == row

@@ -11,8 +11,11 @@ import safetensors.torch
 import torch
 import torchvision
 
+from repro.data import catalog
 from repro.deploy.parts import read_parts, write_safetensors
 from repro.energy.meter import Meter
+from repro.energy.reading import Reading
+from repro.errors import InputError
 from repro.evaluation.final import FinalScorer
 from repro.files import WriteError
 from repro.store.attempts import CHECKPOINT, HEADS, WEIGHTS, Attempt
@@ -29,7 +32,7 @@ def meter():
 
 @pytest.fixture
 def train(tmp_path, meter):
-    def run(name, method="simclr", stop_at=math.inf, exclusive=False, shared=(), **changes):
+    def run(name, method="simclr", stop_at=math.inf, target=None, exclusive=False, shared=(), **changes):
         def tick(epochs_done):
             if epochs_done >= stop_at:
                 raise StoppedError
@@ -38,7 +41,7 @@ def train(tmp_path, meter):
         loop = Loop(
             attempt, Metering(meter, "this machine", lambda: frozenset(shared)), Conditions(exclusive, tick)
         )
-        run.trainer = trainer_for(method, **changes)
+        run.trainer = trainer_for(method, stop_at=target, **changes)
         loop.run(lambda: run.trainer, FinalScorer)
         return loop.attempt
 
@@ -156,3 +159,56 @@ def test_exported_weights_load_into_the_plain_torchvision_model(backbone, plain,
     model.fc, images = torch.nn.Identity(), torch.randn(4, 3, 32, 32)
     expected = train.trainer.method.evaluated().backbone.eval()(images)
     torch.testing.assert_close(getattr(model, "features", model)(images), expected, rtol=1e-3, atol=1e-4)
+
+
+@pytest.fixture
+def ten_joules_a_window(meter, monkeypatch):
+    def stop():
+        return [Reading("cpu", stop.joules, 1.0, "fake", True, False, False, None)]
+
+    stop.joules = 10.0
+    monkeypatch.setattr(meter, "stop", stop)
+    return stop
+
+
+def test_training_ends_when_validation_accuracy_first_reaches_its_target(
+    train, ten_joules_a_window, tmp_path
+):
+    dataset = catalog.load("digits", tmp_path, 32)
+    common = {"dataset": dataset, "max_images": 200, "validation_fraction": 0.2, "epochs": 4, "eval_every": 0}
+    common |= {"transforms": "", "batch_size": 50}
+    missed = train("missed", "supervised", target={"accuracy": 100}, **common)
+    assert (missed.epochs_done, missed.stopped_by, missed.joules_to_target) == (4, None, None)
+
+    curve = missed.table("epochs")["validation_accuracy"].to_pylist()
+    target = max(curve[:3])
+    epoch = curve.index(target) + 1
+    with pytest.raises(StoppedError):
+        train("resumed", "supervised", epoch - 0.5, {"accuracy": target}, **common)
+    for name in ("unbroken", "resumed"):
+        reached = train(name, "supervised", target={"accuracy": target}, **common)
+        assert (reached.epochs_done, reached.epochs_to_target, reached.stopped_by) == (
+            epoch,
+            epoch,
+            "accuracy",
+        )
+        assert reached.validation_accuracy == target
+        spent = [row["joules"] for row in reached.table("energy").to_pylist() if row["phase"] != "metrics"]
+        assert reached.joules_to_target == sum(spent) >= 10 + 30 * epoch
+
+
+@pytest.mark.parametrize(
+    ("energy", "epochs", "by"), [("89J", 3, "energy"), (90, 4, "energy"), ("1Wh", 6, None)]
+)
+def test_training_ends_before_it_passes_an_energy(train, ten_joules_a_window, energy, epochs, by):
+    attempt = train("cell", target={"energy": energy}, epochs=6, eval_every=0)  # 10 J, and 20 J an epoch
+    assert (attempt.epochs_done, attempt.stopped_by) == (epochs, by)
+    assert attempt.accuracy == attempt.table("epochs")["accuracy"][-1].as_py()
+
+
+def test_a_target_that_cannot_be_judged_is_an_error(train, ten_joules_a_window):
+    with pytest.raises(InputError, match="no validation images"):
+        train("accuracy", target={"accuracy": 50})
+    ten_joules_a_window.joules = None
+    with pytest.raises(InputError, match="is unknown"):
+        train("energy", target={"energy": 50})
