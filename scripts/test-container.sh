@@ -64,7 +64,7 @@ expect() {
   local statuses=$1 text=$2 status=0
   shift 2
   echo "== $*"
-  launch "$@" < /dev/null 2>&1 | tee "$scratch/output" || status=$?
+  launch ${OMP_NUM_THREADS:+--env "OMP_NUM_THREADS=$OMP_NUM_THREADS"} "$@" < /dev/null 2>&1 | tee "$scratch/output" || status=$?
   [[ $status =~ ^($statuses)$ ]] || fail "exit status $status, expected $statuses"
   grep --quiet --fixed-strings -- "$text" "$scratch/output" || fail "the output lacks '$text'"
   ! grep --quiet Traceback "$scratch/output" || fail "the output holds a traceback"
@@ -81,7 +81,7 @@ expect 0 pass --volume "$results:/results:ro" -- verify
 expect "0|1|3" "off by" -- verify --published # the verdicts are the papers' matter, not the image's
 
 entry=env expect 2 "no home folder" --user "$stranger" -- -u HOME repro run smoke --artifacts /tmp/results
-entry=python expect 0 extras -- -c 'import onnx, onnxruntime, submitit, tensorboard, timm; print("extras")'
+entry=python expect 0 extras --env ORT_DISABLE_TELEMETRY=1 -- -c 'import onnx, onnxruntime, submitit, tensorboard, timm; print("extras")'
 
 if [[ -n ${REPRO_DATA:-} ]]; then
   mounts=(--volume "$results:/results" --volume "$(realpath "$REPRO_DATA"):/data:ro")

@@ -13,6 +13,7 @@ from repro.cli.doctor import doctor
 from repro.cli.export import export
 from repro.cli.init import init
 from repro.cli.measure import measure
+from repro.cli.predict import predict
 from repro.cli.query import query
 from repro.cli.report import report
 from repro.cli.run import run
@@ -44,6 +45,7 @@ for command in (
     query,
     advise,
     export,
+    predict,
     doctor,
     schema,
 ):

@@ -90,12 +90,12 @@ def run(
         device, _parse_jobs(per_device), budget_seconds, rerun, tensorboard, allow_commands
     )
     root = artifacts.expanduser()
-    selection = launch.Selection.load(spec, root, data, only or (), overrides or (), smoke, plugins or ())
+    chosen = launch.ChosenCells.load(spec, root, data, only or (), overrides or (), smoke, plugins or ())
 
     if slurm:
         minutes = math.ceil(parse_seconds(time_limit) / 60)
         cluster = Cluster(partition, "0" if device else gpus, cpus, memory, minutes, image)
-        for array, size in launch.run_on_slurm(selection, cluster, options):
+        for array, size in launch.run_on_slurm(chosen, cluster, options):
             print(f"Submitted {count(size, 'cell')} as Slurm job {array}. Follow it with `repro status`.")
         return
 
@@ -103,11 +103,11 @@ def run(
         # With no SPEC, `verify` reads what the volume holds, and needs no other mount.
         arguments = ["verify", "--artifacts", str(root)] if was_typed(context, "artifacts") else ["verify"]
         resume = [word for word in sys.argv[1:] if word != "--rerun"]
-        needed = [data, Path(selection.plan.path), *selection.plugins]
+        needed = [data, Path(chosen.plan.path), *chosen.plugins]
         if notice := volumes.anonymous_volume_notice(root, needed, resume, arguments, gpu):
             log.warning("%s", notice)
 
-    summary = launch.run_here(selection, options, announce)
+    summary = launch.run_here(chosen, options, announce)
     print(*summary.lines(), sep="\n")
     raise typer.Exit(summary.exit_status)
 

@@ -52,10 +52,10 @@ def status(
     root = results_folder(artifacts, published)
     prediction = None
     if estimate:
-        from repro.execution.launch import Selection, estimate_here
+        from repro.execution.launch import ChosenCells, estimate_here
 
-        selection = Selection.load(spec, root, data, only or (), overrides or (), smoke, plugins or ())
-        plan, prediction = estimate_here(selection, device)
+        chosen = ChosenCells.load(spec, root, data, only or (), overrides or (), smoke, plugins or ())
+        plan, prediction = estimate_here(chosen, device)
     else:
         for name in ("device", "data"):
             if was_typed(context, name):

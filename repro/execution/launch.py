@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Selection:
+class ChosenCells:
     """The chosen cells of a study, with the folders and plugins that they need."""
 
     plan: Plan
@@ -83,42 +83,40 @@ class Options:
     allow_commands: bool = False
 
 
-def run_here(selection: Selection, options: Options, announce: Callable[[bool], None]) -> Summary:
+def run_here(chosen: ChosenCells, options: Options, announce: Callable[[bool], None]) -> Summary:
     """Run the cells that are left. `announce` is told whether a GPU is used, before any download."""
-    preflight.check_commands(selection.plan, selection.cells, options.allow_commands)
-    stop, root = Stop(options.budget_seconds), selection.root
+    preflight.check_commands(chosen.plan, chosen.cells, options.allow_commands)
+    stop, root = Stop(options.budget_seconds), chosen.root
     with _when_no_cell_is_exclusive(root, stop):
         if stop.due:
-            return Summary(root, left=len(selection.cells))
-        devices, cards = _devices(selection, options.device)
-        preflight.check_folders(root, selection.plan)
+            return Summary(root, left=len(chosen.cells))
+        devices, cards = _devices(chosen, options.device)
+        preflight.check_folders(root, chosen.plan)
         per_device = options.per_device if isinstance(options.per_device, int) else 1
         if cards:
-            cells = selection.cells if options.rerun else _untrained(selection)
-            preflight.check_fit(cells, selection.registry, cards, per_device, {})
+            cells = chosen.cells if options.rerun else _untrained(chosen)
+            preflight.check_fit(cells, chosen.registry, cards, per_device, {})
         announce(devices != ["cpu"] and gpu_is_installed())
-        plan, jobs = _record(selection, options.rerun)
+        plan, jobs = _record(chosen, options.rerun)
         pending = _pending(plan, jobs, lambda: why_not_quiet([card.uuid for card in cards]))
         if cards and (on_folders := [job for job in pending if job.cell.folder and job.epochs_left()]):
             loaded = {job.cell.id: job.data for job in on_folders}
-            preflight.check_fit(
-                [job.cell for job in on_folders], selection.registry, cards, per_device, loaded
-            )
+            preflight.check_fit([job.cell for job in on_folders], chosen.registry, cards, per_device, loaded)
         if devices == ["cpu"] and (
             options.per_device == "auto" or (not options.per_device and packs_by_default(plan))
         ):
-            per_device = workers_on_cpu(pending, selection.registry)
+            per_device = workers_on_cpu(pending, chosen.registry)
         _say_what_is_idle(pending, devices, options)
         if options.budget_seconds and pending:
             with stop:
-                pending = within_budget(plan, pending, devices, selection.registry, stop)
+                pending = within_budget(plan, pending, devices, chosen.registry, stop)
     with stop:
         runner = Runner(
             pending, devices, per_device, stop, cards, options.tensorboard, options.device is not None
         )
         failed = runner.run()
     if not stop.signalled and not slurm.is_task():
-        _show_results(plan, selection)
+        _show_results(plan, chosen)
     return Summary.of(root, jobs, failed)
 
 
@@ -130,44 +128,44 @@ def _say_what_is_idle(pending: Sequence[Job], devices: Sequence[str], options: O
         log.info("These cells are exclusive, so they run one at a time, on the first device.")
 
 
-def _show_results(plan: Plan, selection: Selection) -> None:
+def _show_results(plan: Plan, chosen: ChosenCells) -> None:
     """Print the tables and verdicts, since a container's log may be all that its user sees of them."""
     if not (plan.study.tables or plan.study.claims):
         return
-    if not (lock := lock_host(selection.root, exclusive=False)):
+    if not (lock := lock_host(chosen.root, exclusive=False)):
         log.info("The tables are left to `repro verify`, so as not to disturb another run's exclusive cell.")
         return
     with lock:
         try:
-            show_results(Results(plan, selection.root), selection.only)
+            show_results(Results(plan, chosen.root), chosen.only)
         except InputError as error:  # the exit status is about the cells
             log.warning("The tables cannot be shown: %s", error)
 
 
-def run_on_slurm(selection: Selection, cluster: slurm.Cluster, options: Options) -> Iterator[tuple[str, int]]:
+def run_on_slurm(chosen: ChosenCells, cluster: slurm.Cluster, options: Options) -> Iterator[tuple[str, int]]:
     """Submit the cells that are left. Yields each job array's id and size."""
-    preflight.check_commands(selection.plan, selection.cells, options.allow_commands)
+    preflight.check_commands(chosen.plan, chosen.cells, options.allow_commands)
     slurm.check_cluster(cluster)
-    preflight.check_folders(selection.root, selection.plan)
-    plan, jobs = _record(selection, options.rerun)
+    preflight.check_folders(chosen.root, chosen.plan)
+    plan, jobs = _record(chosen, options.rerun)
     pending = _pending(plan, jobs, lambda: [])  # each task judges the node that it gets
     flags = [flag for flag in ("rerun", "tensorboard") if getattr(options, flag)]
     return slurm.submit(plan, pending, cluster, [f"--{flag}" for flag in flags])
 
 
-def estimate_here(selection: Selection, device: str | None) -> tuple[Plan, dict[str, Any]]:
+def estimate_here(chosen: ChosenCells, device: str | None) -> tuple[Plan, dict[str, Any]]:
     """The plan with its current digests, and what its unfinished cells would cost on this machine."""
-    with _when_no_cell_is_exclusive(selection.root, Stop()):
-        devices, _ = _devices(selection, device)
-        plan, jobs = selection.prepare()
-        return plan, forecast([job for job in jobs if not job.result()], devices, selection.registry)
+    with _when_no_cell_is_exclusive(chosen.root, Stop()):
+        devices, _ = _devices(chosen, device)
+        plan, jobs = chosen.prepare()
+        return plan, forecast([job for job in jobs if not job.result()], devices, chosen.registry)
 
 
-def _devices(selection: Selection, typed: str | None) -> tuple[list[str], list[Card]]:
+def _devices(chosen: ChosenCells, typed: str | None) -> tuple[list[str], list[Card]]:
     """The devices to run on, and those of them that are GPUs on which torch will train."""
-    if all(cell.command for cell in selection.cells):
-        return choose_command_devices(typed, selection.plan), []
-    devices = choose_devices(typed, selection.plan)
+    if all(cell.command for cell in chosen.cells):
+        return choose_command_devices(typed, chosen.plan), []
+    devices = choose_devices(typed, chosen.plan)
     return devices, check_gpus(devices)
 
 
@@ -189,20 +187,20 @@ def _when_no_cell_is_exclusive(root: Path, stop: Stop) -> Iterator[None]:
             lock.close()
 
 
-def _untrained(selection: Selection) -> list[Cell]:
+def _untrained(chosen: ChosenCells) -> list[Cell]:
     """The cells with no result, as far as can be told before the data is read."""
-    plan = with_stored_digests(selection.plan, read_snapshots(selection.root))
-    finished = counted_attempts(selection.root, plan.with_code_digests(plan.cells, selection.registry))
-    return [cell for cell in selection.cells if cell.id not in finished]
+    plan = with_stored_digests(chosen.plan, read_snapshots(chosen.root))
+    finished = counted_attempts(chosen.root, plan.with_code_digests(plan.cells, chosen.registry))
+    return [cell for cell in chosen.cells if cell.id not in finished]
 
 
-def _record(selection: Selection, rerun: bool) -> tuple[Plan, list[Job]]:
+def _record(chosen: ChosenCells, rerun: bool) -> tuple[Plan, list[Job]]:
     """Fetch the data, and store the study as it is now. Returns its plan, and a job for each cell."""
-    plan, jobs = selection.prepare()
-    save_snapshot(selection.root, plan)
+    plan, jobs = chosen.prepare()
+    save_snapshot(chosen.root, plan)
     if rerun:
         jobs = [replace(job, not_before=now()) for job in jobs]
-    return with_stored_digests(plan, read_snapshots(selection.root)), jobs
+    return with_stored_digests(plan, read_snapshots(chosen.root)), jobs
 
 
 def _pending(plan: Plan, jobs: Sequence[Job], why_busy: Callable[[], list[str]]) -> list[Job]:

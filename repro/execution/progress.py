@@ -28,6 +28,12 @@ def _images(job: Job) -> float:
     return min(settings["fraction"] * available, settings["max_images"] or available)
 
 
+def _stage(job: Job, epochs_done: float) -> str:
+    if job.cell.command:
+        return f"epoch {int(epochs_done)}"
+    return f"epoch {int(epochs_done)} of {job.epochs}" if epochs_done < job.epochs else "evaluating"
+
+
 def _figures(report: EpochReport) -> dict[str, str]:
     figures = {}
     if report.loss is not None:
@@ -110,8 +116,7 @@ class Progress:
         if not self.terminal and time.monotonic() - self.printed_at[name] >= LINE_SECONDS:
             self.printed_at[name] = time.monotonic()
             seconds = next(task for task in self.bars.tasks if task.id == self.tasks[name]).time_remaining
-            epoch = f"epoch {int(epochs_done)}" + ("" if job.cell.command else f" of {epochs}")
-            facts = [epoch, *self.figures[name].values()]
+            facts = [_stage(job, epochs_done), *self.figures[name].values()]
             if seconds:
                 facts.append(f"about {show_seconds(seconds)} left")
             self.say(f"{name}: {', '.join(facts)}")

@@ -56,7 +56,7 @@ def write(folder, mode=("plain",), value=("x",), **experiment):
 
 
 def select(folder):
-    return launch.Selection.load(str(folder / "study.yaml"), folder / "runs", folder / "data")
+    return launch.ChosenCells.load(str(folder / "study.yaml"), folder / "runs", folder / "data")
 
 
 def run(folder, **options):
