@@ -179,7 +179,7 @@ class Attempt:
         path = self.folder / f"{name}.parquet"
         if name == "embeddings" and not path.exists():
             return SCHEMAS[name].empty_table()
-        return format1.with_columns(read_table(path), SCHEMAS[name])
+        return format1.table(name, read_table(path))
 
 
 def metric_rows(values: Mapping[tuple[str, str], float]) -> list[dict[str, Any]]:

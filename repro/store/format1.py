@@ -18,6 +18,7 @@ FP32_VCI_COMMITS = (
     "d5e6f47",
     "01c6c73",
 )
+ONE_CORE = ("(1 cores)", "(1 core)")
 METRICS = (
     "accuracy",
     "best_accuracy",
@@ -35,11 +36,24 @@ def attempt_row(row: dict[str, Any]) -> dict[str, Any]:
         return row
     code, precision = ((row.get(name) or "").split("; ")[-1] for name in ("code_version", "precision_used"))
     from_fp32 = precision != "bf16" or code.startswith(FP32_VCI_COMMITS)
-    return row | {"metric_revisions": json.dumps(dict.fromkeys(METRICS, 1) | {"vci": 2 if from_fp32 else 1})}
+    revisions = dict.fromkeys(METRICS, 1) | {"vci": 2 if from_fp32 else 1}
+    return with_hardware(row) | {"metric_revisions": json.dumps(revisions)}
 
 
-def with_columns(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """An `epochs` table with the column that format 2 added."""
-    if "validation_accuracy" in schema.names and "validation_accuracy" not in table.column_names:
-        return table.append_column(schema.field("validation_accuracy"), pa.nulls(len(table), pa.float64()))
-    return table
+def with_hardware(row: dict[str, Any]) -> dict[str, Any]:
+    """A row whose machine has today's name, without which it would count as another machine."""
+    return row | {"hardware": row["hardware"].replace(*ONE_CORE)} if row.get("hardware") else row
+
+
+def table(name: str, stored: pa.Table) -> pa.Table:
+    """A stored `epochs`, `energy` or `embeddings` table as this format has it."""
+    if stored.schema.metadata[b"format_version"] != b"1":
+        return stored
+    if name == "epochs":
+        return stored.append_column("validation_accuracy", pa.nulls(len(stored), pa.float64()))
+    if name == "energy" and "hardware" in stored.column_names:
+        from pyarrow.compute import replace_substring  # slow to import
+
+        renamed = replace_substring(stored["hardware"], *ONE_CORE)
+        return stored.set_column(stored.column_names.index("hardware"), "hardware", renamed)
+    return stored

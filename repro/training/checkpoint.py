@@ -12,9 +12,8 @@ import torch
 from torch import Tensor
 
 from repro.files import atomic
+from repro.store import format1
 from repro.store.parquet import FORMAT_VERSION, check_version
-
-Row = dict[str, Any]
 
 
 class DamagedCheckpointError(Exception):
@@ -23,8 +22,8 @@ class DamagedCheckpointError(Exception):
 
 @dataclass
 class History:
-    epochs: list[Row] = field(default_factory=list)
-    energy: list[Row] = field(default_factory=list)
+    epochs: list[dict[str, Any]] = field(default_factory=list)
+    energy: list[dict[str, Any]] = field(default_factory=list)
 
     def copy(self) -> "History":
         return History(list(self.epochs), list(self.energy))
@@ -71,6 +70,7 @@ class Checkpoint:
             check_version(content["format_version"], self.path)
             stored = [content["state"][name] for name in self.live]
             history = History(**json.loads(content["history"]))
+            history.energy = list(map(format1.with_hardware, history.energy))
         except (
             zipfile.BadZipFile,
             pickle.UnpicklingError,

@@ -60,7 +60,8 @@ def test_a_vci_from_bf16_features_is_stale(tmp_path, precision_used, code_versio
     (path,) = root.glob("cells/*/*/attempt.parquet")
     table = pq.read_table(path)
     row = table.to_pylist()[0] | {"precision_used": precision_used, "code_version": code_version}
+    row["hardware"] = "A CPU (1 cores)"
     pq.write_table(pa.Table.from_pylist([row], table.schema), path)
     (attempt,) = read_attempts(root, row["cell_id"])
     assert attempt.stale_metrics == ({"vci"} if stale else set())
-    assert {name: getattr(attempt, name) for name in row} == row
+    assert {name: getattr(attempt, name) for name in row} == row | {"hardware": "A CPU (1 core)"}
