@@ -102,10 +102,10 @@ def run_here(chosen: ChosenCells, options: Options, announce: Callable[[bool], N
         if cards and (on_folders := [job for job in pending if job.cell.folder and job.epochs_left()]):
             loaded = {job.cell.id: job.data for job in on_folders}
             preflight.check_fit([job.cell for job in on_folders], chosen.registry, cards, per_device, loaded)
-        if devices == ["cpu"] and (
-            options.per_device == "auto" or (not options.per_device and packs_by_default(plan))
-        ):
+        if devices == ["cpu"] and _packs(plan, options):
             per_device = workers_on_cpu(pending, chosen.registry)
+            if per_device > 1:
+                log.info("Running %d cells at once, apart from exclusive ones. --jobs sets that.", per_device)
         _say_what_is_idle(pending, devices, options)
         if options.budget_seconds and pending:
             with stop:
@@ -118,6 +118,10 @@ def run_here(chosen: ChosenCells, options: Options, announce: Callable[[bool], N
     if not stop.signalled and not slurm.is_task():
         _show_results(plan, chosen)
     return Summary.of(root, jobs, failed)
+
+
+def _packs(plan: Plan, options: Options) -> bool:
+    return packs_by_default(plan) if options.per_device is None else options.per_device == "auto"
 
 
 def _say_what_is_idle(pending: Sequence[Job], devices: Sequence[str], options: Options) -> None:
