@@ -41,15 +41,17 @@ def write_location(path: Path, start: Path) -> str:
     return f"{PRIVATE}{token}/{path.name}"
 
 
+def private_path(location: str) -> Path | None:
+    """The path that a token stands for, if the location is one and this user's cache has it."""
+    if location.startswith(PRIVATE):
+        with suppress(OSError):
+            return Path(os.fsdecode(_note(location.removeprefix(PRIVATE).partition("/")[0]).read_bytes()))
+    return None
+
+
 def read_location(location: str, start: Path | None) -> Path | None:
     """The file, if it is still there."""
-    if location.startswith(PRIVATE):
-        try:
-            path = Path(os.fsdecode(_note(location.removeprefix(PRIVATE).partition("/")[0]).read_bytes()))
-        except OSError:
-            return None
-    elif start:
+    path = private_path(location)
+    if start and not location.startswith(PRIVATE):
         path = Path(os.path.normpath(start.resolve() / location))
-    else:
-        return None
-    return path if os.path.isfile(path) else None  # noqa: PTH113
+    return path if path and os.path.isfile(path) else None  # noqa: PTH113

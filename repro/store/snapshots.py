@@ -13,13 +13,13 @@ from pydantic_core import to_jsonable_python
 from repro.errors import InputError
 from repro.files import atomic
 from repro.store.attempts import now
-from repro.store.locations import PRIVATE, read_location, write_location
+from repro.store.locations import PRIVATE, private_path, read_location, write_location
 from repro.store.parquet import FORMAT_VERSION, check_version
 from repro.study.bundled import bundled_studies, spelling
 from repro.study.cells import slug
 from repro.study.methods import METHODS
 from repro.study.plan import SAME, Plan
-from repro.study.registry import PluginRecord
+from repro.study.registry import PluginFile, PluginRecord
 from repro.study.settings import Settings
 
 
@@ -36,7 +36,7 @@ def save_snapshot(root: Path, plan: Plan) -> None:
     name = Path(plan.path).name
     places = {key: f"{name}:{place.rpartition(':')[2]}" for key, place in plan.places.items()}
     start = plan.folder if plan.origin else root
-    files = [f.model_copy(update={"path": write_location(Path(f.path), start)}) for f in plan.plugins.files]
+    files = [_shareable(file, start) for file in plan.plugins.files]
     shareable = {
         "path": name,
         "places": places,
@@ -50,6 +50,15 @@ def save_snapshot(root: Path, plan: Plan) -> None:
     content = {"format_version": FORMAT_VERSION, "saved_at": now(), "plan": stored}
     with atomic(root / "studies" / f"{stem(plan)}-{secrets.token_hex(4)}.json") as scratch:
         scratch.write_text(json.dumps(content), encoding="utf-8")
+
+
+def _shareable(plugin: PluginFile, start: Path) -> PluginFile:
+    folder = Path(plugin.path).parent
+    files = {
+        write_location(folder / name, folder) if name.startswith("..") else name: digest
+        for name, digest in plugin.files.items()
+    }
+    return plugin.model_copy(update={"path": write_location(Path(plugin.path), start), "files": files})
 
 
 def every_snapshot(root: Path) -> list[Plan]:
@@ -189,5 +198,6 @@ def stored_plugins(snapshot: Plan, root: Path, beside: Path | None = None) -> Pl
     files = []
     for file in snapshot.plugins.files:
         found = next(filter(None, (read_location(file.path, start) for start in starts)), None)
-        files.append(file.model_copy(update={"path": str(found or Path(file.path).name)}))
+        declared = {str(private_path(name) or name): digest for name, digest in file.files.items()}
+        files.append(file.model_copy(update={"path": str(found or Path(file.path).name), "files": declared}))
     return snapshot.plugins.model_copy(update={"files": tuple(files)})

@@ -147,7 +147,7 @@ class Registry:
 
     def plugin_digest(self, method: str, backbone: str, weights: Path | None = None) -> str:
         """A digest of a cell's plugins, their declared files and its weights. Empty if it has none."""
-        parts = [[file.code, file.files] for file in self.files_of(method, backbone)]
+        parts = [[file.code, *file.files.values()] for file in self.files_of(method, backbone)]
         weights_digest = files_digest(weights.parent, weights.name) if weights else None
         return with_weights(digest_of(parts) if parts else "", weights_digest)
 
@@ -211,7 +211,7 @@ def _declared_files(plugin: ModuleType, path: Path) -> dict[str, str]:
         raise InputError(f"{path}: FILES must be a list of paths, such as ['weights.pt'].")
     digests = {}
     for name in names:
-        # Relative even if it was made from __file__, since snapshots keep it.
+        # Relative even if it was made from __file__, so that it moves with the plugin.
         relative = os.path.relpath(path.parent / Path(name).expanduser(), path.parent)
         if not (digest := files_digest(path.parent, relative)):
             raise InputError(f"{path} names {name} in FILES, which is not there.")

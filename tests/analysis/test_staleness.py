@@ -201,6 +201,19 @@ def test_results_outside_the_home_folder_do_not_name_it(project, tmp_path, monke
     assert readings(project, root) == ALL - {"plugin"}
 
 
+def test_a_plugins_file_in_the_home_folder_is_watched_but_not_named(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "alice"))
+    (tmp_path / "alice").mkdir()
+    declared = (project / "declared.pt").rename(tmp_path / "alice" / "declared.pt")
+    edit(project / "p.py", 'Path(__file__).with_name("declared.pt")', '"~/declared.pt"')
+    finish(project / "study.yaml", project / "runs", [project / "p.py"])
+    (project / "ran").unlink()
+    assert not any("alice" in file.read_text() for file in (project / "runs" / "studies").iterdir())
+    assert readings(project) == ALL
+    edit(declared, "1", "2")
+    assert readings(project) == ALL - {"plugin"}
+
+
 def test_reading_imports_no_torch(project):
     code = "import sys, repro.analysis.plans as p; p.all_runs(p.Path('runs')); print(*sys.modules)"
     done = subprocess.run(
