@@ -163,8 +163,8 @@ def _table(name: str, study: Study, settings: set[str], source: Source) -> Table
             if experiment not in study.experiments:
                 message = f"unknown experiment '{experiment}'. {nearest(experiment, study.experiments)}"
                 raise source.error(where, message)
-    for key in table.keys if study.experiments else ():
-        if key not in settings:
+    for key in table.keys if study.experiments and table.sql else ():
+        if key not in settings and key != "evaluation":
             raise source.error(
                 (*location, "keys"), f"the key '{key}' is no setting. {nearest(key, settings)}"
             )
