@@ -1,18 +1,87 @@
-"""A budget, a target and a label's cost, read as people type them."""
+"""The constraints on a choice, and the cost of a label, read as people type them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
 from fractions import Fraction
 
-from repro.advice.choices import JOULES, Ground, Menu, exact
-from repro.advice.ranking import Question
+from repro.advice.candidates import Candidate, exact
 from repro.errors import InputError
+from repro.study.advice import JOULES
 
+BYTES = {"MB": 10**6, "GB": 10**9, "MiB": 2**20, "GiB": 2**30}
 _QUANTITY = re.compile(r"\s*((?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:e[+-]?\d\d?)?)\s*([a-z%]*)\s*", re.I | re.A)
 
 
+@dataclass(frozen=True)
+class Constraints:
+    """What a candidate must meet, and how its cost is counted."""
+
+    budget: Fraction | None = None  # the most energy, of training, adaptation and labelling together
+    target: float | None = None  # the least accuracy
+    label_joules: Fraction = Fraction(0)
+    all_labels: bool = True  # else only those that training saw, as the papers count them
+    memory: int | None = None  # the most bytes
+
+    def labels(self, candidate: Candidate) -> int:
+        return candidate.total_labels if self.all_labels else candidate.training_labels
+
+    def total(self, candidate: Candidate) -> Fraction:
+        return candidate.training + candidate.adaptation + self.labels(candidate) * self.label_joules
+
+    def reached_by(self, candidate: Candidate) -> bool:
+        return self.target is None or candidate.score >= self.target
+
+    def has_room_for(self, candidate: Candidate) -> bool:
+        return self.memory is None or (
+            candidate.peak_bytes is not None and candidate.peak_bytes <= self.memory
+        )
+
+    def met_by(self, candidate: Candidate) -> bool:
+        affordable = self.budget is None or self.total(candidate) <= self.budget
+        return affordable and self.reached_by(candidate) and self.has_room_for(candidate)
+
+
+def read_constraints(
+    budget: str | None,
+    accuracy: str | None,
+    memory: str | None,
+    label_joules: Fraction,
+    all_labels: bool,
+    in_joules: bool,
+) -> Constraints:
+    """The options of `repro advise`. `in_joules` is false for a printed table that has no unit."""
+    if budget is None and accuracy is None and memory is None:
+        raise InputError("Give --budget (such as 2kWh), --accuracy (such as 90) or --memory (such as 1GB).")
+    return Constraints(
+        None if budget is None else _budget(budget, in_joules),
+        None if accuracy is None else _target(accuracy),
+        label_joules,
+        all_labels,
+        None if memory is None else _memory(memory),
+    )
+
+
+def label_cost(
+    params: Mapping[str, float], watts: str | None = None, seconds: str | None = None
+) -> tuple[Fraction, Fraction] | None:
+    """Watts and seconds, from the options or else the study's params. None if neither gives any."""
+    parts = {name: exact(params[name]) for name in ("label_watts", "label_seconds") if name in params}
+    if watts is not None:
+        parts["label_watts"] = _read("--label-watts", watts, {"W": 1}, "30")[0]
+    if seconds is not None:
+        parts["label_seconds"] = _read("--label-seconds", seconds, {"s": 1}, "10")[0]
+    if any(part < 0 for part in parts.values()):
+        raise InputError("The params label_watts and label_seconds cannot be negative.")
+    if len(parts) == 2:
+        return parts["label_watts"], parts["label_seconds"]
+    if watts is not None or seconds is not None:
+        raise InputError("A label's cost needs both --label-watts and --label-seconds.")
+    return None
+
+
 def _read(option: str, text: str, units: Mapping[str, int], example: str) -> tuple[Fraction, bool]:
-    """The number in the first of `units`, and whether a unit was typed."""
+    """The number times its unit's factor, and whether a unit was typed."""
     found = _QUANTITY.fullmatch(" ".join(text.split()))
     scales = {"": 1} | {unit.lower(): scale for unit, scale in units.items()}
     if not found or found[2].lower() not in scales:
@@ -34,51 +103,8 @@ def _target(text: str) -> float:
     return float(value)
 
 
-def label_cost(
-    params: Mapping[str, float], watts: str | None = None, seconds: str | None = None
-) -> tuple[Fraction, Fraction] | None:
-    """Watts and seconds, from the options or else the study's params. None if neither gives any."""
-    parts = {name: exact(params[name]) for name in ("label_watts", "label_seconds") if name in params}
-    if watts is not None:
-        parts["label_watts"] = _read("--label-watts", watts, {"W": 1}, "30")[0]
-    if seconds is not None:
-        parts["label_seconds"] = _read("--label-seconds", seconds, {"s": 1}, "10")[0]
-    if any(part < 0 for part in parts.values()):
-        raise InputError("The params label_watts and label_seconds cannot be negative.")
-    if len(parts) == 2:
-        return parts["label_watts"], parts["label_seconds"]
-    if watts is not None or seconds is not None:
-        raise InputError("A label's cost needs both --label-watts and --label-seconds.")
-    return None
-
-
-def read_question(
-    budget: str | None,
-    accuracy: str | None,
-    cost: tuple[Fraction, Fraction] | None,
-    count_knn_labels: bool,
-    menu: Menu,
-) -> Question:
-    if budget is None and accuracy is None:
-        raise InputError("Give --budget (such as 2kWh), --accuracy (such as 90), or both.")
-    question = Question(
-        budget=None if budget is None else _budget(budget, list(menu.grounds)),
-        target=None if accuracy is None else _target(accuracy),
-        label_joules=cost[0] * cost[1] if cost else Fraction(0),
-        count_knn_labels=count_knn_labels,
-    )
-    for ground, choices in menu.grounds.items():
-        if not ground.in_joules and question.label_joules and any(map(question.labels, choices)):
-            raise InputError(
-                "The paper prints its energy with no unit, so the joules of labels cannot be added to it. "
-                "Give --label-watts 0, or leave out --printed."
-            )
-    return question
-
-
-def _budget(text: str, grounds: Sequence[Ground]) -> Fraction:
+def _budget(text: str, in_joules: bool) -> Fraction:
     value, has_unit = _read("--budget", text, JOULES, "2kWh")
-    in_joules = all(ground.in_joules for ground in grounds)
     if has_unit and not in_joules:
         raise InputError(
             f"The paper prints its energy with no unit, so it cannot be held to {text}. "
@@ -87,3 +113,10 @@ def _budget(text: str, grounds: Sequence[Ground]) -> Fraction:
     if in_joules and not has_unit:
         raise InputError(f"--budget {text} needs a unit: {', '.join(JOULES)}.")
     return value
+
+
+def _memory(text: str) -> int:
+    value, has_unit = _read("--memory", text, BYTES, "512MB")
+    if not has_unit:
+        raise InputError(f"--memory {text} needs a unit: {', '.join(BYTES)}.")
+    return int(value)

@@ -1,203 +1,313 @@
-"""Advice for one data set and machine, as a record for JSON and as text to read."""
+"""The recommendation for one data set and machine, as a record for JSON and as text to read."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
-from repro.advice.choices import JOULES, Choice, Ground, Menu
-from repro.advice.ranking import Flip, Question, closest, flip, ranked
+from repro.advice.candidates import Candidate, Setup, is_pretrained
+from repro.advice.constraints import Constraints
+from repro.advice.ranking import BreakEven, break_even, closest, ranked, within_noise
 from repro.analysis.tables.schema import describe
-from repro.render.formats import as_text, one_line
-from repro.render.layout import Grid
+from repro.analysis.verdicts.seeds import mean_interval
+from repro.english import count, listed
+from repro.errors import InputError
+from repro.render.grid import Field, Grid
+from repro.render.terminal import Block, Paragraph
+from repro.render.wording import noise, seeds_note
+from repro.study.advice import JOULES
+from repro.study.evaluations import FINAL
+from repro.study.plan import Plan
 
 RUNNERS_UP = 4
 
 
-@dataclass(frozen=True)
-class Answer:
-    study: str
-    ground: Ground
-    question: Question
-    label_cost: tuple[Fraction, Fraction] | None
-    """Watts and seconds."""
-    choices: Sequence[Choice]
-    ranking: list[Choice]
-    cheaper: Flip | None
-    dearer: Flip | None
+@dataclass
+class Recommendation:
+    """The ranking of candidates that share a setup."""
+
+    plan: Plan
+    candidates: Sequence[Candidate]
+    constraints: Constraints
+    label_cost: tuple[Fraction, Fraction] | None  # watts and seconds
+    study_arguments: Sequence[str]  # what names this study and its results in a command; none if it cannot
+
+    def __post_init__(self) -> None:
+        self.setup: Setup = self.candidates[0].setup
+        self.printed = "printed" in self.candidates[0].basis
+        self.has_labels = any(map(self.constraints.labels, self.candidates))
+        if not self.setup.in_joules and self.constraints.label_joules and self.has_labels:
+            raise InputError(
+                "The paper prints its energy with no unit, so the joules of labels cannot be added to it. "
+                "Give --label-watts 0, or leave out --printed."
+            )
+        self.ranking = ranked(self.candidates, self.constraints)
+        self.shown = self.ranking[: 1 + RUNNERS_UP] or [closest(self.candidates, self.constraints)]
+        self.exportable = next((one for one in self.ranking if one.kind != "knn"), None)
+
+    @cached_property
+    def break_evens(self) -> dict[str, BreakEven | None]:
+        return {
+            side: break_even(self.candidates, self.constraints, side == "dearer")
+            if self.setup.in_joules
+            else None
+            for side in ("cheaper", "dearer")
+        }
+
+    def within_noise(self, candidate: Candidate) -> bool | None:
+        """Whether a runner-up is within the seeds' noise of the best."""
+        if not any(candidate is one for one in self.shown[1:]):
+            return None
+        return within_noise(self.shown[0], candidate, self.constraints)
 
     @property
-    def shown(self) -> list[Choice]:
-        return self.ranking[: 1 + RUNNERS_UP] or [closest(self.choices, self.question)]
+    def export_command(self) -> str | None:
+        """For the best candidate that has a classifier to ship. It names the first seed, not the luckiest."""
+        if not self.exportable or not self.study_arguments:
+            return None
+        cell = self.exportable.cells[0]
+        words = ["repro", "export", *self.study_arguments, "--only", f"cell_id={cell.id}"]
+        if all(self.plan.study.experiments[name].optional for name in cell.experiments):
+            words += ["--only", f"experiment={cell.experiments[0]}"]
+        return shlex.join([*words, "--evaluation", self.exportable.evaluation, "--out", "model.onnx"])
 
-    @property
-    def printed(self) -> bool:
-        return "printed" in self.choices[0].basis
+
+def as_record(found: Recommendation) -> dict[str, Any]:
+    def described(one: Candidate | None, label_joules: Fraction) -> dict[str, Any] | None:
+        if one is None:
+            return None
+        priced = replace(found.constraints, label_joules=label_joules)
+        return {
+            **{name: one.settings[name] for name in ("method", "backbone", "fraction", "epochs")},
+            "label_fraction": one.label_share,
+            "other_settings": one.extras,
+            "evaluation": one.evaluation,
+            "kind": one.kind,
+            "accuracy": one.accuracy,
+            "validation_accuracy": one.validation,
+            "seeds": len(one.seed_scores) or None,
+            "interval": mean_interval(one.seed_scores),
+            "within_noise": found.within_noise(one),
+            "labels": priced.labels(one),
+            "knn_labels": one.total_labels if one.kind == "knn" else 0,
+            "training_energy": float(one.training),
+            "adaptation_energy": float(one.adaptation),
+            "labelling_energy": float(priced.labels(one) * label_joules),
+            "total_energy": float(priced.total(one)),
+            "peak_training_bytes": one.peak_bytes,
+            "energy_basis": one.basis,
+            "assumptions": one.assumptions,
+            "caveats": one.caveats,
+            "cells": [cell.id for cell in one.cells],
+        }
+
+    setup, constraints = found.setup, found.constraints
+    first, *others = (described(one, constraints.label_joules) for one in found.shown)
+    return {
+        "study": found.plan.heading,
+        "source": "printed" if found.printed else "runs",
+        **{
+            key: getattr(setup, key)
+            for key in ("dataset", "hardware", "pipeline", "meters", "conditions", "chosen_on")
+        },
+        "energy_unit": "J" if setup.in_joules else None,
+        "budget": None if constraints.budget is None else float(constraints.budget),
+        "target_accuracy": constraints.target,
+        "memory_bytes": constraints.memory,
+        "label_joules": float(constraints.label_joules),
+        "counts_knn_labels": constraints.all_labels,
+        "compared": len(found.candidates),
+        "best": first if found.ranking else None,
+        "runners_up": others,
+        "closest": None if found.ranking else first,
+        "flips": {
+            side: at and {"label_joules": float(at.label_joules), "to": described(at.to, at.label_joules)}
+            for side, at in found.break_evens.items()
+        },
+        "export": found.export_command,
+    }
 
 
-def answer(
-    study: str, menu: Menu, question: Question, cost: tuple[Fraction, Fraction] | None
-) -> list[Answer]:
-    """One for each ground, since nothing is compared across them."""
-    answers = []
-    for ground, choices in menu.grounds.items():
-        cheaper, dearer = (flip(choices, question, up) if ground.in_joules else None for up in (False, True))
-        answers.append(
-            Answer(study, ground, question, cost, choices, ranked(choices, question), cheaper, dearer)
-        )
-    return answers
+def as_blocks(found: Recommendation) -> list[Block]:
+    """The recommendation as `render.terminal.show` prints it."""
+    setup = found.setup
+    source = " (the paper's printed numbers, not measurements of yours)" if found.printed else ""
+    basis = " and ".join(dict.fromkeys(word for one in found.shown for word in one.basis))
+    grounds = [
+        f"Hardware: {', '.join([setup.hardware, *setup.conditions])}. Pipeline: {setup.pipeline}.",
+        f"Energy: {basis}." if found.printed else f"Energy: {basis}. Meters: {setup.meters}.",
+        *dict.fromkeys(text for one in found.shown for text in one.assumptions),
+    ]
+    title = Field(f"# {found.plan.heading}: {setup.dataset}{source}", "title")
+    notes = [*_certainty(found), *_labels(found)]
+    blocks: list[Block] = [title, "", *map(Paragraph, _choice(found)), "", _table(found), ""]
+    return [*blocks, *map(Paragraph, notes), "", *map(Paragraph, grounds), *_export(found)]
 
 
 def unit_for(joules: Fraction) -> str:
-    return "kWh" if joules >= JOULES["kWh"] / 10 else "Wh" if joules >= JOULES["Wh"] else "J"
+    if joules >= JOULES["kWh"] / 10:
+        return "kWh"
+    return "Wh" if joules >= JOULES["Wh"] else "J"
 
 
 def digits(value: Fraction) -> str:
     return f"{float(value):,.0f}" if value >= 1000 else f"{float(value):.4g}"
 
 
-def name_of(choice: Choice) -> str:
-    labels = f"{choice.label_share * 100:.3g}% of it labelled" if choice.labels else "no labels"
-    text = f"{choice.settings['method']} on {choice.settings['backbone']}"
-    extras = f" ({describe(choice.extras)})" if choice.extras else ""
-    return f"{text}, {choice.settings['fraction'] * 100:g}% of the data, {labels}{extras}"
-
-
-def _choice_record(choice: Choice | None, found: Answer) -> dict[str, Any] | None:
-    if choice is None:
-        return None
-    total = found.question.total(choice)
-    return {
-        **{name: choice.settings[name] for name in ("method", "backbone", "fraction", "epochs")},
-        "label_fraction": choice.label_share,
-        "other_settings": choice.extras,
-        "accuracy": choice.accuracy,
-        "labels": found.question.labels(choice),
-        "knn_labels": choice.knn_labels,
-        "training_energy": float(choice.training),
-        "labelling_energy": float(total - choice.training),
-        "total_energy": float(total),
-        "energy_basis": choice.basis,
-        "assumptions": choice.assumptions,
-        "caveats": choice.caveats,
-        "cells": choice.cells,
-    }
-
-
-def answer_record(found: Answer) -> dict[str, Any]:
-    def flip_record(change: Flip | None) -> dict[str, Any] | None:
-        if change is None:
-            return None
-        there = replace(found, question=replace(found.question, label_joules=change.label_joules))
-        return {"label_joules": float(change.label_joules), "to": _choice_record(change.to, there)}
-
-    ground, question = found.ground, found.question
-    first, *others = (_choice_record(choice, found) for choice in found.shown)
-    return {
-        "study": found.study,
-        "source": "printed" if found.printed else "runs",
-        **{name: getattr(ground, name) for name in ("dataset", "hardware", "pipeline", "meters")},
-        "energy_unit": "J" if ground.in_joules else None,
-        "budget": None if question.budget is None else float(question.budget),
-        "target_accuracy": question.target,
-        "label_joules": float(question.label_joules),
-        "counts_knn_labels": question.count_knn_labels,
-        "compared": len(found.choices),
-        "best": first if found.ranking else None,
-        "runners_up": others,
-        "closest": None if found.ranking else first,
-        "flips": {"cheaper": flip_record(found.cheaper), "dearer": flip_record(found.dearer)},
-    }
-
-
-def _energy(joules: Fraction, ground: Ground) -> str:
+def _energy(joules: Fraction, setup: Setup) -> str:
     unit = unit_for(joules)
-    return f"{digits(joules / JOULES[unit])} {unit}" if ground.in_joules else f"{digits(joules)} (no unit)"
+    return f"{digits(joules / JOULES[unit])} {unit}" if setup.in_joules else f"{digits(joules)} (no unit)"
 
 
-def _verdict(found: Answer) -> list[str]:
-    question, first = found.question, found.shown[0]
-    terms = [] if question.target is None else [f"reaches {question.target:g}%"]
-    terms += [] if question.budget is None else [f"fits {_energy(question.budget, found.ground)}"]
-    outcome = f"{name_of(first)}: {first.accuracy:.2f}% for {_energy(question.total(first), found.ground)}."
-    if not found.ranking:
-        return [f"Nothing {' and '.join(terms)}, of {len(found.choices)} compared. The closest is", outcome]
-    aim = "most accurate" if question.target is None else "cheapest"
-    return [f"Of {len(found.choices)} compared, the {aim} that {' and '.join(terms)} is", outcome]
+def _megabytes(size: int | None) -> str:
+    return "unknown" if size is None else f"{digits(Fraction(size, 10**6))} MB"
 
 
-def _table(found: Answer) -> str:
-    question, shown = found.question, found.shown
-    unit = unit_for(question.total(shown[0]))
-    scale, suffix = (JOULES[unit], f" ({unit})") if found.ground.in_joules else (1, "")
-    caveats = list(dict.fromkeys(text for choice in shown for text in choice.caveats))
-    headings = ["method", "backbone", "data", "labelled", "epochs", "accuracy"]
-    headings += [f"{part}{suffix}" for part in ("training", "labelling", "total")] + ["see"] * bool(caveats)
-    rows = [
-        [
-            " ".join(filter(None, [choice.settings["method"], describe(choice.extras)])),
-            choice.settings["backbone"],
-            f"{choice.settings['fraction'] * 100:g}%",
-            f"{choice.label_share * 100:.3g}%",
-            f"{choice.settings['epochs']:,}",
-            f"{choice.accuracy:.2f}",
-            digits(choice.training / scale),
-            digits((question.total(choice) - choice.training) / scale),
-            digits(question.total(choice) / scale),
-            "".join(f"[{caveats.index(text) + 1}]" for text in choice.caveats),
-        ][: len(headings)]
-        for choice in shown
-    ]
-    notes = [f"[{number}] {text}" for number, text in enumerate(caveats, 1)]
-    return as_text(Grid("", [(heading,) for heading in headings], rows, 2, notes))
+def route(one: Candidate) -> str:
+    """How the backbone got its weights."""
+    if one.settings["epochs"]:
+        return (
+            f"pretrained, {one.settings['method']}" if is_pretrained(one.settings) else one.settings["method"]
+        )
+    return "pretrained" if is_pretrained(one.settings) else "no training"
 
 
-def _labels(found: Answer) -> list[str]:
-    question, first = found.question, found.shown[0]
-    if not any(map(question.labels, found.choices)):
-        lines = ["No choice here trains on labels, so their cost changes nothing."]
-    elif not found.ground.in_joules:
-        lines = ["Labels are counted as free, since joules cannot be added to energy that has no unit."]
+def _name(one: Candidate) -> str:
+    settings = one.settings
+    if settings["epochs"]:
+        labels = f"{one.label_share * 100:.3g}% of it labelled" if one.training_labels else "no labels"
+        backbone = f"pretrained {settings['backbone']}" if is_pretrained(settings) else settings["backbone"]
+        text = f"{settings['method']} on {backbone}, {settings['fraction'] * 100:g}% of the data, {labels}"
     else:
-        cost = found.label_cost
-        lines = [
-            f"A label costs {digits(question.label_joules)} J "
-            f"({digits(cost[0])} W for {digits(cost[1])} s, modelled)."
-            if cost
-            else "Labels are counted as free. Price them with --label-watts and --label-seconds."
-        ]
-        for change, side, word in ((found.cheaper, "Below", "cheaper"), (found.dearer, "Above", "dearer")):
-            if change:
-                at = "At" if side == "Below" and not change.label_joules else side
-                edge = f"{at} {digits(change.label_joules)} J"
-                to = f"the answer is {name_of(change.to)}" if change.to else "nothing meets the constraint"
-                lines.append(f"{edge} a label, {to}.")
-            elif question.label_joules or side == "Above":
-                lines.append(f"No {word} label changes the answer.")
-    if not question.count_knn_labels and first.knn_labels > first.labels:
-        lines.append(
-            f"Its kNN accuracy used {first.knn_labels - first.labels:,} labels that training did not see. "
+        text = f"{'pretrained ' if is_pretrained(settings) else ''}{settings['backbone']} with no training"
+    if one.extras:
+        text += f" ({describe(one.extras)})"
+    return text if one.evaluation == FINAL else f"{text}, then {one.evaluation} ({one.kind})"
+
+
+def _choice(found: Recommendation) -> list[str]:
+    constraints, first, terms = found.constraints, found.shown[0], []
+    if constraints.target is not None:
+        terms.append(f"reaches {constraints.target:g}%")
+    if constraints.budget is not None:
+        terms.append(f"fits {_energy(constraints.budget, found.setup)}")
+    if constraints.memory is not None:
+        terms.append(f"trains in {_megabytes(constraints.memory)}")
+    accuracy = f"{first.accuracy:.2f}%"
+    if first.validation is not None:
+        accuracy = f"{first.validation:.2f}% on validation and {accuracy} on test,"
+    outcome = f"{_name(first)}: {accuracy} for {_energy(constraints.total(first), found.setup)}."
+    if not found.ranking:
+        return [f"Nothing {listed(terms)}, of {len(found.candidates)} compared. The closest is", outcome]
+    aim = "most accurate" if constraints.target is None else "cheapest"
+    return [f"Of {len(found.candidates)} compared, the {aim} that {listed(terms)} is", outcome]
+
+
+def _table(found: Recommendation) -> Grid:
+    constraints, shown = found.constraints, found.shown
+    unit = unit_for(constraints.total(shown[0]))
+    scale, energy = (JOULES[unit], f"energy ({unit})") if found.setup.in_joules else (1, "energy")
+    remarks = [list(one.caveats) for one in shown]
+    for one, own in zip(shown, remarks, strict=True):
+        if found.within_noise(one):
+            own.append(
+                f"its {'accuracy' if constraints.target is None else 'energy'} is within noise of the best"
+            )
+    notes = list(dict.fromkeys(text for own in remarks for text in own))
+    marks = {
+        id(one): "".join(f"[{notes.index(t) + 1}]" for t in own)
+        for one, own in zip(shown, remarks, strict=True)
+    }
+
+    def score(one: Candidate) -> Field:
+        return Field(f"{one.score:.2f}", aside=noise(len(one.seed_scores), mean_interval(one.seed_scores), 2))
+
+    columns: dict[tuple[str, str], Callable[[Candidate], str | Field]] = {
+        ("", "method"): lambda one: f"{route(one)} {describe(one.extras)}".strip(),
+        ("", "backbone"): lambda one: one.settings["backbone"],
+        ("", "classifier"): lambda one: "kNN" if one.evaluation == FINAL else one.evaluation,
+        ("", "data"): lambda one: f"{one.settings['fraction'] * 100:g}%",
+        ("", "labels"): lambda one: f"{constraints.labels(one):,}",
+        ("", "epochs"): lambda one: f"{one.settings['epochs']:,}",
+        ("accuracy (%)", found.setup.chosen_on): score,
+    }
+    if found.setup.chosen_on != "test":
+        columns["accuracy (%)", "test"] = lambda one: f"{one.accuracy:.2f}"
+    columns[energy, "training"] = lambda one: digits(one.training / scale)
+    if any(one.adaptation for one in shown):
+        columns[energy, "adaptation"] = lambda one: digits(one.adaptation / scale)
+    columns[energy, "labelling"] = lambda one: digits(
+        constraints.labels(one) * constraints.label_joules / scale
+    )
+    columns[energy, "total"] = lambda one: digits(constraints.total(one) / scale)
+    if constraints.memory is not None:
+        columns["", "memory"] = lambda one: _megabytes(one.peak_bytes)
+    if notes:
+        columns["", "see"] = lambda one: marks[id(one)]
+    if found.printed:
+        del columns["", "classifier"]
+    rows = [[value(one) for value in columns.values()] for one in shown]
+    numbered = [f"[{number}] {text}" for number, text in enumerate(notes, 1)]
+    return Grid("", list(columns), rows, 2 if found.printed else 3, numbered, fit=True)
+
+
+def _certainty(found: Recommendation) -> Iterator[str]:
+    first, target = found.shown[0], found.constraints.target
+    if found.printed:
+        return
+    if bounds := mean_interval(first.seed_scores):
+        yield from seeds_note(len(one.seed_scores) for one in found.shown)
+        if found.ranking and target is not None and bounds[0] < target:
+            yield f"The first interval reaches below {target:g}%, so it meets the target only within noise."
+    else:
+        yield "It rests on one seed, so its lead may be noise."
+    if close := sum(bool(found.within_noise(one)) for one in found.shown):
+        runners_up = count(close, "runner-up is", "runners-up are")
+        yield f"{runners_up} within the seeds' noise of it, so these runs do not show which is better."
+    if found.setup.chosen_on == "test":
+        yield (
+            "With no validation accuracy, it was chosen on the test images, which flatters it. "
+            "Give the data set a val/ folder, or set validation_fraction."
+        )
+
+
+def _labels(found: Recommendation) -> Iterator[str]:
+    constraints, first = found.constraints, found.shown[0]
+    if not found.has_labels:
+        yield "No candidate here trains on labels, so their cost changes nothing."
+    elif not found.setup.in_joules:
+        yield "Labels are counted as free, since joules cannot be added to energy that has no unit."
+    else:
+        if found.label_cost:
+            watts, seconds = map(digits, found.label_cost)
+            yield f"A label costs {digits(constraints.label_joules)} J ({watts} W for {seconds} s, modelled)."
+        else:
+            yield "Labels are counted as free. Price them with --label-watts and --label-seconds."
+        for (side, point), word in zip(found.break_evens.items(), ("Below", "Above"), strict=True):
+            if point:
+                at = "At" if side == "cheaper" and not point.label_joules else word
+                to = f"the answer is {_name(point.to)}" if point.to else "nothing meets the constraint"
+                yield f"{at} {digits(point.label_joules)} J a label, {to}."
+            elif constraints.label_joules or side == "dearer":
+                yield f"No {side} label changes the answer."
+    if (unpaid := first.total_labels - constraints.labels(first)) > 0:
+        yield (
+            f"Its kNN accuracy used {count(unpaid, 'label')} that training did not see. "
             "--count-knn-labels charges them."
         )
-    return lines
 
 
-def answer_text(found: Answer) -> str:
-    ground, shown = found.ground, found.shown
-    basis = " and ".join(dict.fromkeys(word for choice in shown for word in choice.basis))
-    source = " (the paper's printed numbers, not measurements of yours)" if found.printed else ""
-    grounds = [
-        f"Hardware: {ground.hardware}. Pipeline: {ground.pipeline}.",
-        f"Energy: {basis}." + ("" if found.printed else f" Meters: {ground.meters}."),
-        *dict.fromkeys(text for choice in shown for text in choice.assumptions),
-    ]
-    head, verdict, labels, tail = (
-        "\n".join(map(one_line, lines))
-        for lines in (
-            [f"# {found.study}: {ground.dataset}{source}"],
-            _verdict(found),
-            _labels(found),
-            grounds,
-        )
-    )
-    return "\n\n".join([head, verdict, _table(found), labels, tail])
+def _export(found: Recommendation) -> list[Block]:
+    if not found.ranking or not found.study_arguments:
+        return []
+    if not found.exportable:
+        remedy = "Add `evaluations: {probe: {kind: linear}}` to the study, and run it again."
+        if any(one.kind not in ("knn", "geometry") for one in found.ranking[0].cells[0].evaluations.values()):
+            remedy = "No candidate with another classifier meets the constraints."
+        return ["", Paragraph(f"A kNN vote cannot be exported. {remedy}")]
+    lead = "To ship it, from its first seed:"
+    if found.exportable is not found.ranking[0]:
+        lead = f"A kNN vote cannot be exported. The best that can is {_name(found.exportable)}:"
+    return ["", Paragraph(lead), Paragraph(found.export_command or "", "command", 2)]

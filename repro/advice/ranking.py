@@ -1,95 +1,94 @@
-"""The best choice under a constraint, and the label costs at which it changes. The arithmetic is exact."""
+"""The best candidate under constraints, and the label costs at which it changes. The arithmetic is exact."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import pairwise
 
-from repro.advice.choices import Choice
+from repro.advice.candidates import Candidate
+from repro.advice.constraints import Constraints
+from repro.analysis.verdicts.seeds import differ
 
 
 @dataclass(frozen=True)
-class Question:
-    budget: Fraction | None
-    """The most energy, of training and labelling together."""
-    target: float | None
-    """The least accuracy."""
-    label_joules: Fraction = Fraction(0)
-    count_knn_labels: bool = False
+class BreakEven:
+    """A cost of one label at which the best candidate changes."""
 
-    def labels(self, choice: Choice) -> int:
-        # The kNN bank contains the training subset, so its labels include those that training saw.
-        return choice.knn_labels if self.count_knn_labels else choice.labels
-
-    def total(self, choice: Choice) -> Fraction:
-        return choice.training + self.labels(choice) * self.label_joules
-
-    def reached_by(self, choice: Choice) -> bool:
-        return self.target is None or choice.accuracy >= self.target
-
-    def affords(self, choice: Choice) -> bool:
-        return self.budget is None or self.total(choice) <= self.budget
-
-
-@dataclass(frozen=True)
-class Flip:
     label_joules: Fraction
-    to: Choice | None
-    """The answer just past that cost, or None if nothing then meets the constraint."""
+    to: Candidate | None  # the best just past that cost, or None if nothing then meets the constraints
 
 
-def ranked(choices: Sequence[Choice], question: Question) -> list[Choice]:
-    """Those that meet the constraint, best first: the cheapest given a target, else the most accurate."""
+def ranked(candidates: Sequence[Candidate], constraints: Constraints) -> list[Candidate]:
+    """Those that meet the constraints, best first: the cheapest given a target, else the most accurate."""
 
-    def merit(choice: Choice) -> tuple[Fraction | float, ...]:
-        cost, error = question.total(choice), -choice.accuracy
-        return (*((error, cost) if question.target is None else (cost, error)), question.labels(choice))
+    def merit(candidate: Candidate) -> tuple[Fraction | float, ...]:
+        cost, error, labels = constraints.total(candidate), -candidate.score, constraints.labels(candidate)
+        return (error, cost, labels) if constraints.target is None else (cost, error, labels)
 
-    return sorted((c for c in choices if question.reached_by(c) and question.affords(c)), key=merit)
-
-
-def closest(choices: Sequence[Choice], question: Question) -> Choice:
-    """When none meets the constraint: the cheapest that is accurate enough, else the most accurate."""
-    if accurate := [choice for choice in choices if question.reached_by(choice)]:
-        return min(accurate, key=lambda choice: (question.total(choice), -choice.accuracy))
-    return min(choices, key=lambda choice: (-choice.accuracy, question.total(choice)))
+    return sorted(filter(constraints.met_by, candidates), key=merit)
 
 
-def flip(choices: Sequence[Choice], question: Question, upwards: bool) -> Flip | None:
-    """The nearest label cost, dearer or cheaper, past which the answer is another.
+def closest(candidates: Sequence[Candidate], constraints: Constraints) -> Candidate:
+    """Of those that fit in memory, the cheapest that is accurate enough, or else the most accurate."""
+    if not (fitting := list(filter(constraints.has_room_for, candidates))):
+        return min(candidates, key=lambda one: (one.peak_bytes is None, one.peak_bytes))
+    if accurate := list(filter(constraints.reached_by, fitting)):
+        return min(accurate, key=lambda one: (constraints.total(one), -one.score))
+    return min(fitting, key=lambda one: (-one.score, constraints.total(one)))
 
-    Each total is a line in the label's cost. So the answer can change only where a line meets the
-    budget or the best choice's line, and one trial between two such costs stands for all between them.
+
+def within_noise(best: Candidate, other: Candidate, constraints: Constraints) -> bool | None:
+    """Whether the seeds fail to tell the two apart in what ranks them. None if there are too few to say."""
+
+    def values(one: Candidate) -> list[float]:
+        if constraints.target is None:
+            return list(one.seed_scores)
+        return [
+            joules + float(constraints.labels(one) * constraints.label_joules) for joules in one.seed_joules
+        ]
+
+    if not best.seed_scores:
+        return None
+    apart = differ(values(best), values(other))
+    return None if apart is None else not apart
+
+
+def break_even(candidates: Sequence[Candidate], constraints: Constraints, upwards: bool) -> BreakEven | None:
+    """The nearest label cost, dearer or cheaper, past which the best candidate is another.
+
+    Each total is a line in the label's cost. So the best can change only where a line meets the
+    budget or the best one's line, and one trial between two such costs stands for all between them.
     """
 
-    def best_at(cost: Fraction) -> Choice | None:
-        return next(iter(ranked(choices, replace(question, label_joules=cost))), None)
+    def best_at(cost: Fraction) -> Candidate | None:
+        return next(iter(ranked(candidates, replace(constraints, label_joules=cost))), None)
 
-    now, best = question.label_joules, best_at(question.label_joules)
-    lines = [] if question.budget is None else [(question.budget, 0)]
-    lines += [] if best is None else [(best.training, question.labels(best))]
+    now, best = constraints.label_joules, best_at(constraints.label_joules)
+    lines = [] if constraints.budget is None else [(constraints.budget, 0)]
+    if best is not None:
+        lines.append((best.training + best.adaptation, constraints.labels(best)))
     meetings = {
-        (height - choice.training) / (question.labels(choice) - slope)
+        (height - one.training - one.adaptation) / (constraints.labels(one) - slope)
         for height, slope in lines
-        for choice in choices
-        if question.labels(choice) != slope
+        for one in candidates
+        if constraints.labels(one) != slope
     }
     if upwards:
         edges = sorted({now, *(cost for cost in meetings if cost > now)})
         edges.append(edges[-1] + 2)
     else:
         edges = sorted({now, Fraction(0), *(cost for cost in meetings if 0 < cost < now)}, reverse=True)
-        edges.append(Fraction(0))  # a tie can make free labels an answer of their own
+        edges.append(Fraction(0))  # a tie can give free labels a best candidate of their own
     for edge, beyond in pairwise(edges):
         if (other := best_at((edge + beyond) / 2)) is not best:
-            return Flip(edge, other)
+            return BreakEven(edge, other)
     return None
 
 
-def pareto_front(choices: Sequence[Choice], question: Question) -> list[Choice]:
+def pareto_front(candidates: Sequence[Candidate], constraints: Constraints) -> list[Candidate]:
     """Those that no other beats in both energy and accuracy, cheapest first."""
-    front: list[Choice] = []
-    for choice in sorted(choices, key=lambda choice: (question.total(choice), -choice.accuracy)):
-        if not front or choice.accuracy > front[-1].accuracy:
-            front.append(choice)
+    front: list[Candidate] = []
+    for candidate in sorted(candidates, key=lambda one: (constraints.total(one), -one.score)):
+        if not front or candidate.score > front[-1].score:
+            front.append(candidate)
     return front

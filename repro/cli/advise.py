@@ -1,19 +1,26 @@
 """`repro advise`."""
 
 import sys
-from typing import Annotated
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from repro.cli import options
 from repro.errors import Exit, InputError
 
+if TYPE_CHECKING:
+    from repro.analysis.results import Results
+
 Budget = Annotated[
     str | None,
-    typer.Option("--budget", metavar="ENERGY", help="For training and labelling, in J, kJ, Wh or kWh."),
+    typer.Option("--budget", metavar="ENERGY", help="For training, adaptation and labels: J, kJ, Wh or kWh."),
 ]
-Accuracy = Annotated[
-    str | None, typer.Option("--accuracy", metavar="PERCENT", help="The kNN accuracy to reach.")
+Accuracy = Annotated[str | None, typer.Option("--accuracy", metavar="PERCENT", help="The accuracy to reach.")]
+Memory = Annotated[
+    str | None,
+    typer.Option("--memory", metavar="SIZE", help="The most that training may hold, such as 512MB."),
 ]
 Watts = Annotated[
     str | None,
@@ -27,7 +34,7 @@ Seconds = Annotated[
 ]
 KnnLabels = Annotated[
     bool,
-    typer.Option("--count-knn-labels", help="Also charge the labels that the kNN classifier votes with."),
+    typer.Option("--count-knn-labels", help="With --printed, also charge the labels that kNN votes with."),
 ]
 Printed = Annotated[bool, typer.Option("--printed", help="Use the paper's printed table, not runs.")]
 
@@ -36,6 +43,7 @@ def advise(
     spec: options.OptionalSpec = None,
     budget: Budget = None,
     accuracy: Accuracy = None,
+    memory: Memory = None,
     watts: Watts = None,
     seconds: Seconds = None,
     count_knn_labels: KnnLabels = False,
@@ -53,40 +61,79 @@ def advise(
     With --budget, the most accurate that fits. With --accuracy, or both, the cheapest that reaches it.
     """
     from repro.advice.candidates import gather
-    from repro.advice.constraints import label_cost, read_question
-    from repro.advice.output import answer, answer_record, answer_text
-    from repro.analysis.plans import matching_plans, open_plans
-    from repro.analysis.results import Results
+    from repro.advice.constraints import label_cost, read_constraints
+    from repro.advice.output import Recommendation, as_blocks, as_record
+    from repro.analysis.results import load_all
+    from repro.english import count
     from repro.render import formats
+    from repro.render.terminal import Paragraph, show
 
     if printed and (spec is None or smoke or any(not o.startswith("params.") for o in overrides or ())):
         raise InputError("--printed needs a SPEC as the paper ran it: no --smoke, and --set for params only.")
-    root = options.results_folder(artifacts, published)
+    if printed and memory:
+        raise InputError("--memory needs runs of your own, since --printed tables give no memory.")
     answers, left_out = [], []
-    for plan in matching_plans(open_plans(spec, root, overrides, smoke, plugins), only or ()):
-        menu = gather(Results(plan, root), root, only or (), printed)
+    for results in load_all(
+        spec,
+        artifacts=artifacts,
+        published=published,
+        overrides=overrides,
+        smoke=smoke,
+        plugins=plugins,
+        only=only,
+    ):
+        plan = results.plan
+        setups, reasons = gather(results, only or (), printed)
         cost = label_cost(plan.study.params, watts, seconds)
-        answers += answer(
-            plan.heading, menu, read_question(budget, accuracy, cost, count_knn_labels, menu), cost
+        label_joules = cost[0] * cost[1] if cost else Fraction(0)
+        in_joules = all(setup.in_joules for setup in setups)
+        constraints = read_constraints(
+            budget, accuracy, memory, label_joules, count_knn_labels or not printed, in_joules
         )
-        left_out += [{"study": plan.heading, "reason": why, "choices": n} for why, n in menu.left_out.items()]
+        arguments = [] if printed or published else _study_arguments(results, spec, plugins or [])
+        answers += [
+            Recommendation(plan, candidates, constraints, cost, arguments) for candidates in setups.values()
+        ]
+        left_out += [{"study": plan.heading, "reason": why, "choices": n} for why, n in reasons.items()]
+
     if as_json:
-        print(formats.as_json({"answers": list(map(answer_record, answers)), "left_out": left_out}))
-    elif answers:
-        print("\n\n".join(map(answer_text, answers)))
+        print(formats.as_json({"answers": list(map(as_record, answers)), "left_out": left_out}))
+    else:
+        for answer in answers:
+            show(*as_blocks(answer), "")
         if len(answers) > 1:
-            print(
-                f"\nThese {len(answers)} answers differ in study, data set, hardware, pipeline or meters, "
-                "so they are not compared with each other."
+            show(
+                Paragraph(
+                    f"These {len(answers)} answers differ in study, data set, hardware, pipeline, meters "
+                    "or conditions, so they are not compared with each other."
+                )
             )
-    for gap in () if as_json else left_out:
-        print(formats.one_line("Left out of {study}'s choices: {choices} {reason}.".format_map(gap)))
+        for gap in left_out:
+            show(
+                Paragraph(
+                    f"Left out of {gap['study']}: {count(gap['choices'], 'candidate')} {gap['reason']}."
+                )
+            )
     if not answers:
-        print(
-            "The paper prints none of these."
-            if printed
-            else f"Nothing in {root} has both its accuracy and its energy. See `repro run`, or --printed.",
-            file=sys.stderr,
-        )
+        advice = "No candidate has both a sound accuracy and a sound energy. See `repro run`, or --printed."
+        print("The paper prints none of these." if printed else advice, file=sys.stderr)
         raise typer.Exit(Exit.INCOMPLETE)
-    raise typer.Exit(Exit.OK if any(found.ranking for found in answers) else Exit.FAILED)
+    raise typer.Exit(Exit.OK if any(answer.ranking for answer in answers) else Exit.FAILED)
+
+
+def _study_arguments(results: "Results", spec: str | None, plugins: list[Path]) -> list[str]:
+    """The arguments with which another command reads these same results."""
+    from repro.analysis.results import results_folder
+    from repro.study.values import show
+
+    plan = results.plan
+    words = [spec or (plan.path if plan.origin else plan.study.name)]
+    if plan.smoke:
+        words.append("--smoke")
+    for key, value in plan.overrides.items():
+        words += ["--set", f"{key}={show(value)}"]
+    for plugin in plugins:
+        words += ["--plugin", str(plugin)]
+    if results.root != results_folder(None, published=False):
+        words += ["--artifacts", str(results.root)]
+    return words

@@ -1,66 +1,84 @@
 """Accuracy against energy, with the Pareto front: one figure for each data set, machine and pipeline."""
 
-from dataclasses import replace
-from pathlib import Path
-
-from repro.advice.candidates import gather
-from repro.advice.choices import JOULES, Choice, Ground
-from repro.advice.constraints import label_cost
-from repro.advice.output import digits, unit_for
-from repro.advice.ranking import Question, pareto_front
+from repro.advice.candidates import Candidate, Setup, gather
+from repro.advice.constraints import Constraints, label_cost
+from repro.advice.output import digits, route, unit_for
+from repro.advice.ranking import pareto_front
 from repro.analysis.results import Results
+from repro.analysis.verdicts.seeds import mean_interval
+from repro.english import count
+from repro.render.wording import seeds_note
 from repro.report.chart import Chart, Panel, Style, Trace, Wording
+from repro.study.advice import JOULES
+from repro.study.evaluations import FINAL
 
 WIDE_RANGE = 6
 
 
-def pareto_charts(results: Results, root: Path) -> list[Chart]:
-    menu = gather(results, root)
-    charts = [_chart(results, ground, choices) for ground, choices in menu.grounds.items()]
-    for chart, ground in zip(charts, menu.grounds, strict=True):
-        chart.title += f" on {ground.hardware}" * any(g.hardware != ground.hardware for g in menu.grounds)
-        chart.notes += [f"Left out of the study's choices: {n} {why}." for why, n in menu.left_out.items()]
+def pareto_charts(results: Results, root: object = None) -> list[Chart]:
+    setups, left_out = gather(results)
+    charts = [_chart(results, setup, candidates) for setup, candidates in setups.items()]
+    for chart, setup in zip(charts, setups, strict=True):
+        if any(other.hardware != setup.hardware for other in setups):
+            chart.title += f" on {setup.hardware}"
+        chart.notes += [f"Left out: {count(number, 'candidate')} {why}." for why, number in left_out.items()]
     return charts
 
 
-def _chart(results: Results, ground: Ground, choices: list[Choice]) -> Chart:
+def _chart(results: Results, setup: Setup, candidates: list[Candidate]) -> Chart:
     words = Wording(results.plan)
-    backbones = list(dict.fromkeys(choice.settings["backbone"] for choice in choices))
-    methods = [m for m in words.methods if any(choice.settings["method"] == m for choice in choices)]
-    basis = ", ".join(dict.fromkeys(word for choice in choices for word in choice.basis))
-    free = Question(None, None)
-    questions, notes = {"Training": free}, []
-    if (cost := label_cost(results.plan.study.params)) and any(choice.labels for choice in choices):
-        questions["Training and labelling"] = replace(free, label_joules=cost[0] * cost[1])
-        notes.append(f"Labelling is modelled: {digits(cost[0])} W for {digits(cost[1])} s a training label.")
-    unit = unit_for(max(question.total(choice) for question in questions.values() for choice in choices))
-
-    def style(choice: Choice) -> Style:
-        colour = words.methods.index(choice.settings["method"])
-        return Style(colour, backbones.index(choice.settings["backbone"]) if backbones[1:] else colour)
-
-    def described(choice: Choice) -> str:
-        names = ["method", *["backbone"] * (len(backbones) > 1), "fraction", "label_fraction"]
-        return words.phrase(
-            ({name: choice.settings.get(name) for name in names} | dict(choice.extras)).items()
+    backbones = list(dict.fromkeys(one.settings["backbone"] for one in candidates))
+    methods = [m for m in words.methods if any(one.settings["method"] == m for one in candidates)]
+    basis = ", ".join(dict.fromkeys(word for one in candidates for word in one.basis))
+    pricings, notes = {"Training": Constraints()}, []
+    if cost := label_cost(results.plan.study.params):
+        pricings["Training and labelling"] = Constraints(label_joules=cost[0] * cost[1])
+        notes.append(
+            f"Labelling is modelled: {digits(cost[0])} W for {digits(cost[1])} s, for each label that "
+            "training or the classifier uses."
         )
+    if any(one.adaptation for one in candidates):
+        notes.append("Training includes fitting and scoring the classifier.")
+    unit = unit_for(max(pricing.total(one) for pricing in pricings.values() for one in candidates))
 
-    panels, numbered = [], list[Choice]()
-    for title, question in questions.items():
-        places = {id(choice): float(question.total(choice) / JOULES[unit]) for choice in choices}
-        front = pareto_front(choices, question)
-        numbered += [choice for choice in front if choice not in numbered]
+    def style(one: Candidate) -> Style:
+        colour = words.methods.index(one.settings["method"])
+        return Style(colour, backbones.index(one.settings["backbone"]) if backbones[1:] else colour)
+
+    def described(one: Candidate) -> str:
+        names = ["backbone"] if len(backbones) > 1 else []
+        named = {name: one.settings.get(name) for name in ("method", *names, "fraction", "label_fraction")}
+        if not one.settings["epochs"]:
+            named["method"] = route(one)
+        if one.evaluation != FINAL:
+            named["evaluation"] = one.evaluation
+        return words.phrase((named | dict(one.extras)).items())
+
+    panels, numbered = [], list[Candidate]()
+    for title, pricing in pricings.items():
+        places = {id(one): float(pricing.total(one) / JOULES[unit]) for one in candidates}
+        front = pareto_front(candidates, pricing)
+        numbered += [one for one in front if one not in numbered]
         panels.append(
             Panel(
-                title=title if len(questions) > 1 else "",
+                title=title if len(pricings) > 1 else "",
                 x_label=f"{title} energy ({unit}, {basis})"
-                if len(questions) == 1
+                if len(pricings) == 1
                 else f"Energy ({unit}, {basis})",
-                y_label="kNN accuracy (%)",
-                traces=[Trace(style(c), [places[id(c)]], [c.accuracy], [bool(c.caveats)]) for c in choices],
+                y_label=f"{setup.chosen_on.capitalize()} accuracy (%)",
+                traces=[
+                    Trace(
+                        style(c),
+                        [places[id(c)]],
+                        [c.score],
+                        [bool(c.caveats)],
+                        [mean_interval(c.seed_scores)],
+                    )
+                    for c in candidates
+                ],
                 scale="accuracy",
-                texts=[(places[id(c)], c.accuracy, str(numbered.index(c) + 1)) for c in front],
-                front=[(places[id(choice)], choice.accuracy) for choice in front],
+                texts=[(places[id(c)], c.score, str(numbered.index(c) + 1)) for c in front],
+                front=[(places[id(one)], one.score) for one in front],
                 log_x=0 < min(places.values()) * WIDE_RANGE < max(places.values()),
             )
         )
@@ -74,13 +92,14 @@ def _chart(results: Results, ground: Ground, choices: list[Choice]) -> Chart:
         ]
     notes = [
         "The line and the numbers mark the Pareto front, where nothing is both cheaper and more accurate.",
-        f"Meters: {ground.meters}, on {ground.hardware}.",
-        *dict.fromkeys(text for choice in choices for text in choice.assumptions),
+        *seeds_note((len(one.seed_scores) for one in candidates), "Whiskers show"),
+        f"Meters: {setup.meters}, on {', '.join([setup.hardware, *setup.conditions])}.",
+        *dict.fromkeys(text for one in candidates for text in one.assumptions),
         *notes,
     ]
-    if caveats := dict.fromkeys(text for choice in choices for text in choice.caveats):
+    if caveats := dict.fromkeys(text for one in candidates for text in one.caveats):
         notes.append(f"Open markers: {'; '.join(caveats)}.")
-    dataset = words.value("dataset", ground.dataset)
-    title = f"Accuracy and energy on {dataset}, metered in the {ground.pipeline} pipeline"
-    name = f"pareto {ground.dataset} {ground.pipeline}"
+    dataset = words.value("dataset", setup.dataset)
+    title = f"Accuracy and energy on {dataset}, metered in the {setup.pipeline} pipeline"
+    name = f"pareto {setup.dataset} {setup.pipeline}"
     return Chart(name, title, "scatter", panels, len(panels), legend, notes, list(map(described, numbered)))

@@ -8,9 +8,10 @@ from repro.study.settings import Size
 from repro.study.values import Strict
 
 EnergyUnit = Literal["J", "kJ", "Wh", "kWh"]
+JOULES = {"J": 1, "kJ": 1000, "Wh": 3600, "kWh": 3_600_000}
 
 
-class Offer(Strict):
+class AdviceTable(Strict):
     """A table, each row of which is one way to train."""
 
     accuracy: str = "accuracy"
@@ -35,7 +36,7 @@ class Paper(Strict):
 
 
 class Advice(Strict):
-    tables: Annotated[dict[str, Offer], Field(min_length=1)]
+    tables: Annotated[dict[str, AdviceTable], Field(min_length=1)]
     """The tables to choose from, by name. Rows that rest on the same cells count once."""
     printed: Paper | None = None
     """Allows `--printed`."""

@@ -1,12 +1,16 @@
-from dataclasses import replace
+import math
+import shlex
 from fractions import Fraction
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from repro.advice.choices import Choice, Ground
-from repro.advice.ranking import Question, flip, pareto_front
+from repro.advice.candidates import Candidate, Setup
+from repro.advice.constraints import Constraints
+from repro.advice.ranking import break_even, pareto_front
+from repro.study.load import load_plan
 from tests.analysis.fabricate import CPU_HOST, fabricate
 from tests.analysis.studies import repro, write_study
 
@@ -50,9 +54,19 @@ def named(choice):
 
 
 def choices_of(rows):
-    ground = Ground("data", "machine", "fast", "meters")
+    setup = Setup("data", "machine", "fast", "meters")
     return [
-        Choice(ground, {}, accuracy, Fraction(joules), labels, 5, 0.0) for accuracy, joules, labels in rows
+        Candidate(
+            setup,
+            {},
+            accuracy,
+            Fraction(joules - joules // 2),
+            0,
+            labels,
+            0.0,
+            adaptation=Fraction(joules // 2),
+        )
+        for accuracy, joules, labels in rows
     ]
 
 
@@ -69,7 +83,7 @@ MENUS = st.lists(st.tuples(st.integers(1, 4), st.integers(0, 12), st.integers(0,
     st.integers(0, 30),
     st.booleans(),
 )
-def test_a_flip_is_where_brute_force_first_finds_another_answer(rows, constraint, sixths, upwards):
+def test_a_break_even_is_where_brute_force_first_finds_another_answer(rows, constraint, sixths, upwards):
     budget, target = constraint
 
     def best_at(step):  # of 1/24 J
@@ -83,7 +97,9 @@ def test_a_flip_is_where_brute_force_first_finds_another_answer(rows, constraint
     now, choices = 4 * sixths, choices_of(rows)
     steps = range(now, 24 * 22) if upwards else range(now, -1, -1)
     first = next((step for step in steps if best_at(step) != best_at(now)), None)
-    found = flip(choices, Question(budget and Fraction(budget), target, Fraction(sixths, 6)), upwards)
+    found = break_even(
+        choices, Constraints(budget and Fraction(budget), target, Fraction(sixths, 6)), upwards
+    )
     if first is None:
         assert found is None
         return
@@ -98,7 +114,7 @@ def test_a_flip_is_where_brute_force_first_finds_another_answer(rows, constraint
 def test_the_front_is_what_nothing_dominates(rows):
     points = {(joules + 2 * labels, accuracy) for accuracy, joules, labels in rows}
     free = {p for p in points if not any(q != p and q[0] <= p[0] and q[1] >= p[1] for q in points)}
-    question = replace(Question(None, None), label_joules=Fraction(2))
+    question = Constraints(label_joules=Fraction(2))
     assert [(question.total(c), c.accuracy) for c in pareto_front(choices_of(rows), question)] == sorted(free)
 
 
@@ -109,22 +125,23 @@ def test_runs_need_no_advice_block(ask):
     best = answer["best"]
     assert done.status == 0
     assert (named(best), best["accuracy"], best["labels"]) == (("supervised", 0.2), 82, 10_000)
-    assert (best["training_energy"], best["total_energy"]) == (10_000, 60_000)
-    assert list(map(named, answer["runners_up"])) == [("simclr", 1.0), ("supervised", 1.0)]
-    dearer = answer["flips"]["dearer"]
-    assert (dearer["label_joules"], named(dearer["to"])) == (9, ("simclr", 1.0))
-    assert answer["flips"]["cheaper"] is None
+    assert (best["training_energy"], best["total_energy"]) == (10_000, 60_200)
+    assert (best["adaptation_energy"], answer["chosen_on"], answer["export"]) == (200, "test", None)
+    # SimCLR pays for the 50,000 labels that its kNN votes with, so no cost of a label makes it the cheapest.
+    runners_up = [(named(one), one["labels"]) for one in answer["runners_up"]]
+    assert runners_up == [(("supervised", 1.0), 50_000), (("simclr", 1.0), 50_000)]
+    assert answer["flips"] == {"cheaper": None, "dearer": None}
     assert (answer["hardware"], answer["pipeline"]) == ("Made-up GPU, made-up CPU", "fast")
     assert best["energy_basis"] == ["part modelled"]
 
     charged = advise("--accuracy=80", "--label-watts=20", "--label-seconds=1", "--count-knn-labels", "--json")
-    assert charged.json()["answers"][0]["runners_up"][1]["total_energy"] == 100_000 + 50_000 * 20
+    assert charged.json()["answers"][0]["runners_up"][1]["total_energy"] == 100_200 + 50_000 * 20
     only = advise("--accuracy=80", "--only=method=simclr", "--only=seed=1", "--json").json()["answers"][0]
-    assert (named(only["best"]), only["best"]["accuracy"]) == (("simclr", 1.0), 86)
+    assert (named(only["best"]), only["best"]["accuracy"]) == (("simclr", 1.0), 85)  # the mean of both seeds
 
 
 def test_a_budget_is_the_same_in_any_unit_and_includes_its_edge(ask):
-    advise = ask(lambda cell, outcome: setattr(outcome, "train_seconds", outcome.train_seconds * 0.9))
+    advise = ask(lambda cell, outcome: vars(outcome).update(train_seconds=outcome.train_seconds * 0.9 - 0.5))
     for budget in ("36000J", "36 kJ", "10wh", "1e-2 kWh"):
         assert named(advise("--budget", budget, "--json").json()["answers"][0]["best"]) == ("supervised", 1.0)
     assert named(advise("--budget=35999J", "--json").json()["answers"][0]["best"]) == ("supervised", 0.2)
@@ -137,6 +154,7 @@ def test_bad_questions_name_their_fault(ask):
         (("--budget=5",), "needs a unit"),
         (("--budget=1,500kJ",), "commas"),
         (("--budget=5kW",), "kWh"),
+        (("--memory=512",), "needs a unit: MB"),
         (("--accuracy=0.9",), "Write 90"),
         (("--accuracy=nan",), "such as 90"),
         (("--accuracy=90", "--label-watts=30"), "both"),
@@ -168,7 +186,7 @@ def test_machines_and_meters_get_their_own_answers(ask):
         ("A laptop", 2, "modelled"),
         ("Made-up GPU, made-up CPU", 2, "part modelled"),
     ]
-    assert "not compared with each other" in advise("--accuracy=60").out
+    assert "These 2 answers differ" in advise("--accuracy=60").out
 
 
 @pytest.mark.parametrize("setting", ["pipeline: [fast, reference]", "dataset: [cifar10, digits]"])
@@ -182,6 +200,13 @@ def test_pipelines_and_data_sets_get_their_own_answers(ask, setting):
     [
         (lambda outcome: outcome.components.update(gpu=(None, "none", False)), "unknown energy"),
         (lambda outcome: outcome.record.update(hardware="A laptop"), "more than one kind of hardware"),
+        (lambda outcome: outcome.record.update(status="diverged"), "diverged"),
+        (lambda outcome: outcome.record.update(accuracy=math.nan), "unknown energy or accuracy"),
+        (lambda outcome: outcome.record.update(validation_accuracy=math.nan), "unknown energy or accuracy"),
+        (lambda outcome: outcome.record.update(method_revision="0"), "stale"),
+        (lambda outcome: outcome.record.update(metric_revisions="{}"), "stale"),
+        (lambda outcome: outcome.record.update(power_limit_watts=100), "different power limits"),
+        (lambda outcome: setattr(outcome, "edit_energy", lambda row: row.update(shared=True)), "shared"),
     ],
 )
 def test_one_spoilt_seed_leaves_its_choice_out(ask, spoil, reason):
@@ -259,3 +284,131 @@ def test_a_printed_table_with_no_unit_is_never_read_as_joules(capsys):
     done = repro(capsys, "advise", "fama2025", "--printed", "--budget=22")
     assert "79.36% for 21.4 (no unit)" in done.out
     assert "printed numbers" in done.out
+
+
+@pytest.mark.parametrize("text", [OWN, SPLIT], ids=["runs", "declared"])
+def test_a_run_that_diverged_is_not_the_cheapest(ask, text):
+    def diverge(cell, outcome):
+        if cell.settings["method"] == "supervised":
+            outcome.record.update(status="diverged", epochs_done=1)
+
+    reply = ask(diverge, text=text)("--accuracy=5", "--json").json()
+    (answer,) = reply["answers"]
+    assert {one["method"] for one in (answer["best"], *answer["runners_up"])} == {"simclr"}
+    assert "diverged" in reply["left_out"][0]["reason"]
+
+
+def test_printed_advice_charges_the_knn_bank_only_when_asked(capsys):
+    question = (
+        "advise",
+        "pereira2025",
+        "--printed",
+        "--accuracy=90",
+        "--only=dataset=cifar10",
+        "--only=method=simclr",
+    )
+    for more, labels in (((), 0), (("--count-knn-labels",), 50_000)):
+        assert repro(capsys, *question, *more, "--json").json()["answers"][0]["best"]["labels"] == labels
+
+
+ROUTES = """
+name: routes
+params: {label_watts: 2, label_seconds: 5}
+defaults: {dataset: eurosat, labels_per_class: 10, epochs: 2, meter_warmup_epochs: 0}
+experiments:
+  scratch:
+    set: {method: supervised}
+    grid: &seeds {seed: [0, 1, 2]}
+    evaluations: {head: {kind: classifier}}
+  self:
+    set: {method: simclr}
+    grid: *seeds
+    evaluations: {probe: {kind: linear}, shape: {kind: geometry}}
+  pretrained:
+    set: {backbone: timm/resnet18.a1_in1k, pretrained: true, epochs: 0}
+    grid: *seeds
+    evaluations: {probe: {kind: linear}, tuned: {kind: finetune}}
+"""
+# Validation and test accuracy of the middle seed, and the evaluation's joules. Seeds are a point apart.
+SCORES = {
+    ("scratch", "head"): (50, 51, 100),
+    ("self", "probe"): (60, 99, 300),
+    ("pretrained", "probe"): (79.5, 78, 400),
+    ("pretrained", "tuned"): (80, 77, 5000),
+}
+
+
+def routes(cell, outcome):
+    outcome.record.update(validation_accuracy=40.0, total_labels=100, peak_training_bytes=50 * 10**6)
+    outcome.record["labelled_images"] = 100 * (cell.settings["method"] == "supervised")
+    for name, stored in outcome.evaluations.items():
+        if name != "shape":
+            validation, test, stored.joules = SCORES[cell.experiments[0], name]
+            stored.total_labels, stored.peak_training_bytes = 100, 200 * 10**6 if name == "tuned" else None
+            stored.metrics = [
+                {"split": split, "metric": "accuracy", "value": value + cell.settings["seed"] - 1}
+                for split, value in (("validation", validation), ("test", test))
+            ]
+
+
+def test_validation_chooses_among_evaluations_and_test_is_reported(ask):
+    advise = ask(routes, text=ROUTES)
+    (answer,) = advise("--budget=1kWh", "--json").json()["answers"]
+    best, second, third, *_ = answer["best"], *answer["runners_up"]
+    assert (answer["compared"], answer["chosen_on"]) == (7, "validation")
+    assert (best["evaluation"], best["validation_accuracy"], best["accuracy"]) == ("tuned", 80, 77)
+    assert (best["training_energy"], best["adaptation_energy"], best["total_energy"]) == (0, 5000, 6000)
+    assert best["interval"] == pytest.approx([80 - 2.484, 80 + 2.484], abs=1e-3)
+    assert (second["within_noise"], third["within_noise"]) == (True, False)
+    assert (third["method"], third["total_energy"]) == ("simclr", 2 * 255 * 200 + 300 + 100 * 10)
+    assert "1 runner-up is within the seeds' noise" in advise("--budget=1kWh").out
+    assert advise("--accuracy=90").status == 1  # which only a test score reaches
+
+
+@pytest.mark.parametrize("constraint", ["--accuracy=79", "--budget=5999J", "--memory=199MB"])
+def test_a_frozen_pretrained_network_can_be_the_answer(ask, constraint):
+    best = ask(routes, text=ROUTES)(constraint, "--json").json()["answers"][0]["best"]
+    assert (best["epochs"], best["evaluation"], best["total_energy"]) == (0, "probe", 1400)
+
+
+def test_memory_that_was_not_recorded_never_fits(ask):
+    assert ask()("--memory=100GiB").status == 1
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda stored: stored.pop("tuned"), "not run"),
+        (lambda stored: setattr(stored["tuned"], "revisions", "{}"), "stale"),
+        (lambda stored: setattr(stored["tuned"], "joules", None), "unknown"),
+        (lambda stored: stored["tuned"].metrics[0].update(value=math.nan), "unknown"),
+        (lambda stored: stored["tuned"].energy[0].update(shared=True), "shared"),
+        (lambda stored: stored["tuned"].energy[0].update(hardware="A laptop"), "hardware"),
+    ],
+)
+def test_one_unsound_evaluation_leaves_out_only_its_candidate(ask, spoil, reason):
+    def adjust(cell, outcome):
+        routes(cell, outcome)
+        if "tuned" in outcome.evaluations and cell.settings["seed"] == 2:
+            spoil(outcome.evaluations)
+
+    reply = ask(adjust, text=ROUTES)("--budget=1kWh", "--json").json()
+    assert (reply["answers"][0]["compared"], reply["answers"][0]["best"]["evaluation"]) == (6, "probe")
+    assert reason in reply["left_out"][0]["reason"]
+
+
+def test_the_export_command_names_the_first_seed_of_the_best_that_can_be_shipped(ask, tmp_path):
+    advise = ask(routes, text=ROUTES)
+    done = advise("--accuracy=30")  # the frozen network's kNN is the cheapest
+    assert "A kNN vote cannot be exported" in done.out
+    command = advise("--accuracy=30", "--json").json()["answers"][0]["export"]
+    assert command in done.out
+    _, verb, spec, *options = shlex.split(command)
+    given = dict(zip(options[::2], options[1::2], strict=True))
+    (cell,) = load_plan(Path(spec)).select([given.pop("--only")])
+    assert (verb, cell.experiments, cell.settings["seed"]) == ("export", ("pretrained",), 0)
+    assert given == {"--artifacts": str(tmp_path / "runs"), "--evaluation": "probe", "--out": "model.onnx"}
+
+
+def test_the_edge_example_is_valid(capsys):
+    assert repro(capsys, "validate", Path(__file__).parents[2] / "examples/edge/study.yaml").status == 0
