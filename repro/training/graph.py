@@ -29,6 +29,7 @@ def capture(
     `recorded` holds a batch of each shape, the largest first. Each recording is then compared with an eager
     step on the other batch of that shape in `checked`, which also catches a value frozen into it.
     """
+    gc.collect()  # a dead graph that the collector freed in the middle of a capture would break it
     # The check's copies stay on the host, or they would count in the cell's peak of GPU memory.
     before = [tensor.to("cpu", copy=True) for tensor in state]
 

@@ -106,8 +106,10 @@ def step_bytes(trainer: Trainer) -> int:
     """The most bytes of tensors alive during a real step, which is then undone.
 
     That is the weights, the optimiser's state, a batch, the activations and the gradients. A cell of no
-    epochs only computes features, so its figure is of the weights and one batch of those.
+    epochs only computes features, so its figure is of the weights and one batch of those. The step is eager,
+    so the trainer loses any CUDA graph. Call this outside a metered window.
     """
+    trainer.release_graph()
     if not trainer.settings.epochs:
         network = trainer.method.evaluated()
         rows = trainer.selection.pool[: trainer.sizes.evaluation_batch]

@@ -16,7 +16,6 @@ from repro.energy.meter import Meter
 from repro.store.attempts import Attempt
 from repro.training.machine import DISTRIBUTION, code_version, hardware_name
 from repro.training.memory import step_bytes
-from repro.training.pipelines.fast import FastPipeline
 from repro.training.trainer import Trainer
 
 PACKAGES = (DISTRIBUTION, "torch", "torchvision", "lightly", "codecarbon", "numpy", "pillow", "pyarrow")
@@ -77,13 +76,4 @@ def peak_memory(device: torch.device, checkpoint_bytes: int) -> dict[str, Any]:
 
 
 def training_memory(trainer: Trainer, checkpoint_bytes: int) -> int:
-    """The peak of training's own tensors, without the stored images and the copy held for checkpoints.
-
-    On a CPU no allocator keeps that figure, and the process's peak is mostly the interpreter and the data.
-    So one more step is taken there, and undone: call this outside any metered window.
-    """
-    if trainer.device.type != "cuda":
-        return step_bytes(trainer)
-    resident = trainer.pipeline.resident.values() if isinstance(trainer.pipeline, FastPipeline) else ()
-    stored = sum(images.nbytes for images in resident)
-    return torch.cuda.max_memory_allocated(trainer.device) - checkpoint_bytes - stored
+    return step_bytes(trainer)

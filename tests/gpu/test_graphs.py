@@ -1,6 +1,8 @@
 """Every method's CUDA graph against its eager step."""
 
 import pytest
+import torch
+from torch.autograd.graph import get_gradient_edge
 
 from tests.training.support import METHODS, distance_moved, snapshot
 
@@ -54,3 +56,19 @@ def test_a_short_last_batch_is_replayed_too(card, method):
     if not card.real:
         full, short = card.graphs
         assert full.pool is short.pool
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_no_earlier_steps_autograd_graph_reaches_into_a_capture(card):
+    """`weight_norm`, as in lightly's DINO head, keeps one, whose nodes belong to another stream."""
+    trainer, visits = card.trainer("supervised"), []
+    layer = torch.nn.utils.weight_norm(trainer.method.classifier)
+
+    def visit(*_):
+        notes = get_gradient_edge(layer.weight_v).node.metadata
+        notes["visits"] = notes.get("visits", 0) + 1
+        visits.append(notes["visits"])
+
+    trainer.method.register_forward_hook(visit)
+    trainer.capture()
+    assert set(visits) == {1}

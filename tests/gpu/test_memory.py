@@ -27,15 +27,12 @@ def test_the_memory_worked_out_beforehand_is_a_lower_bound(card, pipeline, preci
     changes = {"batch_size": size, "pipeline": pipeline, "precision": precision}
     trainer = card.trainer("simclr", backbone="resnet18_cifar", dataset=dataset, **changes)
     checkpoint = Checkpoint(tmp_path / "checkpoint.pt", trainer.state())
+    needed = needed_bytes(trainer.settings, registry(), DataSizes.of(dataset), native_bf16=True)
     if card.real:
         start_counting()
-        trainer.train_epoch(1)
-        taken = torch.cuda.max_memory_allocated()
-    else:
-        taken = step_bytes(trainer) + checkpoint.held_bytes
-    needed = needed_bytes(trainer.settings, registry(), DataSizes.of(dataset), native_bf16=True)
-    print(f"worked out {needed:,} bytes, and took {taken:,}")
-    assert 0 < needed <= taken
+    assert 0 < needed <= step_bytes(trainer) + checkpoint.held_bytes
+    if card.real:
+        assert needed <= torch.cuda.max_memory_allocated()
 
 
 @pytest.mark.gpu
