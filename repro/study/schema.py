@@ -49,7 +49,19 @@ def study_schema(registry: Registry) -> dict[str, Any]:
     }
     for owner, key in ((definitions["Experiment"], "grid"), (definitions["Rule"], "when")):
         owner["properties"][key]["additionalProperties"] = True  # a value, or a list of them
+    for name in ("Table", "Column", "Claim", "Figure", "Linear"):
+        _allow_single_values(definitions[name])
+    _allow_single_values(definitions["Experiment"]["properties"]["inputs"])
     return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema
+
+
+def _allow_single_values(schema: Any) -> None:
+    """Where a study may write `x` for `[x]`, an editor must not underline it."""
+    if isinstance(schema, dict) and schema.get("type") == "array":
+        schema["type"] = ["array", "string", "number", "boolean", "null"]
+    elif isinstance(schema, dict | list):
+        for part in schema.values() if isinstance(schema, dict) else schema:
+            _allow_single_values(part)
 
 
 def _ref(name: str) -> dict[str, str]:
