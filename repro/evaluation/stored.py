@@ -42,6 +42,11 @@ def score_attempt(
     for name in waiting.values():
         stored = evaluate(attempt, cell.evaluations[name], network, metering)
         log.info("%s: %s", cell.id, _summary(name, stored))
+        if cell.exclusive and stored.spoiled:
+            log.warning(
+                "%s: the energy of '%s' is spoiled, because %s. A run on a quiet machine measures it again.",
+                *(cell.id, name, stored.spoiled),
+            )
     return attempt
 
 

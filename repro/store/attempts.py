@@ -290,7 +290,7 @@ def shared_after_warm_up(energy: Iterable[Mapping[str, Any]]) -> str | None:
     shared = {
         row["component"]
         for row in energy
-        if row["shared"] and not row["warmup"] and row["phase"] in ("train", "eval")
+        if row["shared"] and not row["warmup"] and row["phase"] in ("train", "eval", "evaluation")
     }
     if "gpu" in shared:
         return "another process used the GPU"

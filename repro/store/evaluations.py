@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from repro.store.attempts import HEADS, WEIGHTS, Attempt, now, same_validation
+from repro.store.attempts import HEADS, WEIGHTS, Attempt, now, same_validation, shared_after_warm_up
 from repro.store.parquet import ENERGY, METRICS, DamagedError, read_table, write_rows
 from repro.study.evaluations import Kind
 from repro.study.plan import Cell
@@ -63,6 +63,11 @@ class StoredEvaluation:
     notes: list[str] = field(default_factory=list)
     problem: str | None = None  # why this cell cannot be scored in this way, however often it is tried
     finished_at: str = field(default_factory=now)
+
+    @property
+    def spoiled(self) -> str | None:
+        """Why its energy is not its own, if something else ran beside it."""
+        return shared_after_warm_up(self.energy)
 
     def save(self, attempt: Attempt, evaluation: Kind) -> None:
         write_rows(record_path(attempt, evaluation), [vars(self)], EVALUATION)
@@ -142,6 +147,19 @@ def to_evaluate(attempt: Attempt, cell: Cell, digests: Mapping[str, str]) -> lis
         and found.state != "impossible"
         and not lacks_weights(attempt, cell.evaluations[name].needs_heads)
     ]
+
+
+def spoiled_records(attempt: Attempt, cell: Cell, digests: Mapping[str, str]) -> set[Path]:
+    """The files of an exclusive cell's spoiled evaluations. One that is deleted is computed again."""
+    if not cell.exclusive:
+        return set()
+    return {
+        record_path(attempt, cell.evaluations[name])
+        for name, found in evaluations_of(attempt, cell, digests).items()
+        if isinstance(found, StoredEvaluation)
+        and found.spoiled
+        and not lacks_weights(attempt, cell.evaluations[name].needs_heads)
+    }
 
 
 def to_rescore(attempt: Attempt, cell: Cell, digests: Mapping[str, str]) -> frozenset[str]:
