@@ -91,6 +91,13 @@ def buffers_in_place(method: Method) -> Iterator[None]:
         memory.copy_(assigned.detach().reshape_as(memory))
         buffer.data = memory
         setattr(module, name, buffer)
+    # A result that a module keeps, as weight_norm does, would keep this step's autograd nodes alive. They
+    # remember their CUDA stream, and a later capture on another stream would fail.
+    for attributes in map(vars, method.modules()):
+        kept = {
+            name: value for name, value in attributes.items() if isinstance(value, Tensor) and value.grad_fn
+        }
+        attributes.update({name: value.detach() for name, value in kept.items()})
 
 
 def plain_values(method: Method) -> list[object]:

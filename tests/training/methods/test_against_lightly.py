@@ -124,3 +124,10 @@ def test_small_views_are_as_large_as_the_backbone_needs():
     assert trainer_for("swav", backbone="squeezenet").views[0][-1].size == 21
     with pytest.raises(InputError, match="squeezenet cannot take a local_crop_size of 16 pixels"):
         trainer_for("swav", backbone="squeezenet", local_crop_size=16)
+
+
+def test_dino_keeps_no_autograd_node_between_steps():
+    """One that survived would be tied to the stream of an eager step, and so break a CUDA capture."""
+    trainer = trainer_for("dino")
+    trainer.train_epoch(1, steps=1)
+    assert trainer.method.projector.last_layer.weight.grad_fn is None
