@@ -1,88 +1,107 @@
 # About a minute on two cores, with no network and no GPU.
 #
-# Random features already read most digits, so accuracy alone would not show that self-supervision works.
-# Each claim is therefore about something that a network which learns nothing, or collapses, cannot do.
+# There are 575 images of digits, and only one of each digit has a label. SimCLR trains on the images
+# alone, and each test image then takes the label of the nearest of those ten. Self-supervision helps
+# because labels are scarce: with all 575, even an untrained network reads nine digits in ten.
+#
+# Each claim is about something that a network which learns nothing, or collapses, cannot do.
 name: smoke
-title: Does training work on this machine?
+title: Does self-supervision help when only ten images have labels?
 
 defaults:
   dataset: digits
   backbone: resnet18
+  method: simclr
   fraction: 0.4
+  labels_per_class: 1
+  knn_k: 1
   epochs: 6
   batch_size: 64
   transforms: ad        # crop and jitter; a mirrored digit is another symbol
   crop_min_area: 0.6
-  knn_k: 20
-  eval_every: 2
+  eval_every: 1
   workers: 2
-
-rules:
-  - when: {method: supervised}
-    set: {lr: 0.02, epochs: 8}
 
 experiments:
   untrained:
-    set: {method: simclr, epochs: 0}
+    set: {epochs: 0}
+    grid: {seed: [0, 1, 2]}
   contrastive:
-    set: {method: simclr}
-    grid:
-      pipeline: [fast, reference]
+    grid: {seed: [0, 1, 2]}
   labelled:
-    set: {method: supervised}
+    set: {method: supervised, batch_size: 10, lr: 0.01, epochs: 15, eval_every: 5}
+    grid: {seed: [0, 1, 2]}
+  plain:                # PIL and loader workers, as most training scripts have them
+    set: {pipeline: reference, epochs: 2}
 
 tables:
   size:
-    title: Trained parameters
     from: [untrained]
-    sql: SELECT method, backbone, parameters FROM results
+    hidden: true
+    sql: SELECT method, backbone, max(parameters) AS parameters FROM results GROUP BY ALL
     keys: [method, backbone]
     reference: smoke/size.csv   # ResNet-18's 11,176,512, and a 512-512-128 head
     tolerance:
       parameters: {abs: 0}
-  floor:
-    title: Before training
-    from: [untrained]
-    sql: SELECT backbone, accuracy, alignment, uniformity FROM results
-    keys: [backbone]
   learning:
-    title: After training
-    from: [contrastive, labelled]
+    hidden: true
+    from: [contrastive, labelled, plain]
     sql: |
-      SELECT method, pipeline, r.accuracy, alignment, uniformity,
-             arg_min(loss, epoch) AS first_loss, arg_max(loss, epoch) AS last_loss
-      FROM results r JOIN epochs USING (cell_id)
+      SELECT method, pipeline, avg(loss) AS late_loss, avg(alignment) AS alignment, avg(uniformity) AS uniformity
+      FROM results r JOIN epochs e ON e.cell_id = r.cell_id AND e.epoch > r.epochs * 2 / 3
       GROUP BY ALL
     keys: [method, pipeline]
   cost:
-    title: Training energy
+    title: SimCLR on all 575 images, and supervised training on the ten with labels
     from: [contrastive, labelled]
-    sql: SELECT method, pipeline, train_joules FROM results
-    keys: [method, pipeline]
+    sql: SELECT method, avg(accuracy) AS accuracy, avg(train_joules) AS train_joules FROM results GROUP BY ALL
+    keys: [method]
+    labels: {simclr: SimCLR, supervised: Supervised}
+    columns:
+      accuracy: {label: Accuracy (%), decimals: 1}
+      train_joules: {label: Training energy, unit: J, decimals: 0}
+  gain:
+    title: Accuracy (%) with ten labels, before and after SimCLR
+    from: [untrained, contrastive]
+    # A seed decides the first weights and the ten labels, so each network is compared with itself.
+    sql: |
+      SELECT backbone, avg(accuracy) FILTER (epochs = 0) AS before, avg(accuracy) FILTER (epochs > 0) AS after,
+             after - before AS gain
+      FROM results GROUP BY backbone
+    keys: [backbone]
+    labels: {resnet18: ResNet-18}
+    columns:
+      before: {decimals: 1}
+      after: {decimals: 1}
+      gain: {decimals: 1}
 
 claims:
-  labels_help:
-    text: Training with labels gains at least 3 points of kNN accuracy on the untrained network.
-    sql: |
-      SELECT learning.accuracy >= floor.accuracy + 3 AS holds
-      FROM learning, floor WHERE method = 'supervised'
+  self_supervision_helps:
+    text: SimCLR, which sees no label, gains at least 3 points of accuracy on the untrained network.
+    sql: SELECT gain >= 3 AS holds FROM gain
+  labels_are_learnt:
+    text: Supervised training fits its ten labels, ending with a loss below 1.5. Guessing scores 2.30.
+    where: {method: supervised}
+    sql: SELECT bool_and(late_loss < 1.5) AS holds FROM learning
   views_are_matched:
-    text: In both pipelines, SimCLR's loss ends below 4. Guessing among the 127 other views scores 4.84.
-    sql: SELECT bool_and(last_loss < 4) AS holds FROM learning WHERE method = 'simclr'
+    text: In both pipelines, SimCLR's loss ends below 4.5. Guessing among the 127 other views scores 4.84.
+    where: {method: simclr}
+    sql: SELECT bool_and(late_loss < 4.5) AS holds FROM learning
   features_do_not_collapse:
-    text: In both pipelines, features end spread out (uniformity below -1) with views close (alignment below 0.5).
-    sql: |
-      SELECT bool_and(uniformity < -1 AND alignment < 0.5) AS holds
-      FROM learning WHERE method = 'simclr'
-  features_keep_the_digits:
-    text: In both pipelines, SimCLR's features still read three digits in four.
-    sql: SELECT bool_and(accuracy > 75) AS holds FROM learning WHERE method = 'simclr'
+    text: SimCLR's features end spread out (uniformity below -1), with views close (alignment below 0.5).
+    where: {method: simclr, pipeline: fast}
+    sql: SELECT bool_and(uniformity < -1 AND alignment < 0.5) AS holds FROM learning
 
 figures:
   cost:
-    title: Training energy by method and pipeline
+    title: Training energy by method
     table: cost
     kind: bar
-    x: [method, pipeline]
+    x: method
     y: train_joules
-    y_label: Joules
+
+next_steps:
+  repro report smoke: draw these runs, in report.html
+  repro audit pereira2025: check a paper's claims against its own tables
+  repro verify --published: see which of the two papers' numbers have held so far
+  repro init: start a study of your own

@@ -113,9 +113,9 @@ def value_grids(study: Study, checks: Sequence[Check]) -> Iterator[Grid]:
 
 def finding(check: Check, found: str) -> str:
     """A claim's numbers. `found` is the word for ours: measured, or recomputed."""
-    spread = noise(check.seeds, check.interval) if (check.seeds or 0) > 1 else ""
     if check.column != "value":
-        return spread
+        return ""
+    spread = noise(check.seeds, check.interval) if (check.seeds or 0) > 1 else ""
     if check.measured is None:
         return f"claimed {figure(check.reference)}"
     return f"claimed {figure(check.reference)}, {found} {figure(check.measured)} {spread}".strip()
@@ -128,6 +128,8 @@ def claim_grids(checks: Sequence[Check], found: str) -> Iterator[Grid]:
             section = f" ({check.section})" if check.section else ""
             rows.append([Field(check.verdict, check.verdict), f"{check.claim}{section}: {check.text}"])
             outcome = ": ".join(filter(None, [finding(check, found), footnotes.shorten(check.reason)]))
+            if check.column != "value" and (check.seeds or 0) > 1:
+                outcome += f"; {check.seeds} seeds"
             if check.audit == Verdict.FAIL:
                 outcome += ". Not counted: the paper's own tables contradict it."
             if outcome != "holds":

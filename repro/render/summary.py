@@ -68,7 +68,9 @@ def verification(judged: Judged, only: Sequence[str] = (), everything: bool = Fa
         for grid in (*value_grids(results.plan.study, shown), *claim_grids(shown, "measured")):
             yield from (grid, "")
         yield from _folded(results, counted(checks), only)
-        if everything:
+        if not results.plan.cells:
+            yield Paragraph("This study has no experiments. `repro audit` checks its claims.")
+        elif everything:
             yield from (Paragraph(sentence, "note") for sentence in results.unchecked())
         yield ""
     card = scorecard(check for _, checks in judged for check in checks)

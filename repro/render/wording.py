@@ -20,7 +20,7 @@ def number(value: Any, decimals: int | None = None) -> str:
 def noise(seeds: int | None, interval: tuple[float, float] | None, decimals: int | None = None) -> str:
     """What follows a value: its 95% interval and its number of seeds, as in "[57.93, 66.87] n=3"."""
     parts = []
-    if interval:
+    if interval and interval[0] != interval[1]:
         parts.append(f"[{number(interval[0], decimals)}, {number(interval[1], decimals)}]")
     if seeds:
         parts.append(f"n={seeds}")

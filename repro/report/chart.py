@@ -84,3 +84,14 @@ class Wording:
 
     def phrase(self, settings: Iterable[tuple[str, Any]]) -> str:
         return phrase(self._labels, settings)
+
+    def setting(self, settings: Iterable[tuple[str, Any]]) -> str:
+        """A phrase for any of a cell's settings, which names those whose values do not explain themselves."""
+        return self.phrase(
+            (name, f"{name} {value}")
+            if isinstance(value, str)
+            and name not in ("method", "backbone", "dataset")
+            and value not in self._labels
+            else (name, value)
+            for name, value in settings
+        )

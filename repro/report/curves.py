@@ -61,6 +61,12 @@ def trained_groups(results: Results) -> Iterator[tuple[str, list[Cell]]]:
             yield name, cells
 
 
+def seed_groups(results: Results, cells: Iterable[str]) -> list[list[str]]:
+    """The cells that differ only in their seed, with the groups in the order in which the cells come."""
+    order = {cell: index for index, cell in enumerate(cells)}
+    return sorted(results.evidence.by_seed(order), key=lambda group: order[group[0]])
+
+
 def mean_trace(style: Style, seeds: Sequence[Mapping[int, tuple[float, float]]]) -> Trace | None:
     """The mean of the seeds' points, at the epochs that all of them have, with its interval."""
     epochs = [e for e in seeds[0] if all(e in seed and math.isfinite(seed[e][1]) for seed in seeds)]
@@ -82,7 +88,7 @@ def learning_curves(results: Results) -> list[Chart]:
     charts = []
     for name, cells in trained_groups(results):
         tables = {cell.id: results.attempts[cell.id].table("epochs") for cell in cells}
-        lines = results.evidence.by_seed(tables)
+        lines = seed_groups(results, tables)
         title = (
             f"Loss and accuracy by epoch, in the experiment “{name}”"
             if name
@@ -154,8 +160,8 @@ def _charts(
             seeds = [{e: (float(e), v) for e, v in by_epoch(tables[cell], measure).items()} for cell in line]
             if trace := mean_trace(style, seeds):
                 panels[measure, family(first[line[0]])].traces.append(trace)
-    legend = [(words.phrase(key), Style(index, None, 0)) for key, index in colours.items()]
-    legend += [(words.phrase(key), Style(None, None, index)) for key, index in dashes.items()]
+    legend = [(words.setting(key), Style(index, None, 0)) for key, index in colours.items()]
+    legend += [(words.setting(key), Style(None, None, index)) for key, index in dashes.items()]
 
     for start in range(0, len(families) if measures else 0, PANELS_IN_A_ROW):
         row = list(families)[start : start + PANELS_IN_A_ROW]
@@ -171,13 +177,13 @@ def _charts(
         if scripts:
             chart.notes.append("These are the numbers that the script reported.")
         else:
-            chart.notes += _common(words, {name: families[name][0] for name in row}, names)
+            chart.notes += common_settings(words, {name: families[name][0] for name in row}, names)
         if len(row) > 1 and "loss" in measures:
             chart.notes.append("Each method has its own loss, so losses do not compare across panels.")
         yield chart
 
 
-def _common(words: Wording, examples: Mapping[str, Cell], shown: Sequence[str]) -> list[str]:
+def common_settings(words: Wording, examples: Mapping[str, Cell], shown: Sequence[str]) -> list[str]:
     """What differs only between methods is still needed to read their panels side by side."""
     names = [name for name in ("dataset", "backbone", "fraction") if name not in shown]
     phrases = {

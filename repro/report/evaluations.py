@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from repro.analysis.results import Results
-from repro.analysis.tables.comparability import Comparability, describe_meters, energy_origin
+from repro.analysis.tables.comparability import Comparability, describe_meters
 from repro.analysis.verdicts.seeds import mean_interval
 from repro.render.grid import Field, Grid
 from repro.render.wording import noise, number, seeds_note, sentence
 from repro.report.chart import Wording
-from repro.report.curves import distinguishing, family
-from repro.report.spending import metering
+from repro.report.curves import distinguishing, family, seed_groups
+from repro.report.spending import metering, origin
 from repro.report.tables import shortened
 from repro.store.evaluations import Missing
 from repro.study.evaluations import FINAL
-from repro.study.tables import Column
 
 _STORED = """
     SELECT cell_id, evaluation,
@@ -39,19 +38,18 @@ def _mean(values: Sequence[float | None], decimals: int, mark: str = "") -> Fiel
 def evaluations_grid(results: Results) -> Grid:
     """A row for each evaluation of each setting with a finished cell. A mean needs all its seeds."""
     stored, words = results.stored, Wording(results.plan)
-    groups = results.evidence.by_seed(cell.id for cell in results.plan.cells if cell.evaluations)
+    groups = seed_groups(results, (cell.id for cell in results.plan.cells if cell.evaluations))
     groups = [group for group in groups if not stored.attempts.keys().isdisjoint(group)]
     if not groups:
         return Grid("", [], [])
-    order = {cell: index for index, cell in enumerate(stored.cells)}
     values = {(cell, name): rest for cell, name, *rest in results.select(_STORED).rows}
     names = [name for name in distinguishing([[stored.cells[g[0]] for g in groups]]) if name != "method"]
     rows: list[list[str | Field]] = []
     meters: list[Comparability] = []
     seeds, gaps = [], dict[str, None]()
-    for group in sorted(groups, key=lambda group: order[group[0]]):
+    for group in groups:
         first = stored.cells[group[0]]
-        setting = words.phrase([("method", family(first)), *((n, first.settings.get(n)) for n in names)])
+        setting = words.setting([("method", family(first)), *((n, first.settings.get(n)) for n in names)])
         for name in first.evaluations:
             if not all((cell, name) in values for cell in group):
                 found = [stored.evaluations(cell).get(name) for cell in group if cell in stored.attempts]
@@ -72,8 +70,8 @@ def evaluations_grid(results: Results) -> Grid:
             rows.append([setting, name, *map(_mean, scores, SCORES.values()), f"{max(labels):,}", *costs])
             seeds.append(len(group))
 
-    origin = energy_origin((Column.model_validate({}), meter) for meter in meters)
-    headings = [*KEYS, *SCORES, "labels in all", f"its energy (J, {origin})", f"with training (J, {origin})"]
+    unit = f"J, {origin(meters)}" if meters else "J"
+    headings = [*KEYS, *SCORES, "labels in all", f"its energy ({unit})", f"with training ({unit})"]
     notes = [*seeds_note(seeds), *map(sentence, gaps)]
     if objections := dict.fromkeys(text for meter in meters for text in meter.objections):
         notes.append(f"* Not comparable: {'; '.join(objections)}.")

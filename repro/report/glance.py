@@ -40,7 +40,9 @@ def _miss(results: Results, check: Check) -> tuple[str | None, Miss]:
             cause = f"The paper's own tables contradict this claim, so it is not counted. {cause or ''}"
         return cause, Miss(check.verdict, str(check.text), finding(check, "measured"), check.reason)
     table, (theirs, ours) = results.lineage.tables[str(check.table)], HEADINGS[quantity(check)]
-    numbers = f"{ours} {figure(check.measured) or 'unknown'} {noise(check.seeds, check.interval)}".strip()
+    numbers = f"{ours} {figure(check.measured) or 'unknown'}"
+    if check.interval:
+        numbers += f" {noise(check.seeds, check.interval)}"
     if quantity(check) != "rank":
         numbers = f"{theirs} {figure(check.reference)}, {numbers}"
     miss = Miss(check.verdict, f"{table.name}: {subject(study, check)}", numbers, check.reason)

@@ -68,6 +68,7 @@ def _chapter(results: Results, pdfs: dict[str, bytes]) -> dict[str, Any]:
         "plan": plan,
         "file": Path(plan.path).name,
         "published": results.root == published_folder(),
+        "checks": checks,
         "glance": glance(results, checks, audit),
         "tables": [
             report_table(values, checks, printed_only=not plan.cells)
@@ -103,6 +104,7 @@ def write_report(studies: Sequence[Results], out: Path) -> list[Path]:
     chapters = [_chapter(results, pdfs) for results in studies]
     page = environment.get_template("report.html").render(
         chapters=chapters,
+        card=scorecard(check for chapter in chapters for check in chapter["checks"]),
         verdicts=COUNTED,
         kind_names=listing.KIND_NAMES,
         release=version("edge-ssl-repro"),

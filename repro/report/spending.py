@@ -1,15 +1,23 @@
 """Accuracy against the joules spent so far, as training goes on."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from repro.analysis.results import Results
 from repro.analysis.tables.comparability import Comparability, describe_meters, energy_origin
 from repro.analysis.tables.schema import Needs
-from repro.english import listed
+from repro.english import count, listed
 from repro.render.wording import seeds_note
 from repro.report.chart import Chart, Panel, Style, Trace, Wording
-from repro.report.curves import by_epoch, distinguishing, family, mean_trace, trained_groups
+from repro.report.curves import (
+    by_epoch,
+    common_settings,
+    distinguishing,
+    family,
+    mean_trace,
+    seed_groups,
+    trained_groups,
+)
 from repro.study.evaluations import FINAL
 from repro.study.plan import Cell
 from repro.study.tables import Column
@@ -45,6 +53,11 @@ def metering(results: Results, cells: Sequence[str], names: Sequence[str] = (FIN
     return results.evidence.comparability(Needs(cells=frozenset(cells), metered=metered))
 
 
+def origin(meters: Iterable[Comparability]) -> str:
+    """Whether the joules of all components together are measured or modelled."""
+    return energy_origin((Column.model_validate({}), meter) for meter in meters)
+
+
 def energy_curves(results: Results) -> list[Chart]:
     """One chart for each data set, machine and pipeline, since joules do not compare across them."""
     groups = list(trained_groups(results))
@@ -60,17 +73,30 @@ def energy_curves(results: Results) -> list[Chart]:
                 conditions = (meter.hardware, meter.sources, meter.conditions)
                 key = (conditions, cell.settings.get("dataset"), cell.settings.get("pipeline"))
                 alike.setdefault(key, []).append(cell.id)
+        names = distinguishing([cells])
+        notes = (
+            []
+            if cells[0].command
+            else common_settings(Wording(results.plan), {family(c): c for c in cells}, names)
+        )
+        if left_out := len(cells) - sum(map(len, alike.values())):
+            notes.append(
+                f"Not drawn: {count(left_out, 'cell')} with no accuracy at a known energy on one machine."
+            )
         for members in alike.values():
             lines = list(_lines(results, members, spent))
             for start in range(0, len(lines), LINES_IN_A_CHART):
-                charts.append(_chart(results, name, lines[start : start + LINES_IN_A_CHART]))
+                charts.append(_chart(results, name, lines[start : start + LINES_IN_A_CHART], names))
+                charts[-1].notes += notes
+    for number, chart in enumerate(charts if len(charts) > 1 else (), 1):
+        chart.title += f" ({number} of {len(charts)})"
     return charts
 
 
 def _lines(
     results: Results, cells: Sequence[str], spent: Mapping[str, Mapping[int, float]]
 ) -> Iterator[Line]:
-    for group in sorted(results.evidence.by_seed(cells), key=lambda group: cells.index(group[0])):
+    for group in seed_groups(results, cells):
         seeds = []
         for cell in group:
             accuracies = by_epoch(results.attempts[cell].table("epochs"), "accuracy")
@@ -79,15 +105,14 @@ def _lines(
             yield Line(results.stored.cells[group[0]], len(group), trace, metering(results, group))
 
 
-def _chart(results: Results, experiment: str, lines: Sequence[Line]) -> Chart:
-    words, cells = Wording(results.plan), [line.cell for line in lines]
-    first, meter = cells[0], lines[0].comparability
-    names = [name for name in distinguishing([cells]) if first.command or name != "method"]
+def _chart(results: Results, experiment: str, lines: Sequence[Line], names: Sequence[str]) -> Chart:
+    words, first, meter = Wording(results.plan), lines[0].cell, lines[0].comparability
+    if not first.command:  # the legend begins with the method, and the title gives the other two
+        names = [name for name in names if name not in ("method", "dataset", "pipeline")]
     most = max(line.trace.x[-1] for line in lines)
     unit = next((unit for unit, joules in UNITS.items() if most >= joules), "J")
-    origin = energy_origin([(Column.model_validate({}), meter)])
     panel = Panel(
-        x_label=f"Energy spent ({unit}, {origin})",
+        x_label=f"Energy spent ({unit}, {origin([meter])})",
         y_label="Accuracy, as the script reported it" if first.command else "kNN accuracy (%)",
         x_from_zero=True,
     )
@@ -99,12 +124,12 @@ def _chart(results: Results, experiment: str, lines: Sequence[Line]) -> Chart:
             replace(trace, style=style, x=[x / UNITS[unit] for x in trace.x], doubtful=doubtful)
         )
         settings = [("method", family(line.cell)), *((name, line.cell.settings.get(name)) for name in names)]
-        chart.legend.append((words.phrase(settings), style))
+        chart.legend.append((words.setting(settings), style))
     if not first.command:
         dataset = words.value("dataset", first.settings["dataset"])
         chart.title += f" on {dataset}, in the {first.settings['pipeline']} pipeline"
     if experiment:
-        chart.title += f" (experiment “{experiment}”)"
+        chart.title += f", for the experiment “{experiment}”"
     chart.notes = [
         "The energy is all that a run had used by then, with its start-up and its scoring.",
         *seeds_note((line.seeds for line in lines), "A line is a mean, and its band shows"),

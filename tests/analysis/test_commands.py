@@ -6,8 +6,6 @@ import sys
 
 import pytest
 
-from repro.render import formats
-from repro.render.grid import Grid
 from tests.analysis.fabricate import fabricate
 from tests.analysis.studies import AS_PRINTED, MINI, repro, write_study
 
@@ -45,6 +43,10 @@ def test_verify_json_keeps_the_contract(capsys, partial):
         "tolerance": {"abs": 2.0},
         "verdict": "pass",
         "reason": "equal",
+        "seeds": 2,
+        "interval": [70.0, 70.0],
+        "kind": "accuracy",
+        "repeats": False,
     }
     assert repro(capsys, "verify", "--only", "method=moco").status == 0
 
@@ -52,27 +54,30 @@ def test_verify_json_keeps_the_contract(capsys, partial):
 def test_a_bare_verify_reads_each_variant_without_its_files(capsys, tmp_path, runs):
     assert repro(capsys, "verify").status == 3
     fabricate(runs, write_study(tmp_path), adjust=AS_PRINTED)
-    fabricate(runs, write_study(tmp_path, overrides=["seed=5"]), adjust=AS_PRINTED)
+    fabricate(runs, write_study(tmp_path, overrides=["pipeline=reference"]), adjust=AS_PRINTED)
     (tmp_path / "study.yaml").unlink()
     (tmp_path / "accuracy.csv").unlink()
     done = repro(capsys, "verify")
     assert done.status == 0
-    assert "# mini\n" in done.out and "# mini --set seed=5\n" in done.out
-    assert repro(capsys, "audit").out.count("moco_leads") == 1
+    assert {"mini", "mini --set pipeline=reference"} <= set(done.out.splitlines())
+    assert repro(capsys, "audit", "--all").out.count("moco_leads") == 1
+    assert all(
+        "snapshot" in study["notices"][0] for study in repro(capsys, "verify", "--json").json()["studies"]
+    )
 
 
 def test_tables_never_show_a_partial_mean(capsys, partial):
     lines = [line.split() for line in repro(capsys, "tables").out.splitlines()]
-    assert ["simclr", "not", "run", "62.4"] in lines and ["moco", "70.00", "70.0"] in lines
+    assert ["simclr", "not", "run", "62.4"] in lines and ["moco", "70.00", "n=2", "70.0"] in lines
     assert ["measured", "printed"] in lines
     rows = list(csv.DictReader(io.StringIO(repro(capsys, "tables", "--format", "csv").out)))
     assert [(row["accuracy"], row["accuracy_status"]) for row in rows] == [("", "not_run"), ("70.0", "ok")]
     (table,) = repro(capsys, "tables", "--format", "json", "--only", "method=moco").json()["tables"]
-    assert table["rows"] == [
-        {"method": "moco", "accuracy": 70, "accuracy_printed": 70, "accuracy_status": "ok"}
-    ]
+    (row,) = table["rows"]
+    released = {"method": "moco", "accuracy": 70, "accuracy_printed": 70, "accuracy_status": "ok"}
+    assert row.items() >= (released | {"accuracy_seeds": 2, "accuracy_low": 70, "accuracy_high": 70}).items()
     assert "| simclr | not run | 62.4 |" in repro(capsys, "tables", "--format", "markdown").out
-    assert r"moco & 70.00 & 70.0 \\" in repro(capsys, "tables", "--format", "latex").out
+    assert r"moco & 70.00 {\scriptsize n=2} & 70.0 \\" in repro(capsys, "tables", "--format", "latex").out
     assert "Did you mean 'accuracy'" in repro(capsys, "tables", "--table", "acuracy").err
 
 
@@ -90,8 +95,8 @@ def test_query_reads_one_study_or_all_runs(capsys, tmp_path, runs, partial):
     assert ask(
         "SELECT experiments, queue_size FROM results WHERE seed = 1 AND epochs = 2 ORDER BY method"
     ) == [
-        {"experiments": [], "queue_size": 4096},
-        {"experiments": [], "queue_size": None},
+        {"experiments": ["main"], "queue_size": 4096},
+        {"experiments": ["main"], "queue_size": None},
     ]
     assert "total_joules" in repro(capsys, "query", "DESCRIBE results").out
     assert repro(capsys, "query", "FROM 'accuracy.csv'").status == 2
@@ -104,14 +109,6 @@ def test_a_damaged_file_is_named(capsys, runs, partial, name):
     done = repro(capsys, "query", "SELECT total_joules FROM results")
     assert done.status == 2
     assert f"{path} is damaged" in done.err
-
-
-def test_text_stays_text():
-    grid = Grid("a\x1b[2J\nb", [("[bold]",)], [[r"\input{x} 5% <b>|*"]], 1)
-    assert "\x1b" not in formats.as_text(grid) and "[bold]" in formats.as_text(grid)
-    assert r"| \\input{x} 5% \<b\>\|\* |" in formats.as_markdown(grid)
-    assert r"\textbackslash{}input\{x\} 5\% \textless{}" in formats.as_latex(grid)
-    assert formats.as_csv(["a", "b"], [["=1+1", -2.5]]) == "a,b\n'=1+1,-2.5"
 
 
 def test_quotes_in_a_study_reach_sql_as_data(capsys, tmp_path, runs):

@@ -7,6 +7,7 @@ from repro.errors import InputError
 from repro.report.curves import learning_curves
 from repro.report.declared import declared_charts
 from repro.report.pareto import pareto_charts
+from repro.report.spending import energy_curves
 from tests.analysis.fabricate import CPU_HOST, fabricate
 from tests.analysis.studies import EXPERIMENTS, repro, write_study
 from tests.report.pages import PRINTED, STUDY, by_share
@@ -42,7 +43,40 @@ def test_energy_from_another_machine_is_drawn_apart(tmp_path):
     assert [trace.y for trace in there.panels[1].traces] == [[2000, 5000, 10_000]]
     assert there.panels[1].y_label == "train (modelled)"
     assert [len(chart.panels[0].traces[0].y) for chart in bars] == [3, 3]
+    assert [len(chart.panels[0].traces) for chart in energy_curves(results)] == [3, 3]
     assert [len(chart.panels[0].traces) for chart in pareto_charts(results, tmp_path)] == [3, 3]
+
+
+def test_points_and_bars_carry_the_seeds_intervals(tmp_path):
+    def by_seed(cell, outcome):
+        outcome.record["accuracy"] += cell.settings["seed"]
+        outcome.train_seconds += cell.settings["seed"]
+
+    results = findings_of(tmp_path, by_seed, text=STUDY.replace("1.0]}", "1.0], seed: [0, 1, 2]}", 1))
+    lines, bars = declared_charts(results)
+    half = 4.3027 / math.sqrt(3)  # Student's t with two degrees of freedom, for a deviation of 1
+    assert lines.panels[0].traces[0].intervals[0] == pytest.approx((61 - half, 61 + half), abs=1e-3)
+    assert bars.panels[0].traces[0].intervals[0] == pytest.approx(
+        (8400 - 400 * half, 8400 + 400 * half), abs=0.1
+    )
+    (curves,) = learning_curves(results)
+    assert curves.panels[2].traces[0].intervals[-1] == pytest.approx((61 - half, 61 + half), abs=1e-3)
+    assert all(any("n = 3 seeds" in note for note in chart.notes) for chart in (lines, bars, curves))
+
+
+def test_accuracy_is_drawn_against_the_joules_spent_so_far(tmp_path):
+    def one_lost_reading(cell, outcome):
+        if cell.settings["method"] == "moco":
+            outcome.edit_energy = lambda row: row.update(joules=None) if row["epoch"] == 2 else None
+
+    text = STUDY.replace("epochs: 2,", "epochs: 2, eval_every: 1,")
+    (chart,) = energy_curves(findings_of(tmp_path, one_lost_reading, text=text))
+    traces = dict(zip((label for label, _ in chart.legend), chart.panels[0].traces, strict=True))
+    # At 200 W: 2 s to start, then 100 s of training and 6 s of scoring an epoch.
+    assert traces["SimCLR, 100% data"].x == pytest.approx([200 * 108 / 3600, 200 * 214 / 3600])
+    assert traces["SimCLR, 100% data"].y[-1] == 80
+    assert traces["MoCo, 100% data"].x == pytest.approx([200 * 108 / 3600])
+    assert chart.panels[0].x_label == "Energy spent (Wh, part modelled)"
 
 
 def test_a_bar_with_an_unknown_part_is_not_drawn(tmp_path):

@@ -15,6 +15,7 @@ from tests.analysis.studies import repro, write_study
 from tests.report.pages import PRINTED, STUDY, by_share, read_page
 
 ODD = r'<script>alert(1)</script> $\frac{$ {{ 7*7 }} "&'
+HEADLINE = "Of 8 checks, 6 passed and 2 failed"
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +23,9 @@ def written(tmp_path_factory):
     """The command's own process, on a study whose every text is awkward."""
     folder = tmp_path_factory.mktemp("report")
     odd = json.dumps(ODD)
-    text = STUDY.replace("name: mini", f"name: ../mini\ntitle: {odd}\ndescription: {odd}")
+    text = STUDY.replace("name: mini", f"name: ../mini\ntitle: {odd}\ndescription: {odd}\ncitation: {odd}")
+    text += f"inferred: [{{setting: {odd}, value: {odd}, reason: {odd}}}]\n"
+    text = text.replace("    tolerance:", f"    columns: {{accuracy: {{if_missed: {odd}}}}}\n    tolerance:")
     text = text.replace("moco: MoCo", f"moco: {odd}").replace("MoCo is the more accurate.", odd)
     text = text.replace("lines: {", f"../../A: {{title: {odd}, x_label: {odd}, ").replace("bars:", "a:")
     fabricate(folder / "runs", write_study(folder, text, accuracy=PRINTED), adjust=by_share)
@@ -37,12 +40,31 @@ def written(tmp_path_factory):
 def test_the_table_has_printed_measured_and_difference(written):
     page = read_page(written)
     (simclr,) = (row for row in page.rows if row[:1] == ["SimCLR"])
-    assert simclr[1:7] == ["61.5", "60.00", "−1.5 ✓", "1", "8000.00", "0.0% ✓"]
-    assert simclr[8:14] == ["75.0", "80.00", "+5.0 ✗", "5", "40000.00", "anchor"]
-    assert "2 of 8 checks failed" in page.text
+    assert simclr[1:7] == ["60.00", "61.5", "−1.5 ✓", "8000.00", "1", "0.0% ✓"]
+    assert simclr[8:14] == ["80.00", "75.0", "+5.0 ✗", "40000.00", "5", "anchor"]
+    assert HEADLINE in page.text
     sections = [attributes["id"] for tag, attributes in page.tags if tag == "section"]
-    order = ["verdict", "tables", "claims", "audit", "figures", "curves", "pareto", "provenance"]
+    order = [
+        "verdict",
+        "misses",
+        "tables",
+        "claims",
+        "audit",
+        "inferred",
+        "figures",
+        "curves",
+        "pareto",
+        "provenance",
+    ]
     assert sections == [f"s1-{name}" for name in order]
+
+
+def test_each_miss_has_what_may_explain_it(written):
+    misses = read_page(written).text.rpartition("Misses")[2].partition("Tables")[0]
+    accuracy, energy = " ".join(misses.split()).split(f"What may explain it. {ODD}")
+    assert "printed 75, measured 80" in accuracy
+    assert "paper's ratio 0.4, our ratio 0.2" in energy
+    assert "The study names no likely cause" in energy
 
 
 def test_it_needs_no_other_file_and_names_no_local_path(written):
@@ -56,10 +78,10 @@ def test_it_needs_no_other_file_and_names_no_local_path(written):
 def test_a_study_s_text_stays_text(written):
     page = read_page(written)
     assert "script" not in dict(page.tags)
-    assert page.text.count(ODD) >= 5
+    assert page.text.count(ODD) >= 10
     assert r"$\frac{$" in page.drawings[0]
     files = sorted(path.relative_to(written.parent).as_posix() for path in written.parents[1].rglob("*.pdf"))
-    names = ["a-2", "a", "curves", "pareto-cifar10-fast"]
+    names = ["a-2", "a", "curves", "pareto-cifar10-fast", "spending"]
     assert files == [f"page-figures/mini-{name}.pdf" for name in names]
     assert all((written.parent / file).read_bytes().startswith(b"%PDF") for file in files)
 
@@ -96,7 +118,7 @@ def test_a_browser_shows_it_in_a_wide_and_a_narrow_window(written, tmp_path):
         timeout=120,
     )
     seen = json.loads(shown.stdout.partition("<pre>")[2].partition("</pre>")[0])
-    assert seen == [{"verdict": "2 of 8 checks failed", "styled": "6px", "figures": 4, "overflow": 0}] * 2
+    assert seen == [{"verdict": HEADLINE, "styled": "6px", "figures": 5, "overflow": 0}] * 2
 
 
 def test_with_no_results_a_paper_gets_its_audit_and_no_figure(tmp_path, capsys):
@@ -106,7 +128,9 @@ def test_with_no_results_a_paper_gets_its_audit_and_no_figure(tmp_path, capsys):
     assert repro(capsys, "report", "fama2025", "--artifacts", tmp_path, "--out", out).status == 0
     page = read_page(out)
     assert "Nothing has been run" in page.text
-    assert "came out differently" in page.text
+    assert "3 are contradicted" in page.text
+    assert "Observations" in page.text
+    assert "arXiv:2510.08374" in page.text
     assert "Fig. 3" in page.text
     assert (page.drawings, list(tmp_path.iterdir())) == ([], [out])
 
