@@ -4,6 +4,7 @@ A capture logs each operation with the very tensors that it was given, and a rep
 GPU, a replay runs no Python, sees only changes made in place, and cannot read a value on the host.
 """
 
+import gc
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
@@ -87,5 +88,6 @@ def install(monkeypatch):
     }
     for name, part in parts.items():
         monkeypatch.setattr(torch.cuda, name, part)
+    monkeypatch.setattr(gc, "collect", lambda: 0)  # slow, and only a real graph's end can break a capture
     monkeypatch.setattr(stage, "gathers", lambda images: False)
     return graphs
