@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, product
 from statistics import mean
 from typing import Any
 
@@ -14,6 +14,7 @@ from repro.analysis.results import Results
 from repro.analysis.tables.comparability import Comparability, describe_meters, energy_origin
 from repro.analysis.tables.compute import Entry
 from repro.analysis.tables.lineage import Lineage
+from repro.analysis.tables.metering import SHARED
 from repro.analysis.tables.schema import Needs
 from repro.errors import InputError
 from repro.study.advice import JOULES, AdviceTable
@@ -36,8 +37,8 @@ SCORES = f"""
     SELECT cell_id, evaluation, test, validation, if(epochs_done = 0, 0, train_joules) AS training,
         if(evaluation = '{FINAL}', last_scoring, e.joules) AS adaptation,
         if(evaluation = '{FINAL}', r.total_labels, e.total_labels) AS total_labels,
-        e.peak_training_bytes AS peak_bytes
-    FROM results r
+        e.peak_training_bytes AS peak_bytes, shared_epochs, epochs_done
+    FROM (SELECT cell_id, epochs_done, train_joules, total_labels FROM results) r
     JOIN (
         SELECT cell_id, evaluation, any_value(value) FILTER (split = 'test') AS test,
             any_value(value) FILTER (split = 'validation') AS validation
@@ -48,6 +49,10 @@ SCORES = f"""
         SELECT cell_id, epoch AS epochs_done, if(count(joules) = count(*), sum(joules), NULL) AS last_scoring
         FROM energy WHERE phase = 'eval' AND in_total GROUP BY ALL
     ) USING (cell_id, epochs_done)
+    LEFT JOIN (
+        SELECT cell_id, count(DISTINCT epoch) AS shared_epochs
+        FROM energy WHERE phase = 'train' AND in_total AND shared GROUP BY ALL
+    ) USING (cell_id)
 """
 
 Scores = Mapping[tuple[str, str], Mapping[str, Any]]
@@ -121,7 +126,7 @@ def gather(
     selected = {cell.id for cell in (plan.cells if unselected else plan.select(only))}
     check_advice(results.lineage)
     scores = {}
-    if not printed and selected & results.attempts.keys():
+    if not printed and any(cell.id in results.attempts and not cell.command for cell in plan.cells):
         scores = {(row["cell_id"], row["evaluation"]): row for row in results.query(SCORES).to_pylist()}
     found = (
         _from_tables(results, scores, selected, printed) if advice else _from_runs(results, scores, selected)
@@ -137,39 +142,43 @@ def gather(
 
 def _from_runs(results: Results, scores: Scores, selected: set[str]) -> Iterator[Candidate | str]:
     """Each candidate of a study that declares no advice, or the reason that it is left out."""
-    every, evidence = results.stored.cells, results.evidence
-    evidence.read_meters((cell, FINAL) for cell in selected)
-    for ids in evidence.by_seed(cell for cell in every if not every[cell].command):
-        if selected.isdisjoint(ids):
-            continue
+    every = results.stored.cells
+    results.evidence.read_meters((cell, FINAL) for cell in selected)
+    for ids in results.evidence.by_seed(cell for cell in every if not every[cell].command):
         cells = [every[cell] for cell in ids]
-        kinds = {
-            name: one.kind
-            for cell in cells
-            for name, one in cell.evaluations.items()
-            if one.kind != "geometry"
-        }
-        for name, kind in ({FINAL: "knn"} | kinds).items():
-            metered = frozenset(
-                (cell, part)
-                for cell in ids
-                for part in (FINAL, name)
-                if part == FINAL or name in every[cell].evaluations
-            )
-            comparability = evidence.comparability(Needs(frozenset(ids), frozenset(ids), metered))
-            rows = [scores.get((cell, name), {}) for cell in ids]
-            parts = [[row.get(part) for row in rows] for part in ("test", "training", "adaptation")]
-            if obstacle := _unscored(results, ids, name, rows) or _obstacle(comparability, chain(*parts)):
-                yield obstacle
-                continue
-            accuracy, training, adaptation = map(mean, parts)
-            yield replace(
-                _measured(results, cells, cells, rows, comparability, Column(), accuracy, exact(training)),
-                adaptation=exact(adaptation),
-                evaluation=name,
-                kind=kind,
-                seed_joules=tuple(row["training"] + row["adaptation"] for row in rows),
-            )
+        kinds = {FINAL: "knn"} | {name: one.kind for cell in cells for name, one in cell.evaluations.items()}
+        for name, kind in kinds.items():
+            if kind != "geometry" and selected.intersection(ids):
+                yield _evaluated(results, cells, name, kind, [scores.get((cell, name), {}) for cell in ids])
+
+
+def _evaluated(
+    results: Results, cells: Sequence[Cell], name: str, kind: str, rows: Sequence[Mapping[str, Any]]
+) -> Candidate | str:
+    ids = frozenset(cell.id for cell in cells)
+    if obstacle := _unscored(results, ids, name, rows):
+        return obstacle
+    comparability = results.evidence.comparability(Needs(ids, ids, frozenset(product(ids, (FINAL, name)))))
+    # `run` does not repeat a cell for a shared warm-up, so that only spoils one with no other epoch.
+    if any(row["shared_epochs"] == row["epochs_done"] for row in rows):
+        comparability = replace(comparability, spoiled=(SHARED,))
+    elif any(row["shared_epochs"] for row in rows):
+        comparability = replace(
+            comparability, remarks=(*comparability.remarks, "the machine was shared during a warm-up epoch")
+        )
+    parts = [[row[part] for row in rows] for part in ("test", "training", "adaptation")]
+    if obstacle := _obstacle(comparability, chain(*parts)):
+        return obstacle
+    accuracy, training, adaptation = map(mean, parts)
+    return replace(
+        _measured(
+            results, cells, cells, rows, comparability, Column.model_validate({}), accuracy, exact(training)
+        ),
+        adaptation=exact(adaptation),
+        evaluation=name,
+        kind=kind,
+        seed_joules=tuple(row["training"] + row["adaptation"] for row in rows),
+    )
 
 
 def _from_tables(
@@ -261,9 +270,9 @@ def _obstacle(comparability: Comparability, numbers: Iterable[float | None]) -> 
         return "metered on more than one kind of hardware"
     if not all(number is not None and math.isfinite(number) for number in numbers):
         return UNKNOWN
-    return (
-        f"with energy that is not comparable: {comparability.spoiled[0]}" if comparability.spoiled else None
-    )
+    if comparability.spoiled:
+        return f"with energy that is not comparable: {comparability.spoiled[0]}"
+    return None
 
 
 def _measured(
@@ -361,7 +370,7 @@ def is_pretrained(settings: Mapping[str, Any]) -> bool:
 
 
 def _common(cells: Sequence[Cell]) -> dict[str, Any]:
-    mixed = {*varying([cell.settings for cell in cells]), *REPEATS}
+    mixed = {*varying([cell.settings for cell in cells]), *REPEATS} - {*NAMING, "epochs"}
     return {name: value for name, value in cells[0].settings.items() if name not in mixed}
 
 

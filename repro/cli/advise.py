@@ -94,10 +94,11 @@ def advise(
         answers += [
             Recommendation(plan, candidates, constraints, cost, arguments) for candidates in setups.values()
         ]
-        left_out += [{"study": plan.heading, "reason": why, "choices": n} for why, n in reasons.items()]
+        left_out += [(plan.heading, why, number) for why, number in reasons.items()]
 
     if as_json:
-        print(formats.as_json({"answers": list(map(as_record, answers)), "left_out": left_out}))
+        gaps = [{"study": study, "reason": why, "choices": number} for study, why, number in left_out]
+        print(formats.as_json({"answers": list(map(as_record, answers)), "left_out": gaps}))
     else:
         for answer in answers:
             show(*as_blocks(answer), "")
@@ -108,12 +109,8 @@ def advise(
                     "or conditions, so they are not compared with each other."
                 )
             )
-        for gap in left_out:
-            show(
-                Paragraph(
-                    f"Left out of {gap['study']}: {count(gap['choices'], 'candidate')} {gap['reason']}."
-                )
-            )
+        for study, why, number in left_out:
+            show(Paragraph(f"Left out of {study}: {count(number, 'candidate')} {why}."))
     if not answers:
         advice = "No candidate has both a sound accuracy and a sound energy. See `repro run`, or --printed."
         print("The paper prints none of these." if printed else advice, file=sys.stderr)

@@ -86,7 +86,8 @@ def _set_aside(folder: Tree, found: Layout, held_out: bool = False) -> None:
         folder.images = [image for image in folder.images if image not in masks]
     kept = []
     for child in folder.children:
-        scored = held_out or bool(_splits_named(child) - {"train"})
+        # A folder that is alone only wraps the others, whatever its name.
+        scored = held_out or (len(folder.children) > 1 and bool(_splits_named(child) - {"train"}))
         if _holds_masks(child, folder):
             found.left_out["masks"].append(str(child.path))
         elif UNLABELLED.search(child.key) and scored:
@@ -235,7 +236,10 @@ def _is_split(folder: Tree) -> bool:
 
 def _classes(split: Tree) -> dict[str, list[Tree]]:
     if not split.children:
-        raise InputError(f"{split.path} has no class folders with images in them. {EXPECTED}")
+        raise InputError(
+            f"{split.path} has no class folders with images in them. {EXPECTED} "
+            "To train with no labels, name that folder itself."
+        )
     classes: dict[str, list[Tree]] = {}
     for child in split.children:
         if re.fullmatch(NEVER_A_CLASS, child.key) and not _has_opposite(child, split):

@@ -412,3 +412,13 @@ def test_the_export_command_names_the_first_seed_of_the_best_that_can_be_shipped
 
 def test_the_edge_example_is_valid(capsys):
     assert repro(capsys, "validate", Path(__file__).parents[2] / "examples/edge/study.yaml").status == 0
+
+
+@pytest.mark.parametrize(("epochs", "status"), [(1, 3), (2, 0)])
+def test_a_shared_warm_up_is_noted_unless_it_is_all_the_training(ask, epochs, status):
+    def share(cell, outcome):
+        outcome.edit_energy = lambda row: row.update(shared=row["warmup"])
+
+    done = ask(share, text=OWN.replace("2, meter_warmup_epochs: 0", str(epochs)))("--accuracy=60")
+    assert done.status == status
+    assert ("shared during a warm-up" if status == 0 else "not comparable") in done.out

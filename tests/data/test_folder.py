@@ -208,7 +208,7 @@ def test_val_beside_test_is_for_validation_and_shares_no_picture(tmp_path):
 @pytest.mark.parametrize(("labelled", "place"), [(splits(), ""), (splits(), "train"), (CLASSES, "")])
 def test_an_unlabelled_folder_is_no_class_and_holds_no_labelled_picture(tmp_path, name, labelled, place):
     pool = [0, 5, 40, 41]
-    data = load_folder(fill(tmp_path / "inside", labelled | {f"./{place}/{name}": pool}))
+    data = load_folder(fill(tmp_path / "zip" / "my test", labelled | {f"./{place}/{name}": pool}).parent)
     plain = load_folder(fill(tmp_path / "plain", labelled))
     assert pictures(data.unlabelled) == noises(40, 41)
     assert (data.classes, pairs(data.train), pairs(data.test)) == (
