@@ -1,6 +1,7 @@
 """Any image file as upright 8-bit RGB."""
 
 import io
+import logging
 import re
 import struct
 import sys
@@ -13,6 +14,7 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin, Unidentif
 # Left to itself Pillow would also try EPS, which runs Ghostscript on the file.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "JPEG2000", "AVIF")
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+JPEG_SIGNATURE = b"\xff\xd8"
 PNG_PICTURE_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"eXIf", b"IEND")
 TURNS = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -32,6 +34,9 @@ UNOPENED = {  # how a file that Pillow cannot open begins, and why it cannot
     rb"\x89PNG": "it is a PNG with a damaged header",
 }
 DARK = 16  # of 255: a picture with no value as bright as this looks black
+
+# It would log a line for each multispectral file, which is refused here with its name.
+logging.getLogger(TiffImagePlugin.__name__).setLevel(logging.CRITICAL)
 
 
 class BrokenImage(Exception):
@@ -56,10 +61,12 @@ def read(file: Path | bytes) -> Image.Image | np.ndarray:
         try:
             return _read(content)
         except Exception:
-            if not content.startswith(PNG_SIGNATURE):
-                raise
-            # Pillow refuses a whole PNG for a comment or a colour profile that is large or damaged.
-            return _read(_without_metadata(content))
+            # Pillow refuses a whole picture for a comment or a colour profile that is large or damaged.
+            if content.startswith(PNG_SIGNATURE):
+                return _read(_bare_png(content))
+            if content.startswith(JPEG_SIGNATURE):
+                return _read(_bare_jpeg(content))
+            raise
     except UnidentifiedImageError as error:
         raise BrokenImage(_why_unopened(content)) from error
     except Exception as error:  # damaged files raise anything from SyntaxError to struct.error
@@ -191,7 +198,7 @@ def _over_white(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def _without_metadata(png: bytes) -> bytes:
+def _bare_png(png: bytes) -> bytes:
     chunks, start = [PNG_SIGNATURE], len(PNG_SIGNATURE)
     while start + 8 <= len(png):
         length, name = struct.unpack_from(">I4s", png, start)
@@ -199,6 +206,17 @@ def _without_metadata(png: bytes) -> bytes:
             chunks.append(png[start : start + length + 12])
         start += length + 12
     return b"".join(chunks)
+
+
+def _bare_jpeg(jpeg: bytes) -> bytes:
+    """Without its application segments, but for the orientation's and a whole one that names the colours."""
+    segments, start = [JPEG_SIGNATURE], len(JPEG_SIGNATURE)
+    while re.match(rb"\xff[\xe0-\xef\xfe]", jpeg[start : start + 2]):
+        segment = jpeg[start : start + 2 + int.from_bytes(jpeg[start + 2 : start + 4])]
+        if re.match(rb"Exif|Adobe.{7}", segment[4:], re.DOTALL):
+            segments.append(segment)
+        start += len(segment)
+    return b"".join(segments) + jpeg[start:]
 
 
 def _why_unopened(content: bytes) -> str:

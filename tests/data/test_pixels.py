@@ -169,3 +169,10 @@ def test_large_or_damaged_png_metadata_changes_nothing(metadata):
 def test_a_refusal_names_the_true_cause(content, cause):
     with pytest.raises(BrokenImage, match=cause):
         decode(content)
+
+
+@pytest.mark.parametrize(("marker", "content"), [(0xE0, b"JFIF"), (0xE2, b"ICC_PROFILE\0"), (0xEE, b"Adobe")])
+def test_a_cut_jpeg_metadata_segment_changes_nothing(marker, content):
+    sound = saved(Image.fromarray(COLOUR), "JPEG", exif=exif((274, 3, 1, b"\6")))
+    odd = sound[:2] + struct.pack(">BBH", 0xFF, marker, len(content) + 2) + content + sound[2:]
+    np.testing.assert_array_equal(decode(odd), decode(sound))
