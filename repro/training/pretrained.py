@@ -1,14 +1,12 @@
 """timm's networks as backbones, with random weights, those that timm publishes, or those of a file."""
 
 import hashlib
-import pickle
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from repro.english import count
@@ -118,6 +116,7 @@ def _create(settings: Settings, **options: Any) -> nn.Module:
 
 def read_weights(path: Path) -> tuple[dict[str, Tensor], str]:
     """The tensors of a safetensors or PyTorch file, and its SHA-256. No code in the file is run."""
+    content: Any
     try:
         with path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
@@ -130,14 +129,7 @@ def read_weights(path: Path) -> tuple[dict[str, Tensor], str]:
                 content = torch.load(file, map_location="cpu", weights_only=True)
     except OSError as error:
         raise InputError(f"The weights file {path} cannot be read: {error.strerror or error}.") from error
-    except (
-        pickle.UnpicklingError,
-        SafetensorError,
-        RuntimeError,
-        EOFError,
-        ValueError,
-        LookupError,
-    ) as error:
+    except Exception as error:  # a damaged pickle can raise nearly anything
         raise InputError(
             f"{path} is damaged, or holds more than tensors, and loading other objects could run code. "
             "Save the network's state_dict() with safetensors or torch.save."
