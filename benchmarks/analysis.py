@@ -28,8 +28,8 @@ def with_more_seeds(name: str, factor: int, folder: Path) -> Path:
     study = yaml.load(source)
     for experiment in study["experiments"].values():
         if "seed" not in experiment.get("set", {}):
-            seeds = len(experiment["grid"].get("seed", [0])) * factor
-            experiment["grid"] = experiment["grid"] | {"seed": list(range(seeds))}
+            seeds = len(experiment.get("grid", {}).get("seed", [0])) * factor
+            experiment["grid"] = experiment.get("grid", {}) | {"seed": list(range(seeds))}
     shutil.copytree(source.parent / name, folder / name)
     yaml.dump(study, folder / f"{name}.yaml")
     return folder / f"{name}.yaml"

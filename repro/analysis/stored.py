@@ -1,11 +1,15 @@
 """What a results folder holds for each of a study's cells."""
 
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from pathlib import Path
 
 from repro.store.attempts import Attempt, current_digests, latest_finished, read_attempts
 from repro.store.evaluations import Missing, StoredEvaluation, evaluations_of
 from repro.study.plan import Plan
+
+# Most of the time goes into decoding many small Parquet files, which other threads need not wait for.
+READERS = 4
 
 
 class StoredCells:
@@ -17,7 +21,12 @@ class StoredCells:
     def __init__(self, plan: Plan, root: Path | None = None) -> None:
         self.plan = plan
         self.cells = {cell.id: cell for cell in plan.cells}
-        self._history = {cell: read_attempts(root, cell) if root else [] for cell in self.cells}
+        self._history: dict[str, list[Attempt]] = {cell: [] for cell in self.cells}
+        if root:
+            with ThreadPoolExecutor(READERS) as pool:
+                self._history = dict(
+                    zip(self.cells, pool.map(partial(read_attempts, root), self.cells), strict=True)
+                )
         self._digests = current_digests(plan, self._history)
         self.attempts: dict[str, Attempt] = {
             cell.id: attempt

@@ -19,7 +19,7 @@ from repro.study.values import nearest
 MAX_SECONDS = 30
 MAX_BYTES = 2 * 2**30
 MAX_ROWS = 1_000_000
-ROWS_IN_A_BATCH = 100_000
+ROWS_IN_A_BATCH = 122_880  # one of DuckDB's row groups
 ANY_CASE = " COLLATE NOCASE"
 SAMPLE = "_sample"
 
@@ -31,6 +31,9 @@ SEALED: dict[str, Any] = {
     "temp_directory": "",  # or a large query spills into the working directory
     "threads": 1,  # sums in a fixed order give the same digits every time
 }
+
+
+_as_json = json.JSONEncoder(default=str).encode
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,8 @@ class Database:
         self._connection = duckdb.connect(config=SEALED)
         self.run(f"SET max_execution_time = {round(MAX_SECONDS * 1000)}")
         self.run("SET enable_progress_bar = false")
+        self.run("ATTACH ':memory:' AS study (COMPRESS)")
+        self.run("USE study")
         self.run("SET lock_configuration = true")
         self.run("CREATE SCHEMA stored")
         self.run("CREATE MACRO strict_sum(x) AS CASE WHEN count(x) = count(*) THEN sum(x) END")
@@ -104,10 +109,12 @@ class Database:
     def append(self, name: str, types: Mapping[str, str], rows: Sequence[Mapping[str, Any]]) -> None:
         """Add rows to a table. A column that a row lacks is NULL."""
         if rows:
+            # A line for each row. As one JSON array, 3,000 wide rows would take 2 GB.
             self.run(
-                f"INSERT INTO {name} SELECT unnest(from_json(?, ?), max_depth := 2)",
-                json.dumps(rows, default=str),
-                json.dumps([{column: kind.removesuffix(ANY_CASE) for column, kind in types.items()}]),
+                f"INSERT INTO {name} SELECT unnest(from_json(line, ?)) "
+                "FROM (SELECT unnest(string_split(?, chr(10))) AS line)",
+                json.dumps({column: kind.removesuffix(ANY_CASE) for column, kind in types.items()}),
+                "\n".join(map(_as_json, rows)),
             )
 
     @contextmanager

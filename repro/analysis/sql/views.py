@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from repro.analysis.sql.database import Database
+from repro.analysis.sql.database import ROWS_IN_A_BATCH, Database
 from repro.analysis.sql.statement import Statement
 from repro.analysis.stored import StoredCells
 from repro.store.attempts import ATTEMPT, FINAL_METRICS
@@ -19,7 +19,6 @@ from repro.study.plan import Cell, Plan
 
 MEASUREMENTS = ("results", "metrics", "evaluations", *SCHEMAS)
 VIEWS = (*MEASUREMENTS, "params")
-CELLS_IN_A_BATCH = 200
 
 # Every trained cell should have these. Only some have a validation split.
 METRICS = tuple(name for name in FINAL_METRICS if name != "validation_accuracy")
@@ -202,30 +201,36 @@ class Views:
     def load(self, name: str, cells: Iterable[str]) -> None:
         """Read these cells' rows of a view from their files, unless that has been done."""
         wanted = sorted((self._stored.attempts.keys() & cells) - self._loaded[name])
-        for start in range(0, len(wanted), CELLS_IN_A_BATCH):
-            self._load_batch(name, wanted[start : start + CELLS_IN_A_BATCH])
-        self._loaded[name].update(wanted)
-
-    def _load_batch(self, name: str, cells: Sequence[str]) -> None:
         if name == "metrics":
-            rows = [row for cell in cells for row in self._metrics(cell)]
-            self._database.append("stored.metrics", METRIC_COLUMNS, rows)
+            self._database.append(
+                "stored.metrics", METRIC_COLUMNS, [r for c in wanted for r in self._metrics(c)]
+            )
         elif name == "evaluations":
             rows = [
                 {column: vars(evaluation).get(column) for column in EVALUATION_COLUMNS}
                 | {"cell_id": cell, "evaluation": called}
-                for cell in cells
+                for cell in wanted
                 for called, evaluation in self._evaluations(cell).items()
             ]
             self._database.append("stored.evaluations", EVALUATION_COLUMNS, rows)
         else:
-            # A Jetson's `board` row already contains its GPU, CPU and RAM.
-            in_total = "component = 'board' OR NOT bool_or(component = 'board') OVER (PARTITION BY cell_id)"
-            extra = f", {in_total} AS in_total" if name == "energy" else ""
-            self._database.run_on(
-                pa.concat_tables([self._read(cell, name) for cell in cells]),
-                f"INSERT INTO stored.{name} BY NAME SELECT *{extra} FROM incoming",
-            )
+            self._load_files(name, wanted)
+        self._loaded[name].update(wanted)
+
+    def _load_files(self, name: str, cells: Sequence[str]) -> None:
+        # A Jetson's `board` row already contains its GPU, CPU and RAM.
+        boards = "SELECT cell_id FROM incoming WHERE component = 'board'"
+        extra = f", component = 'board' OR cell_id NOT IN ({boards}) AS in_total" if name == "energy" else ""
+        batch, rows = [], 0
+        for cell in cells:
+            batch.append(self._read(cell, name))
+            rows += len(batch[-1])
+            if rows >= ROWS_IN_A_BATCH or cell == cells[-1]:
+                insert = f"INSERT INTO stored.{name} BY NAME SELECT *{extra} FROM incoming"
+                self._database.run_on(pa.concat_tables(batch).combine_chunks(), insert)
+                if rows >= ROWS_IN_A_BATCH:
+                    self._database.run("CHECKPOINT")  # which compresses them to a tenth
+                batch, rows = [], 0
 
     def _evaluations(self, cell: str) -> dict[str, StoredEvaluation]:
         found = self._stored.evaluations(cell)

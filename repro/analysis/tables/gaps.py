@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from repro.analysis.sql.database import Database
 from repro.analysis.sql.dependencies import Dependency
-from repro.analysis.sql.views import METRICS, TOTALS, WITH_TRAINING
+from repro.analysis.sql.views import TOTALS, WITH_TRAINING
 from repro.analysis.stored import StoredCells
 from repro.analysis.tables.metering import SHARED
 from repro.english import count
@@ -100,15 +100,20 @@ def _energy_gaps(database: Database, dependency: Dependency) -> Iterator[Gap]:
 
 def _undefined_metrics(database: Database, cells: Collection[str], dependency: Dependency) -> Iterator[Gap]:
     """DuckDB ranks NaN above every number, so `arg_max` would choose a cell that diverged."""
-    columns = [("results", name) for name in METRICS] + [("metrics", "value")]
-    for view, name in columns:
-        undefined = f"NOT isfinite({name}) AND cell_id IN ({_LISTED})"
-        if (view, name) in dependency.reads and _exists(
-            database, f"{view} WHERE {undefined}", _as_json(cells)
+    reason = "'{}' is not a number in a cell behind it"
+    for name in sorted(dependency.columns_of("results").intersection(FINAL_METRICS)):
+        if _exists(
+            database, f"results WHERE NOT isfinite({name}) AND cell_id IN ({_LISTED})", _as_json(cells)
         ):
-            what = f"'{name}'" if view == "results" else "a metric"
-            update = f"UPDATE stored.{view} SET {name} = {_VALUE} WHERE NOT isfinite({name})"
-            yield Gap("fault", f"{what} is NaN in a cell behind it", (view,), ((update,),))
+            update = f"UPDATE stored.results SET {name} = {_VALUE} WHERE NOT isfinite({name})"
+            yield Gap("fault", reason.format(name), ("results",), ((update,),))
+    if "value" in dependency.columns_of("metrics"):
+        sql = (
+            f"SELECT DISTINCT metric FROM stored.metrics WHERE NOT isfinite(value) AND cell_id IN ({_LISTED})"
+        )
+        update = f"UPDATE stored.metrics SET value = {_VALUE} WHERE NOT isfinite(value) AND metric = ?"
+        for (name,) in sorted(database.run(sql, _as_json(cells))):
+            yield Gap("fault", reason.format(name), ("metrics",), ((update, name),))
 
 
 def _inserted_metrics(
