@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from repro.store.attempts import CHECKPOINT, Attempt, new_folder, read_attempts, why_spoiled
-from repro.store.evaluations import needs_scoring
+from repro.store.evaluations import needs_scoring, spoiled_records
 from repro.study.plan import Cell
 from repro.training.sizes import DataSizes
 
@@ -53,6 +53,11 @@ class Job:
         """Why the energy of this job's result cannot be used, if it is an exclusive cell and it cannot."""
         attempt = self.trained() if self.cell.exclusive else None
         return why_spoiled(attempt) if attempt else None
+
+    def spoiled_evaluations(self) -> set[Path]:
+        """The files of an exclusive cell's evaluations that were metered while something else ran."""
+        attempt = self.trained() if self.cell.exclusive else None
+        return spoiled_records(attempt, self.cell, self.digests) if attempt else set()
 
     def trained(self) -> Attempt | None:
         """The finished attempt that makes training needless, though it may lack evaluations."""

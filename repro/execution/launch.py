@@ -209,16 +209,21 @@ def _record(chosen: ChosenCells, rerun: bool) -> tuple[Plan, list[Job]]:
 
 def _pending(plan: Plan, jobs: Sequence[Job], why_busy: Callable[[], list[str]]) -> list[Job]:
     """The jobs with work left. A spoiled cell gets one more try in each run that finds the machine quiet."""
-    spoiled = {job.cell.id for job in jobs if job.spoiled()}
-    if spoiled:
-        cells = count(len(spoiled), "spoiled exclusive cell")
+    if spoiled := sum(bool(job.spoiled() or job.spoiled_evaluations()) for job in jobs):
+        cells = count(spoiled, "spoiled exclusive cell")
         if reasons := why_busy():
-            log.warning(
-                "Leaving %s for a later run, because this machine is busy: %s.", cells, listed(reasons)
-            )
+            log.warning("Leaving %s for a later run, since this machine is busy: %s.", cells, listed(reasons))
         else:
-            log.info("Running %s again.", cells)
-            jobs = [replace(job, not_before=now()) if job.cell.id in spoiled else job for job in jobs]
+            log.info("Measuring %s again.", cells)
+            jobs = [_again_if_spoiled(job) for job in jobs]
     pending = [job for job in jobs if not job.result()]
     log.info("%s: %d of %s to run.", plan.heading, len(pending), count(len(jobs), "cell"))
     return pending
+
+
+def _again_if_spoiled(job: Job) -> Job:
+    if job.spoiled():
+        return replace(job, not_before=now())
+    for path in job.spoiled_evaluations():
+        path.unlink(missing_ok=True)  # it is then computed again from the weights, with no training
+    return job

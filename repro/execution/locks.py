@@ -1,7 +1,6 @@
 """Locks on cells and hosts. They are the kernel's file locks, so a dead process's are free at once."""
 
 import fcntl
-import itertools
 import secrets
 import socket
 from collections.abc import Callable, Iterator
@@ -66,6 +65,13 @@ def is_locked(root: Path, cell_id: str) -> bool:
     return _is_held(_cell_lock(root, cell_id))
 
 
+def _lock_first_free(folder: Path, device: str) -> tuple[Path, BinaryIO]:
+    number = 0
+    while not (lock := _try_lock(path := folder / f"{device}.{number}.running", fcntl.LOCK_EX)):
+        number += 1
+    return path, lock
+
+
 @contextmanager
 def watch_overlap(
     root: Path, gpu_uuid: str | None, always_shared: frozenset[str] = frozenset()
@@ -82,10 +88,8 @@ def watch_overlap(
     reveals a cell that began and ended between two calls. Call it at both ends of a metered window.
     """
     folder, device = _host_folder(root), (gpu_uuid or "cpu").removeprefix("GPU-")
-    for number in itertools.count():
-        own = folder / f"{device}.{number}.running"
-        if lock := _try_lock(own, fcntl.LOCK_EX):
-            break
+    own, lock = _lock_first_free(folder, device)
+    seen: dict[Path, bytes] = {}
 
     def read_tokens() -> dict[Path, bytes]:
         return {path: path.read_bytes() for path in folder.glob("*.running") if path != own}

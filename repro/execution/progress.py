@@ -47,6 +47,10 @@ def _figures(report: EpochReport) -> dict[str, str]:
     return figures
 
 
+def _in_order(figures: dict[str, str]) -> list[str]:
+    return [figures[name] for name in ("loss", "accuracy", "watts", "trouble") if name in figures]
+
+
 def _trouble(report: EpochReport) -> tuple[str, str] | None:
     """One word for what has gone wrong with the training, and the evidence."""
     if report.loss is not None and not math.isfinite(report.loss):
@@ -101,7 +105,7 @@ class Progress:
         self.tasks[name] = self.bars.add_task(
             name,
             total=None if job.cell.command else epochs + 1,
-            completed=epochs + 1 - self.left[name],
+            completed=int(epochs + 1 - self.left[name]),
             figures="",
         )
         self.figures[name] = {}
@@ -116,7 +120,7 @@ class Progress:
         if not self.terminal and time.monotonic() - self.printed_at[name] >= LINE_SECONDS:
             self.printed_at[name] = time.monotonic()
             seconds = next(task for task in self.bars.tasks if task.id == self.tasks[name]).time_remaining
-            facts = [_stage(job, epochs_done), *self.figures[name].values()]
+            facts = [_stage(job, epochs_done), *_in_order(self.figures[name])]
             if seconds:
                 facts.append(f"about {show_seconds(seconds)} left")
             self.say(f"{name}: {', '.join(facts)}")
@@ -130,7 +134,7 @@ class Progress:
             figures["trouble"] = trouble[0]
         elif report.accuracy is not None:
             figures.pop("trouble", None)
-        self.bars.update(self.tasks[name], figures=", ".join(figures.values()))
+        self.bars.update(self.tasks[name], figures=", ".join(_in_order(figures)))
 
     def end(self, job: Job, summary: str) -> None:
         self._leave(job, 0)

@@ -24,7 +24,10 @@ class Summary:
     def of(cls, root: Path, jobs: Sequence[Job], failed: Mapping[str, str]) -> Self:
         done = [(job, result) for job in jobs if job.cell.id not in failed and (result := job.result())]
         diverged = {job.cell.id: result.reason for job, result in done if result.status == "diverged"}
-        spoiled = {job.cell.id: reason for job, _ in done if (reason := job.spoiled())}
+        spoiled = {
+            job.cell.id: "an evaluation did not run alone" for job, _ in done if job.spoiled_evaluations()
+        }
+        spoiled |= {job.cell.id: reason for job, _ in done if (reason := job.spoiled())}
         return cls(
             root, len(done) - len(diverged), len(jobs) - len(done) - len(failed), diverged, failed, spoiled
         )

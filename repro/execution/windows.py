@@ -17,7 +17,7 @@ class Window:
         """Rows of `energy`, in which each of these epochs has an even share."""
         rows = []
         for reading in self.usage.readings:
-            row = asdict(reading) | {"phase": phase, "warmup": warmup}
+            row: dict[str, Any] = asdict(reading) | {"phase": phase, "warmup": warmup}
             row["shared"] |= reading.component in self.shared
             if len(epochs) > 1:
                 note = f"an even share of epochs {epochs[0]} to {epochs[-1]}, which were reported together"

@@ -1,11 +1,14 @@
 """Devices that cannot be used, on fakes of what torch and NVML present."""
 
+from dataclasses import replace
+
 import pynvml
 import pytest
 import torch
 
+from repro.data import catalog
 from repro.errors import InputError
-from repro.execution import devices, driver
+from repro.execution import devices, driver, launch
 from repro.execution.devices import Card, check_gpus, choose_devices
 from repro.execution.memory import GIB, check_memory
 from repro.study.load import load_plan
@@ -110,3 +113,13 @@ def test_cells_that_cannot_fit_are_named_with_a_filter_that_avoids_them(tmp_path
     check_memory(fitting, needed, [CARD], 2)
     with pytest.raises(InputError, match=r"Use --jobs 2\."):
         check_memory(fitting, needed, [CARD], 4)
+
+
+def test_a_run_refuses_what_cannot_fit_before_any_download(tmp_path, gpus, monkeypatch):
+    gpus(1, installed=True)
+    monkeypatch.setattr(devices, "try_kernels", lambda _: [replace(CARD, memory_bytes=4 * GIB)])
+    monkeypatch.setattr(catalog, "load", lambda *_: pytest.fail("the data was fetched"))
+    study = write_study(tmp_path, {"batch_size": [16, 8192]}, dataset="cifar10")
+    chosen = launch.ChosenCells.load(str(study), tmp_path / "runs", tmp_path / "data")
+    with pytest.raises(InputError, match=r"(?s)1 cell cannot fit.* 8192 images.*add --only batch_size=16\."):
+        launch.run_here(chosen, launch.Options(), print)

@@ -1,12 +1,21 @@
+import json
+
 import pytest
 
 from repro.errors import InputError
-from repro.execution import preflight
+from repro.execution import launch, preflight
 from repro.execution.durations import parse_seconds
+from repro.execution.jobs import Job
+from repro.execution.states import cell_states
+from repro.execution.summary import Summary
+from repro.store.attempts import WEIGHTS
+from repro.store.evaluations import StoredEvaluation
+from repro.store.parquet import ENERGY, write_rows
 from repro.study.load import load_plan
 from repro.study.methods import SimCLRSettings
 from repro.study.registry import Registry
-from tests.support import plan_of, write_study
+from repro.training.sizes import DataSizes
+from tests.support import plan_of, stored_attempt, write_study
 
 LONG = "name: long\nrequires: gpu\nexperiments: {main: }"
 
@@ -69,6 +78,26 @@ def test_nothing_is_chosen_without_validation_images(tmp_path):
     preflight.check_known_sizes(plan_of(tmp_path, study % "eurosat").cells, Registry())
     with pytest.raises(InputError, match="'probe' chooses its penalty"):
         preflight.check_known_sizes(plan_of(tmp_path, study % "cifar10").cells, Registry())
+
+
+def test_a_spoiled_evaluation_is_redone_on_a_quiet_machine_without_training(tmp_path):
+    text = "name: x\nevaluations: {probe: {kind: linear}}\nexperiments: {main: {exclusive: true}}"
+    plan = plan_of(tmp_path, text)
+    (cell,) = plan.cells
+    attempt = stored_attempt(tmp_path, cell)
+    (attempt.folder / WEIGHTS).touch()
+    write_rows(attempt.folder / "energy.parquet", [], ENERGY)
+    probe = cell.evaluations["probe"]
+    energy = [{"phase": "evaluation", "component": "gpu", "shared": True, "warmup": False}]
+    StoredEvaluation("linear", "{}", json.dumps(probe.revisions), energy=energy).save(attempt, probe)
+    digests = {subject: getattr(attempt, name) for name, subject in cell.subjects().items()}
+    job = Job(cell, tmp_path, "cifar10", tmp_path, (), digests, DataSizes(50_000, 10))
+
+    assert launch._pending(plan, [job], lambda: ["it is loaded"]) == []
+    assert list(Summary.of(tmp_path, [job], {}).spoiled) == [cell.id]
+    (again,) = launch._pending(plan, [job], lambda: [])
+    assert (again.trained().folder, again.epochs_left()) == (attempt.folder, 0)
+    assert cell_states(plan, [cell], tmp_path)[0].state == "trained"
 
 
 def test_durations():
