@@ -32,7 +32,7 @@ experiments:
     set: {method: supervised, batch_size: 10, lr: 0.01, epochs: 15, eval_every: 5}
     grid: {seed: [0, 1, 2]}
   plain:                # PIL and loader workers, as most training scripts have them
-    set: {pipeline: reference, epochs: 2}
+    set: {pipeline: reference, epochs: 3}
 
 tables:
   size:

@@ -40,9 +40,3 @@ Device = Annotated[
     str | None,
     typer.Option("--device", metavar="DEVICE", help="cpu, cuda:0, or several: cuda:0,cuda:1. A GPU if any."),
 ]
-
-
-def results_folder(artifacts: Path, published: bool) -> Path:
-    from repro.study.bundled import published_folder
-
-    return published_folder() if published else artifacts.expanduser()

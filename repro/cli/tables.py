@@ -69,7 +69,8 @@ def tables(
         blocks = [block for study, group in chosen for block in summary.tidy_tables(study, group)]
         terminal.show(*blocks, terminal.Paragraph("Use --all for every row and column.", "note"))
     else:
-        formats.print_grids(form, *(summary.table_grid(study, values) for study, values in shown))
+        grids = [summary.table_grid(study, values, form == Format.latex) for study, values in shown]
+        formats.print_grids(form, *grids)
     if not shown:
         root = results_folder(artifacts, published)
         why = "No table has a row to show" if studies else f"There are no results in {root}"

@@ -16,7 +16,8 @@ from repro.render.terminal import as_text
 from repro.study.values import show
 
 # The characters that a line of a paper holds, at the text's size and at the smallest.
-LATEX_WIDTH, LATEX_SMALL_WIDTH = 65, 110
+LATEX_WIDTH, LATEX_SMALL_WIDTH = 65, 100
+LATEX_ROWS = 40
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 _MATHS = {"±": "pm", "≤": "leq", "≥": "geq", "≈": "approx", "≠": "neq", "∞": "infty", "×": "times"}
 _MATHS |= {"↑": "uparrow", "↓": "downarrow", "→": "rightarrow", "✓": "surd", "✗": "times"}
@@ -64,7 +65,7 @@ def _latex_field(field: Field) -> str:
 
 def _tabular(grid: Grid) -> Iterator[str]:
     alignment = "".join("l" if grid.is_left(column) else "r" for column in range(len(grid.headings)))
-    yield rf"\begin{{tabular}}{{{alignment}}}"
+    yield rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}"
     yield r"\toprule"
     for spans in grid.header():
         texts, rules = [], ""
@@ -81,22 +82,31 @@ def _tabular(grid: Grid) -> Iterator[str]:
 
 
 def as_latex(grid: Grid) -> str:
-    """A float that needs only the package booktabs. Columns that do not fit the page go on below."""
-    lines = [r"% Needs \usepackage{booktabs}.", r"\begin{table*}", r"\centering"]
-    if grid.title:
-        lines.append(rf"\caption{{{_latex(grid.title)}}}")
-    if grid.label:
-        lines.append(rf"\label{{tab:{re.sub('[^A-Za-z0-9_]+', '-', grid.label).strip('-')}}}")
-    if joined(grid.widths()) > LATEX_WIDTH:
-        lines.append(r"\scriptsize\setlength{\tabcolsep}{3pt}")
-    for part in grid.split(LATEX_SMALL_WIDTH):
-        lines += _tabular(part)
-    notes = list(grid.notes)
-    if any(field.style == "best" for row in grid.fields for field in row):
-        notes.append("Bold marks the best of the values that can be compared.")
-    if notes:
-        lines.append(rf"\parbox{{\linewidth}}{{\scriptsize {' '.join(map(_latex, notes))}}}")
-    return "\n".join([*lines, r"\end{table*}"])
+    """A float that needs only the package booktabs.
+
+    Columns that do not fit the page go on below it or, under a long table, in floats of their own.
+    """
+    parts = grid.split(LATEX_SMALL_WIDTH)
+    floats = [parts] if len(grid.rows) * len(parts) <= LATEX_ROWS else [[part] for part in parts]
+    lines = [r"% Needs \usepackage{booktabs}."]
+    for index, members in enumerate(floats):
+        lines += [r"\begin{table*}", r"\centering"]
+        if grid.title:
+            lines.append(rf"\caption{{{_latex(grid.title)}{' (continued)' if index else ''}}}")
+        if grid.label and not index:
+            lines.append(rf"\label{{tab:{re.sub('[^A-Za-z0-9_]+', '-', grid.label).strip('-')}}}")
+        lines.append(r"\smallskip")
+        if joined(grid.widths()) > LATEX_WIDTH:
+            lines.append(r"\scriptsize\setlength{\tabcolsep}{3pt}")
+        notes = list(grid.notes)
+        for part in members:
+            lines += _tabular(part)
+        if any(field.style == "best" for part in members for row in part.fields for field in row):
+            notes.append("Bold marks the best of the values that can be compared.")
+        if notes:
+            lines.append(rf"\parbox{{\linewidth}}{{\scriptsize {' '.join(map(_latex, notes))}}}")
+        lines.append(r"\end{table*}")
+    return "\n".join(lines)
 
 
 GRID_FORMATS: dict[str, Callable[[Grid], str]] = {"text": as_text, "markdown": as_markdown, "latex": as_latex}

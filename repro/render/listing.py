@@ -95,7 +95,7 @@ def value_grids(study: Study, checks: Sequence[Check]) -> Iterator[Grid]:
         if not own:
             continue
         footnotes, several_seeds = Footnotes(), any((check.seeds or 0) > 1 for check in own)
-        rows = [
+        rows: list[list[str | Field]] = [
             [
                 Field(check.verdict, check.verdict),
                 f"{check.table}: {subject(study, check)}" + (" (repeated)" if check.repeats else ""),
@@ -142,7 +142,7 @@ def headline(card: Scorecard, audit: bool = False) -> str:
     """The whole count in one sentence, such as "Of 9 checks, 6 passed, 1 failed and 2 have not been run"."""
     total, (noun, outcomes) = card.total, ("claim", AUDIT_OUTCOMES) if audit else ("check", OUTCOMES)
     if not total:
-        return "There is no claim to judge" if audit else "There is no printed value or claim to judge"
+        return "There is no claim to judge" if audit else "There is no check to make"
     parts = [(total[v], one if total[v] == 1 else many) for v, (one, many) in outcomes.items() if total[v]]
     if len(parts) == 1:
         number, outcome = parts[0]
@@ -168,7 +168,7 @@ def scorecard_grid(card: Scorecard) -> Grid:
     lines = {KIND_NAMES.get(kind, kind): counts for kind, counts in card.kinds.items()}
     if len(lines) > 1:
         lines["all"] = card.total
-    rows = [
+    rows: list[list[str | Field]] = [
         [name, *(Field(f"{counts[v]:,}", v if counts[v] else "absent") for v in verdicts)]
         for name, counts in lines.items()
     ]

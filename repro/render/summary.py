@@ -149,10 +149,12 @@ def chosen_tables(results: Results, names: Sequence[str] = (), only: Sequence[st
     ]
 
 
-def table_grid(results: Results, values: TableValues) -> Grid:
-    grid = lay_out(values, printed_only=not results.plan.cells)
-    heading = results.plan.heading
-    return replace(grid, title=f"{heading}: {grid.title}", label=f"{heading} {grid.label}")
+def table_grid(results: Results, values: TableValues, for_paper: bool = False) -> Grid:
+    """Its title begins with the study's, but in a paper only where options changed the study."""
+    plan = results.plan
+    grid = lay_out(values, printed_only=not plan.cells)
+    title = grid.title if for_paper and plan.heading == plan.study.name else f"{plan.heading}: {grid.title}"
+    return replace(grid, title=title, label=f"{plan.heading} {grid.label}")
 
 
 def tidy_tables(results: Results, tables: Sequence[TableValues]) -> Iterator[Block]:
@@ -178,6 +180,6 @@ def show_results(results: Results, only: Sequence[str] = ()) -> None:
         few = len(checks) <= FEW_CHECKS and any(check.verdict in JUDGED for check in checks)
         blocks += verification([(results, checks)], only, everything=few)
     if steps := results.plan.study.next_steps:
-        rows = [[Field(command, "command"), purpose] for command, purpose in steps.items()]
+        rows = [[Field(command, "command"), Field(purpose)] for command, purpose in steps.items()]
         blocks += ["", Grid("What to try next", ["", ""], rows, 2)]
     show(*blocks)

@@ -84,7 +84,7 @@ def _chapter(results: Results, pdfs: dict[str, bytes]) -> dict[str, Any]:
         "curves": _pictures(plan, learning_curves(results), pdfs),
         "running": _pictures(plan, running_curves(results), pdfs),
         "spending": _pictures(plan, energy_curves(results), pdfs),
-        "fronts": _pictures(plan, pareto_charts(results, results.root), pdfs),
+        "fronts": _pictures(plan, pareto_charts(results), pdfs),
         "provenance": trace_back(results),
     }
 

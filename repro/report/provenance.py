@@ -87,7 +87,7 @@ def _setups(attempts: Iterable[Attempt]) -> list[Setup]:
 
 def _variations(attempts: list[Attempt]) -> dict[str, str]:
     found = {
-        "Cores": [dict.fromkeys(_CORES.findall(attempt.hardware or "")) for attempt in attempts],
+        "Cores": [sorted(set(_CORES.findall(attempt.hardware or ""))) for attempt in attempts],
         "Precision": [_each(attempt.precision_used) for attempt in attempts],
         "Code": [_each(attempt.code_version) for attempt in attempts],
     }

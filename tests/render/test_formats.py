@@ -82,5 +82,5 @@ def test_latex_compiles_with_booktabs_alone_and_fits_the_page(tmp_path):
         command, cwd=tmp_path, capture_output=True, text=True, errors="replace", check=False
     )
     assert done.returncode == 0, done.stdout
-    assert "Overfull" not in done.stdout
+    assert "Overfull" not in done.stdout and "too large" not in done.stdout
     assert (tmp_path / "paper.aux").read_text(errors="replace").count(r"\newlabel{tab:") == len(grids)

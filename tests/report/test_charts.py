@@ -44,7 +44,7 @@ def test_energy_from_another_machine_is_drawn_apart(tmp_path):
     assert there.panels[1].y_label == "train (modelled)"
     assert [len(chart.panels[0].traces[0].y) for chart in bars] == [3, 3]
     assert [len(chart.panels[0].traces) for chart in energy_curves(results)] == [3, 3]
-    assert [len(chart.panels[0].traces) for chart in pareto_charts(results, tmp_path)] == [3, 3]
+    assert [len(chart.panels[0].traces) for chart in pareto_charts(results)] == [3, 3]
 
 
 def test_points_and_bars_carry_the_seeds_intervals(tmp_path):
@@ -96,8 +96,9 @@ def test_a_study_with_no_tables_has_curves_and_a_front(tmp_path):
     results = findings_of(tmp_path, by_seed, text=EXPERIMENTS)
     (curves,) = learning_curves(results)
     assert [[trace.y[-1] for trace in panel.traces] for panel in curves.panels] == [[5], [5], [62], [64]]
-    (front,) = pareto_charts(results, tmp_path)
-    assert front.panels[0].front == [(pytest.approx(2.5 * 4000 / 3600), 64)]  # the warm-up epoch is 1.5 long
+    (front,) = pareto_charts(results)
+    # The warm-up epoch is 1.5 long, and the last one is scored.
+    assert front.panels[0].front == [(pytest.approx((2.5 * 4000 + 1200) / 3600), 64)]
     assert front.numbered == ["moco, 20% data"]
 
 
