@@ -14,10 +14,10 @@ from repro.evaluation.network import CannotScoreError, Images, TrainedNetwork
 from repro.evaluation.scores import Scores, classify
 from repro.study.evaluations import Finetune
 from repro.study.methods import SupervisedSettings
-from repro.training import provenance
 from repro.training.backbones import Encoder
 from repro.training.graph import CaptureError
 from repro.training.layers import GroupedBatchNorm
+from repro.training.memory import step_bytes
 from repro.training.methods.supervised import Supervised
 from repro.training.trainer import Trainer
 from repro.training.views import view_of
@@ -42,8 +42,6 @@ def score(network: TrainedNetwork, asked: Finetune) -> Scores:
         **cell.settings.model_dump(include=INHERITED),
         **asked.model_dump(include=OWN),
     )
-    provenance.reset_peak_memory(cell.device)
-    held_bytes = torch.cuda.memory_allocated(cell.device) if cell.device.type == "cuda" else 0
     encoder = _adapted_copy(network, labelled)
     method = Supervised(encoder, settings, classes)
     known = labelled_features(network, encoder, labelled)
@@ -61,7 +59,7 @@ def score(network: TrainedNetwork, asked: Finetune) -> Scores:
         classify(replace(network, trainer=trainer), nn.Sequential(encoder, method.classifier)),
         labelled.rows,
         fitted=method.state_dict(),
-        peak_training_bytes=lambda: provenance.training_memory(trainer, held_bytes),
+        peak_training_bytes=lambda: step_bytes(trainer),
     )
 
 

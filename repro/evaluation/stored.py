@@ -1,5 +1,6 @@
 """Scoring a finished attempt from its stored weights, so that it does not matter when that is done."""
 
+import copy
 import json
 import logging
 from collections.abc import Callable, Collection, Mapping
@@ -92,26 +93,28 @@ def evaluate(attempt: Attempt, asked: Kind, network: TrainedNetwork, metering: M
 
 
 def _rescore(attempt: Attempt, stale: Collection[str], network: TrainedNetwork) -> Attempt:
-    scorer, fresh = (
-        FinalScorer(network.trainer, network.after_batch),
-        replace(attempt, **dict.fromkeys(stale)),
-    )
+    """The attempt with these final numbers computed again, and all its others as they were."""
+    scorer, fresh = FinalScorer(network.trainer, network.after_batch), copy.copy(attempt)
+    for metric in stale:
+        setattr(fresh, metric, None)
     voted = [metric for metric in stale if metric.endswith("accuracy")]
-    if splits := [split for split in map(split_of, voted) if split in scorer.splits]:
-        values = scorer.accuracies(splits)
-        kept = [row for row in attempt.metrics() if "/" in row["metric"] and row["split"] not in splits]
-        attempt.save_metrics(kept + metric_rows(values))
+    if voted:
+        splits = set(map(split_of, voted))
+        values = scorer.accuracies(sorted(splits)) if splits <= set(scorer.splits) else {}
+        attempt.save_metrics(
+            [row for row in attempt.metrics() if "/" in row["metric"] and row["split"] not in splits]
+            + metric_rows(values)
+        )
         fresh.accuracy = values.get(("test", "accuracy"))
         fresh.validation_accuracy = values.get(("validation", "accuracy"))
     if len(voted) < len(stale):
         scorer.describe(fresh)
+
     current = json.loads(current_revisions())
     revisions = json.loads(attempt.metric_revisions) | {metric: current[metric] for metric in stale}
-    rescored = replace(
-        attempt,
-        metric_revisions=json.dumps(revisions),
-        **{metric: getattr(fresh, metric) for metric in stale},
-    )
+    rescored = replace(attempt, metric_revisions=json.dumps(revisions))
+    for metric in stale:
+        setattr(rescored, metric, getattr(fresh, metric))
     if "validation_accuracy" in stale:
         rescored.validation_digest = network.trainer.dataset.validation_digest
     rescored.save_rescored()

@@ -22,6 +22,7 @@ from repro.store.parquet import SCHEMAS, write_rows
 from repro.training import provenance, targets
 from repro.training.checkpoint import Checkpoint, DamagedCheckpointError, History
 from repro.training.graph import CaptureError
+from repro.training.memory import step_bytes
 from repro.training.metering import EnergyRows, Metering
 from repro.training.optimiser import learning_rate
 from repro.training.trainer import Trainer
@@ -200,7 +201,7 @@ class Loop:
             save_network(trainer.method, trainer.dataset, result.folder)
         if epochs:
             result.cuda_graph = result.cuda_graph and trainer.graphed
-        result.peak_training_bytes = provenance.training_memory(trainer, checkpoint.held_bytes)
+        result.peak_training_bytes = step_bytes(trainer)
         self.write("epochs", epochs)
         self.write("energy", self.history.energy)
         if embeddings:
