@@ -15,8 +15,7 @@ $(READY): requirements-dev.lock pyproject.toml
 
 demo: $(READY)
 	$(BIN)/repro run spec/smoke.yaml --device cpu
-	$(BIN)/repro tables spec/smoke.yaml
-	$(BIN)/repro verify spec/smoke.yaml
+	@$(BIN)/repro verify spec/smoke.yaml > /dev/null  # only for its exit status
 
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile -m "not gpu"

@@ -149,24 +149,12 @@ class Trainer:
         self.step = self.eager_step
         self.method.zero_grad()
 
-    def _step_alone(self, inputs: Sequence[Tensor]) -> Tensor:
-        """An eager step that leaves no autograd graph in a module's attributes, as `weight_norm` does.
-
-        Such a graph would tie the next backward pass to this step's stream, which breaks a capture.
-        """
-        loss = self.eager_step(inputs)
-        for module in self.method.modules():
-            for name, value in vars(module).items():
-                if isinstance(value, Tensor) and value.grad_fn:
-                    vars(module)[name] = value.detach()
-        return loss
-
     def _capture(self) -> None:
         self.release_graph()
         self.frozen_values = contract.plain_values(self.method)
         sizes = sorted(set(self.batch_sizes), reverse=True)
         recorded, checked = (list(self.inputs(epoch, sizes)) for epoch in (1, 2))
-        replayed = graph.capture(self._step_alone, recorded, checked, list(self.state().values()))
+        replayed = graph.capture(self.eager_step, recorded, checked, list(self.state().values()))
         if contract.plain_values(self.method) != self.frozen_values:
             raise graph.CaptureError("a step changes a Python attribute, which a graph would freeze")
         self.step = replayed
