@@ -107,9 +107,7 @@ def run(
         if notice := volumes.anonymous_volume_notice(root, needed, resume, arguments, gpu):
             log.warning("%s", notice)
 
-    summary = launch.run_here(chosen, options, announce)
-    print(*summary.lines(), sep="\n")
-    raise typer.Exit(summary.exit_status)
+    raise typer.Exit(launch.run_here(chosen, options, announce).exit_status)
 
 
 def _parse_jobs(typed: str | None) -> int | Literal["auto"] | None:

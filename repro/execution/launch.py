@@ -84,11 +84,15 @@ class Options:
 
 
 def run_here(chosen: ChosenCells, options: Options, announce: Callable[[bool], None]) -> Summary:
-    """Run the cells that are left. `announce` is told whether a GPU is used, before any download."""
+    """Run the cells that are left, and print how they ended.
+
+    `announce` is called before any download, and is told whether a GPU is used.
+    """
     preflight.check_commands(chosen.plan, chosen.cells, options.allow_commands)
     stop, root = Stop(options.budget_seconds), chosen.root
     with _when_no_cell_is_exclusive(root, stop):
         if stop.due:
+            log.info("Stopped before any cell began.")
             return Summary(root, left=len(chosen.cells))
         devices, cards = _devices(chosen, options.device)
         preflight.check_folders(root, chosen.plan)
@@ -115,9 +119,11 @@ def run_here(chosen: ChosenCells, options: Options, announce: Callable[[bool], N
             pending, devices, per_device, stop, cards, options.tensorboard, options.device is not None
         )
         failed = runner.run()
+    summary = Summary.of(root, jobs, failed)
+    print(*summary.lines(), sep="\n")
     if not stop.signalled and not slurm.is_task():
         _show_results(plan, chosen)
-    return Summary.of(root, jobs, failed)
+    return summary
 
 
 def _packs(plan: Plan, options: Options) -> bool:
@@ -140,6 +146,7 @@ def _show_results(plan: Plan, chosen: ChosenCells) -> None:
         log.info("The tables are left to `repro verify`, so as not to disturb another run's exclusive cell.")
         return
     with lock:
+        print()
         try:
             show_results(Results(plan, chosen.root), chosen.only)
         except InputError as error:  # the exit status is about the cells
