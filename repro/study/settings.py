@@ -15,7 +15,7 @@ OPTIMISER_DEFAULTS = {
     "adamw": {"lr": 1e-3, "weight_decay": 0.01, "decay_bias_and_norm": False},
     "lars": {"lr": 1.0, "weight_decay": 1e-4, "decay_bias_and_norm": False},
 }
-JOULES = {"j": 1, "kj": 1e3, "wh": 3600, "kwh": 3.6e6}
+JOULES = {"J": 1, "kJ": 1000, "Wh": 3600, "kWh": 3_600_000}
 
 # Marks for a field's `Annotated` list. A setting added after cells were stored must be NEUTRAL,
 # with the default that gives the old behaviour, so that those cells keep their hash.
@@ -56,7 +56,8 @@ def _joules(value: Any) -> Any:
     typed = re.fullmatch(r"(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)\s*(k?(?:j|wh))?", fold(value))
     if not typed:
         raise ValueError("must be a number with a unit of J, kJ, Wh or kWh, such as 5Wh")
-    return float(typed[1]) * JOULES[typed[2] or "j"]
+    units = {fold(unit): joules for unit, joules in JOULES.items()}
+    return float(typed[1]) * units[typed[2] or "j"]
 
 
 Folded = BeforeValidator(fold)

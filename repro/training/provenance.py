@@ -15,7 +15,6 @@ from repro.energy.family import memory_fields
 from repro.energy.meter import Meter
 from repro.store.attempts import Attempt
 from repro.training.machine import DISTRIBUTION, code_version, hardware_name
-from repro.training.memory import step_bytes
 from repro.training.trainer import Trainer
 
 PACKAGES = (DISTRIBUTION, "torch", "torchvision", "lightly", "codecarbon", "numpy", "pillow", "pyarrow")
@@ -73,7 +72,3 @@ def peak_memory(device: torch.device, checkpoint_bytes: int) -> dict[str, Any]:
         "peak_host_bytes": memory_fields(os.getpid(), "status").get("VmHWM"),
         "peak_device_bytes": torch.cuda.max_memory_allocated(device) - checkpoint_bytes if on_gpu else None,
     }
-
-
-def training_memory(trainer: Trainer, checkpoint_bytes: int) -> int:
-    return step_bytes(trainer)
