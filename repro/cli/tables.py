@@ -10,6 +10,7 @@ from repro.cli import options
 from repro.errors import Exit, InputError
 
 if TYPE_CHECKING:
+    from repro.analysis.results import Results
     from repro.analysis.tables.compute import TableValues
 
 
@@ -60,14 +61,11 @@ def tables(
         if shown and all(values.table.name != name for _, values in shown):
             print(f"The table '{name}' has no row to show.", file=sys.stderr)
     if form == Format.json:
-        print(
-            formats.as_json({"tables": [_described(study.plan.heading, values) for study, values in shown]})
-        )
+        print(formats.as_json({"tables": [_described(study, values) for study, values in shown]}))
     elif form == Format.csv and shown:
-        print(_as_csv([_described(study.plan.heading, values) for study, values in shown]))
+        print(_as_csv([_described(study, values) for study, values in shown]))
     elif form == Format.text and shown and not (everything or names):
-        blocks = [block for study, group in chosen for block in summary.tidy_tables(study, group)]
-        terminal.show(*blocks, terminal.Paragraph("Use --all for every row and column.", "note"))
+        terminal.show(*(block for study, group in chosen for block in summary.tidy_tables(study, group)))
     else:
         grids = [summary.table_grid(study, values, form == Format.latex) for study, values in shown]
         formats.print_grids(form, *grids)
@@ -78,12 +76,19 @@ def tables(
         raise typer.Exit(Exit.INCOMPLETE)
 
 
-def _described(study: str, values: "TableValues") -> dict[str, Any]:
+def _described(study: "Results", values: "TableValues") -> dict[str, Any]:
     from repro.analysis.tables.records import records
     from repro.render.layout import notes
 
     table = values.table
-    about = {"study": study, "table": table.name, "title": table.declared.title, "keys": table.keys}
+    if not study.plan.cells:  # a printed value must not come out under the name of a measured one
+        values = study.measured[table.name]
+    about = {
+        "study": study.plan.heading,
+        "table": table.name,
+        "title": table.declared.title,
+        "keys": table.keys,
+    }
     return about | {"rows": records(values), "notes": notes(values)}
 
 

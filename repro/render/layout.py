@@ -1,11 +1,12 @@
 """A filled table as a grid, arranged as the study declares it, with measured beside printed."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from repro.analysis.tables.comparability import describe_meters, energy_origin
-from repro.analysis.tables.compute import Row, TableValues, undefined
+from repro.analysis.tables.compute import Entry, Row, TableValues, undefined
 from repro.analysis.tables.schema import NUMERIC, ColumnSchema, Key, TableSchema
 from repro.analysis.verdicts.checks import Check, Verdict
 from repro.english import count, listed
@@ -14,6 +15,7 @@ from repro.render.wording import key_label, noise, number, phrase, seeds_note, s
 
 NOT_RUN = Field("not run", "absent")
 SIGNS = {Verdict.PASS: "✓", Verdict.FAIL: "✗", Verdict.INCONCLUSIVE: "?", Verdict.NOT_COMPARABLE: "*"}
+COSTS = ("energy", "joules", "j", "kj", "wh", "kwh", "seconds")
 ROWS_NAMED = 4
 
 # One line of the grid: its rows of the table, by their values of the keys that run across.
@@ -39,40 +41,40 @@ def lay_out(values: TableValues, checks: Sequence[Check] = (), *, printed_only: 
     across = [table.keys.index(name) for name in table.declared.across]
     down = [position for position in range(len(table.keys)) if position not in across]
     lines = _lines(values, down, across)
-    best = _best(values)
-    several_seeds = any((entry.seeds or 0) > 1 for row in values.rows for entry in row.entries.values())
-    judged = {(c.column, *c.key.values()): c for c in checks if c.table == table.name and not is_rank(c)}
+    firsts = [next(iter(line.values())) for line in lines]
+    sides = {column.name: _sides(values, column, checks, printed_only) for column in shown_columns(table)}
 
     headings: list[tuple[str, ...]] = [("", table.keys[position], "") for position in down]
-    fields = [
-        [Field(key_label(labels, table.keys[p], next(iter(line.values())).key[p])) for p in down]
-        for line in lines
-    ]
+    fields = [[Field(key_label(labels, table.keys[p], row.key[p])) for p in down] for row in firsts]
     for group, column in _places(values, across):
-        rows = [next(iter(line.values())) if group is None else line.get(group) for line in lines]
-        sides: dict[str, list[Field | None]] = {}
-        if not (printed_only and column.printed):
-            origin = "recomputed" if printed_only else _origin(values, column)
-            heading = f"{origin} ({column.declared.unit})" if column.declared.unit else origin
-            sides[heading.strip()] = [
-                row and _measured(table, column, row, best, several_seeds) for row in rows
-            ]
-        if column.printed:
-            sides["printed"] = [row and _printed(table, column, row) for row in rows]
-        if any(name == column.name for name, *_ in judged):
-            sides["ratio off by" if column.anchor else "difference"] = [
-                row and _difference(column, row, judged.get((column.name, *column.project(row.key))))
-                for row in rows
-            ]
-        over = ", ".join(
-            key_label(labels, table.keys[p], v) for p, v in zip(across, group or (), strict=False)
-        )
-        for side, down_the_column in sides.items():
+        names = zip(table.declared.across, group or (), strict=False)
+        over = ", ".join(key_label(labels, name, value) for name, value in names)
+        rows = firsts if group is None else [line.get(group) for line in lines]
+        for side, field_of in sides[column.name].items():
             headings.append((over, column_label(column), side))
-            for line_fields, field in zip(fields, down_the_column, strict=True):
-                line_fields.append(field or Field(""))
+            for line_fields, row in zip(fields, rows, strict=True):
+                line_fields.append(field_of(row) if row else Field(""))
     title = table.declared.title or table.name
     return Grid(title, headings, fields, len(down), notes(values), fit=True, label=table.name)
+
+
+def _sides(
+    values: TableValues, column: ColumnSchema, checks: Sequence[Check], printed_only: bool
+) -> dict[str, Callable[[Row], Field]]:
+    """What stands side by side under a column's label: each heading, and how a row gives its field."""
+    table, sides = values.table, dict[str, Callable[[Row], Field]]()
+    if not (printed_only and column.printed):
+        origin = "recomputed" if printed_only else _origin(values, column)
+        heading = f"{origin} ({column.declared.unit})".strip() if column.declared.unit else origin
+        several_seeds = any((entry.seeds or 0) > 1 for row in values.rows for entry in row.entries.values())
+        best = _best(values, column)
+        sides[heading] = lambda row: _measured(column, row, any(row is one for one in best), several_seeds)
+    if column.printed:
+        sides["printed"] = partial(_printed, table, column)
+    own = (check for check in checks if (check.table, check.column) == (table.name, column.name))
+    if judged := {tuple(check.key.values()): check for check in own if not is_rank(check)}:
+        sides["ratio off by" if column.anchor else "difference"] = partial(_difference, column, judged)
+    return sides
 
 
 def is_rank(check: Check) -> bool:
@@ -110,42 +112,43 @@ def _origin(values: TableValues, column: ColumnSchema) -> str:
 
 
 def _better(column: ColumnSchema) -> str | None:
-    if column.declared.better or not NUMERIC.fullmatch(column.sql_type):
+    """Which way is better: as the study says, or else as the column's name does."""
+    if not NUMERIC.fullmatch(column.sql_type):
+        return None
+    if column.declared.better:
         return column.declared.better
-    if "accuracy" in column.name.split("_")[-1:]:
+    last_word = column.name.rpartition("_")[2]
+    if last_word == "accuracy":
         return "higher"
-    return "lower" if column.energy and column.name.endswith(("energy", "joules", "wh", "seconds")) else None
+    return "lower" if column.energy and last_word in COSTS else None
 
 
-def _best(values: TableValues) -> set[tuple[str, int]]:
-    """The column and row of each best value. Rows compete if they have the same data, and can be compared."""
-    table, best = values.table, set()
-    fixed = {*table.declared.across, "dataset", "fraction"} - {"method"}
-    if fixed >= set(table.keys):
-        fixed = set(table.declared.across)
-    for column in table.columns.values():
-        if not (better := _better(column)):
-            continue
-        rivals: dict[Key, list[Row]] = {}
-        for row in values.rows:
-            entry = row.entries[column.name]
-            if not undefined(entry.value) and not entry.comparability.objections:
-                rivals.setdefault(
-                    tuple(row.key[table.keys.index(k)] for k in table.keys if k in fixed), []
-                ).append(row)
-        for rows in rivals.values():
-            entries = [row.entries[column.name] for row in rows]
-            meters = {(c.hardware, c.sources, c.conditions) for c in (e.comparability for e in entries)}
-            sound = [entry.value for entry in entries if not entry.comparability.diverged]
-            if len(meters) == 1 and len(set(sound)) > 1:
-                top = max(sound) if better == "higher" else min(sound)
-                best |= {(column.name, id(r)) for r, e in zip(rows, entries, strict=True) if e.value == top}
+def _best(values: TableValues, column: ColumnSchema) -> list[Row]:
+    """The rows with a column's best value, among those that can be compared and did not diverge.
+
+    Each group of columns, data set and share of the data has its own best.
+    """
+    table, better = values.table, _better(column)
+    apart = {*table.declared.across, "dataset", "fraction"} - {"method"}
+    if apart >= set(table.keys):
+        apart = set(table.declared.across)
+    rivals: dict[Key, list[tuple[Row, Entry]]] = {}
+    for row in values.rows if better else ():
+        entry = row.entries[column.name]
+        if not (undefined(entry.value) or entry.comparability.objections or entry.comparability.diverged):
+            group = tuple(value for name, value in zip(table.keys, row.key, strict=True) if name in apart)
+            rivals.setdefault(group, []).append((row, entry))
+    best = []
+    for pairs in rivals.values():
+        numbers = {entry.value for _, entry in pairs}
+        meters = {(c.hardware, c.sources, c.conditions) for c in (entry.comparability for _, entry in pairs)}
+        if len(numbers) > 1 and len(meters) == 1:
+            top = max(numbers) if better == "higher" else min(numbers)
+            best += [row for row, entry in pairs if entry.value == top]
     return best
 
 
-def _measured(
-    table: TableSchema, column: ColumnSchema, row: Row, best: set[tuple[str, int]], several_seeds: bool
-) -> Field:
+def _measured(column: ColumnSchema, row: Row, best: bool, several_seeds: bool) -> Field:
     entry, decimals = row.entries[column.name], column.declared.decimals
     if entry.comparability.stale:
         return Field("stale", "stale", hint=entry.comparability.stale)
@@ -158,7 +161,7 @@ def _measured(
     if (spread := column.declared.spread) and (value := row.entries[spread].value) is not None:
         text += f" ± {number(value, decimals)}"
     aside = noise(entry.seeds, entry.interval, decimals) if several_seeds else ""
-    return Field(text + mark, "best" if (column.name, id(row)) in best else "", aside)
+    return Field(text + mark, "best" if best else "", aside)
 
 
 def _printed(table: TableSchema, column: ColumnSchema, row: Row) -> Field:
@@ -172,7 +175,8 @@ def _printed(table: TableSchema, column: ColumnSchema, row: Row) -> Field:
     return Field(str(printed), "printed")
 
 
-def _difference(column: ColumnSchema, row: Row, check: Check | None) -> Field:
+def _difference(column: ColumnSchema, checks: Mapping[Key, Check], row: Row) -> Field:
+    check = checks.get(column.project(row.key))
     if column.anchor is not None and column.project(row.key) == column.project(column.anchor):
         return Field("anchor", "absent")
     if check is None or check.measured is None or check.reference is None or check.verdict not in SIGNS:
@@ -254,7 +258,7 @@ def without_unrun(grid: Grid) -> Grid:
     absent = [count(len(grid.rows) - len(rows), "row")] if len(rows) < len(grid.rows) else []
     if unfilled := {grid.paths[column][:2] for column in columns} - filled:
         absent.append(count(len(unfilled), "column"))
-    note = [f"Not run, and left out: {listed(absent)}."] if absent else []
+    note = [f"Not run, and shown only by `repro tables --all`: {listed(absent)}."] if absent else []
     return replace(grid, rows=rows, notes=[*grid.notes, *note]).with_columns(
         [*range(grid.key_columns), *kept]
     )

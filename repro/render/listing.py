@@ -146,7 +146,8 @@ def headline(card: Scorecard, audit: bool = False) -> str:
     parts = [(total[v], one if total[v] == 1 else many) for v, (one, many) in outcomes.items() if total[v]]
     if len(parts) == 1:
         number, outcome = parts[0]
-        return f"All {count(number, noun)} {outcome}" if number > 1 else f"The one {noun} {outcome}"
+        whole = {1: f"The one {noun}", 2: f"Both {noun}s"}.get(number, f"All {count(number, noun)}")
+        return f"{whole} {outcome}"
     return f"Of {count(total.total(), noun)}, {listed(f'{n:,} {outcome}' for n, outcome in parts)}"
 
 

@@ -87,8 +87,9 @@ def _folded(results: Results, checks: Sequence[Check], only: Sequence[str]) -> I
     rows: list[list[str | Field]] = []
     runnable = False
     if passed := Counter(check.kind for check in checks if check.verdict == Verdict.PASS):
-        kinds = listed(f"{KIND_NAMES.get(kind, kind)} ({number})" for kind, number in passed.most_common())
-        rows.append([Field("pass", "pass"), f"{count(passed.total(), 'check')}, of {kinds}"])
+        names = {KIND_NAMES.get(kind, kind): number for kind, number in passed.most_common()}
+        kinds = listed(f"{name} ({number})" if len(names) > 1 else name for name, number in names.items())
+        rows.append([Field("pass", "pass"), f"{count(passed.total(), 'check')} of {kinds}"])
     for verdict in (Verdict.STALE, Verdict.NOT_COMPARABLE, Verdict.NOT_RUN):
         own = [check for check in checks if check.verdict == verdict]
         runnable = runnable or (verdict != Verdict.NOT_COMPARABLE and any(check.cells for check in own))
@@ -170,7 +171,8 @@ def tidy_tables(results: Results, tables: Sequence[TableValues]) -> Iterator[Blo
         else:
             yield from (grid, "")
     if waiting:
-        yield Paragraph(f"{results.plan.heading}: nothing has been run for {listed(waiting)}.", "note")
+        note = f"{results.plan.heading}: not run, and shown only by `repro tables --all`: {listed(waiting)}."
+        yield Paragraph(note, "note")
 
 
 def show_results(results: Results, only: Sequence[str] = ()) -> None:

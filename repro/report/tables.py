@@ -31,12 +31,12 @@ def shortened(grid: Grid) -> Grid:
 def _rule(label: str, tolerance: Tolerance) -> str:
     if tolerance.digits is not None:
         digits = "the printed digits" if tolerance.digits is True else f"{tolerance.digits} decimals"
-        return f"{label} must be equal at {digits}."
+        return f"Each value of {label} must be equal at {digits}."
     margin = f"{tolerance.abs:g}" if tolerance.rel is None else f"{tolerance.rel * 100:g}%"
     if tolerance.ratio_to is None:
-        return f"{label} must be {'equal' if tolerance.abs == 0 else f'within {margin}'}."
+        return f"Each value of {label} must be {'equal' if tolerance.abs == 0 else f'within {margin}'}."
     return (
-        f"{label} is compared as a ratio to the anchor row ({describe(tolerance.ratio_to)}), "
+        f"Each value of {label} is compared as a ratio to the anchor row ({describe(tolerance.ratio_to)}), "
         f"and the two ratios must be within {margin}."
     )
 

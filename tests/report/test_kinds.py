@@ -119,4 +119,6 @@ def test_a_paper_with_no_experiments_gets_its_tables_and_audit(tmp_path, written
     assert "not run" not in shown.text and "Learning curves" not in shown.text
     out = repro(capsys, "tables", tmp_path / "study.yaml").out
     assert ["moco", "70.0"] in map(str.split, out.splitlines())
+    (table,) = repro(capsys, "tables", tmp_path / "study.yaml", "--format", "json").json()["tables"]
+    assert (table["rows"][1]["accuracy"], table["rows"][1]["accuracy_printed"]) == (None, 70)
     assert "repro audit" in repro(capsys, "verify", tmp_path / "study.yaml").out
