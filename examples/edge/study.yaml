@@ -27,9 +27,9 @@ experiments:
       tuned: {kind: finetune, epochs: 20}
 tables:
   routes:
-    keys: [backbone, method, evaluation]
+    keys: [backbone, evaluation]
     sql: |
-      SELECT backbone, method, evaluation,
+      SELECT backbone, evaluation,
              avg(value) FILTER (split = 'validation') AS validation,
              avg(value) FILTER (split = 'test') AS test
       FROM results JOIN metrics USING (cell_id)

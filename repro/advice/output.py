@@ -305,7 +305,7 @@ def _export(found: Recommendation) -> list[Block]:
     if not found.exportable:
         remedy = "Add `evaluations: {probe: {kind: linear}}` to the study, and run it again."
         if any(one.kind not in ("knn", "geometry") for one in found.ranking[0].cells[0].evaluations.values()):
-            remedy = "No candidate with another classifier meets the constraints."
+            remedy = "No other classifier that was compared meets the constraints."
         return ["", Paragraph(f"A kNN vote cannot be exported. {remedy}")]
     lead = "To ship it, from its first seed:"
     if found.exportable is not found.ranking[0]:

@@ -20,7 +20,7 @@ import platformdirs
 
 from repro.data.dataset import Dataset, Split
 from repro.data.progress import Progress
-from repro.data.raw import SPLITS, Digests, RawDataset, Sample
+from repro.data.raw import SPLITS, Digests, Example, RawDataset
 from repro.data.summary import summarise
 from repro.errors import InputError
 from repro.files import WriteError, atomic
@@ -76,7 +76,7 @@ def digests(raw: RawDataset) -> Digests:
     # The cache only saves time here, so a command that reads results works without one.
     with suppress(InputError, OSError, ValueError, KeyError):
         return Digests(*json.loads(_digests_path(raw).read_bytes())[stamp])
-    found = raw.divide(sorted(sample for sample, _ in raw.read())).digests(raw.classes)
+    found = raw.divide(sorted(example for example, _ in raw.read())).digests(raw.classes)
     with suppress(InputError):
         _save(_digests_path(raw), {stamp: found})
     return found
@@ -146,18 +146,18 @@ def _write(path: Path, stamp: str, raw: RawDataset) -> None:
     image_bytes = 3 * raw.image_size**2
     # The order is known only when every image has been seen, so the pixels wait on disk, not in memory.
     with atomic(path) as scratch, tempfile.TemporaryFile(dir=path.parent) as unsorted:
-        samples: list[Sample] = []
+        examples: list[Example] = []
         offsets = {}
         with closing(Progress(f"Decoding {raw.paths[0]}", "images", raw.image_count)) as progress:
-            for sample, pixels in raw.read():
-                offsets[sample.key] = len(samples) * image_bytes
-                samples.append(sample)
+            for example, pixels in raw.read():
+                offsets[example.key] = len(examples) * image_bytes
+                examples.append(example)
                 unsorted.write(pixels)
                 progress.update(1)
         unsorted.flush()
-        splits = raw.divide(sorted(samples))
+        splits = raw.divide(sorted(examples))
         ordered = {name: sorted(getattr(splits, name)) for name in SPLITS}
-        keys = [sample.key for split in ordered.values() for sample in split]
+        keys = [example.key for split in ordered.values() for example in split]
 
         # Not through a memory map, where a full disk would kill the process with SIGBUS.
         with scratch.open("wb", buffering=CHUNK_BYTES) as file:
@@ -169,7 +169,7 @@ def _write(path: Path, stamp: str, raw: RawDataset) -> None:
         about = {
             "stamp": stamp,
             "digests": splits.digests(raw.classes),
-            "labels": {name: [sample.label for sample in split] for name, split in ordered.items()},
+            "labels": {name: [example.label for example in split] for name, split in ordered.items()},
             "notes": splits.notes,
             "bit_depth": splits.bit_depth,
         }

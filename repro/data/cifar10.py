@@ -15,7 +15,7 @@ from PIL import Image
 from repro.data.download import Mirror, Remote
 from repro.data.pixels import decode
 from repro.data.places import places
-from repro.data.raw import Pictures, RawDataset, Sample, Splits, pixel_key, split_digest
+from repro.data.raw import Example, Pictures, RawDataset, Splits, pixel_key, split_digest
 from repro.errors import InputError
 
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
@@ -77,14 +77,14 @@ def raw(path: Path) -> RawDataset:
                 for image, label, split in reader(file):
                     if image.size != (IMAGE_SIZE, IMAGE_SIZE) or label not in range(len(CLASSES)):
                         raise ValueError(f"it has a {image.width}x{image.height} image labelled {label}")
-                    yield Sample(pixel_key(image), int(label), split), image.tobytes()
+                    yield Example(pixel_key(image), int(label), split), image.tobytes()
             except Exception as error:  # tar, gzip, pickle and Arrow each have errors of their own
                 raise InputError(
                     f"{file} is damaged, incomplete or not CIFAR-10: {error}. {REMEDY}"
                 ) from error
 
-    def divide(samples: list[Sample]) -> Splits:
-        splits = [[sample for sample in samples if sample.split == name] for name in OFFICIAL]
+    def divide(examples: list[Example]) -> Splits:
+        splits = [[example for example in examples if example.split == name] for name in OFFICIAL]
         for (name, (count, digest)), split in zip(OFFICIAL.items(), splits, strict=True):
             if len(split) != count:
                 raise InputError(

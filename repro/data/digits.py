@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from repro.data.pixels import square
-from repro.data.raw import Pictures, RawDataset, Sample, hold_out_fifth, pixel_key
+from repro.data.raw import Example, Pictures, RawDataset, hold_out_fifth, pixel_key
 
 IMAGE_SIZE = 32
 IMAGE_COUNT = 1797
@@ -23,6 +23,6 @@ def raw(path: Path) -> RawDataset:
     def read() -> Pictures:
         for line in np.loadtxt(path, delimiter=",", dtype=np.int64):
             image = Image.fromarray((line[:-1].reshape(8, 8) * 255 // WHITE).astype(np.uint8)).convert("RGB")
-            yield Sample(pixel_key(image), int(line[-1])), square(image, IMAGE_SIZE)
+            yield Example(pixel_key(image), int(line[-1])), square(image, IMAGE_SIZE)
 
     return RawDataset((path,), [path], tuple("0123456789"), IMAGE_SIZE, IMAGE_COUNT, read, hold_out_fifth)

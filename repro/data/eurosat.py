@@ -10,7 +10,7 @@ from pathlib import Path
 from repro.data.download import Mirror, Remote
 from repro.data.pixels import BrokenImage, decode
 from repro.data.places import places
-from repro.data.raw import Pictures, RawDataset, Sample, Splits, hold_out, pixel_key
+from repro.data.raw import Example, Pictures, RawDataset, Splits, hold_out, pixel_key
 from repro.data.summary import some
 from repro.data.tree import image_files
 from repro.errors import InputError
@@ -133,20 +133,20 @@ def _read(path: Path, labels: dict[str, int], fetch: Callable[[str], Path | byte
                 f"EuroSAT in {path} is altered: {name} is {image.width}x{image.height}, "
                 f"not {IMAGE_SIZE}x{IMAGE_SIZE}. {REMEDY}"
             )
-        yield Sample(pixel_key(image), label), image.tobytes()
+        yield Example(pixel_key(image), label), image.tobytes()
 
 
-def _divide(samples: list[Sample]) -> Splits:
-    rest, test = hold_out(samples, _shares(samples, TEST_IMAGES))
+def _divide(examples: list[Example]) -> Splits:
+    rest, test = hold_out(examples, _shares(examples, TEST_IMAGES))
     train, validation = hold_out(rest, _shares(rest, VALIDATION_IMAGES))
     return Splits(train, test, validation)
 
 
-def _shares(samples: list[Sample], total: int) -> dict[int, int]:
+def _shares(examples: list[Example], total: int) -> dict[int, int]:
     """Divide `total` among the classes in proportion, by largest remainder."""
-    sizes = Counter(sample.label for sample in samples)
-    shares = {label: size * total // len(samples) for label, size in sizes.items()}
-    by_remainder = sorted(sizes, key=lambda label: (-(sizes[label] * total % len(samples)), label))
+    sizes = Counter(example.label for example in examples)
+    shares = {label: size * total // len(examples) for label, size in sizes.items()}
+    by_remainder = sorted(sizes, key=lambda label: (-(sizes[label] * total % len(examples)), label))
     for label in by_remainder[: total - sum(shares.values())]:
         shares[label] += 1
     return shares

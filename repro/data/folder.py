@@ -14,7 +14,7 @@ from PIL import Image
 
 from repro.data import pixels
 from repro.data.layout import ImageFile, Layout, layout
-from repro.data.raw import NO_LABEL, Pictures, RawDataset, Sample, Splits, hold_out_fifth, pixel_key
+from repro.data.raw import NO_LABEL, Example, Pictures, RawDataset, Splits, hold_out_fifth, pixel_key
 from repro.data.summary import some
 from repro.energy.host import allowed_cores
 from repro.errors import InputError
@@ -33,9 +33,8 @@ def raw(root: Path, unlabelled: Path | None, image_size: int) -> RawDataset:
     found = folder.found
     notes = [folder.left_out(reason, names) for reason, names in found.left_out.items() if names]
     if found.test_folder:
-        notes.insert(
-            0, f"The test images are those in the folder {os.path.relpath(found.test_folder, folder.root)}."
-        )
+        name = os.path.relpath(found.test_folder, folder.root)
+        notes.insert(0, f"The test images are those in the folder {name}.")
     elif found.classes:
         notes.insert(0, "There is no test folder, so a fifth of each class was held out for testing.")
     files = [image.path for image in found.images]
@@ -50,12 +49,11 @@ class _Folder:
     bit_depth: int | None = None  # known once any 16-bit files have been read
 
     def read(self) -> Pictures:
-        def stored(file: ImageFile, image: Image.Image) -> tuple[Sample, bytes]:
-            return Sample(pixel_key(image), file.label, file.split, file.path), pixels.square(
-                image, self.image_size
-            )
+        def stored(file: ImageFile, image: Image.Image) -> tuple[Example, bytes]:
+            example = Example(pixel_key(image), file.label, file.split, file.path)
+            return example, pixels.square(image, self.image_size)
 
-        def first_look(file: ImageFile) -> tuple[Sample, bytes] | np.ndarray:
+        def first_look(file: ImageFile) -> tuple[Example, bytes] | np.ndarray:
             picture = pixels.read(Path(file.path))
             return pixels.bits_used(picture) if isinstance(picture, np.ndarray) else stored(file, picture)
 
@@ -69,20 +67,18 @@ class _Folder:
                 yield result
         if waiting:
             depth = self.bit_depth = pixels.common_depth(bits)
-            for _, picture in _each(
-                lambda file: stored(file, pixels.decode(Path(file.path), depth)), waiting
-            ):
-                yield picture
+            scaled = _each(lambda file: stored(file, pixels.decode(Path(file.path), depth)), waiting)
+            yield from (picture for _, picture in scaled)
 
-    def divide(self, samples: list[Sample]) -> Splits:
-        distinct, copies = _distinct(samples)
+    def divide(self, examples: list[Example]) -> Splits:
+        distinct, copies = _distinct(examples)
         if self.found.test_folder:
             splits = Splits(distinct["train"], distinct["test"], distinct["validation"])
             cause = "all its training images are also test images. Remove the copies from one side."
         else:
             splits = hold_out_fifth(distinct["train"])
             cause = "a class needs two different images, since one is held out. Add some, or remove it."
-        sizes = Counter(sample.label for sample in splits.train)
+        sizes = Counter(example.label for example in splits.train)
         if empty := [name for label, name in enumerate(self.found.classes) if not sizes[label]]:
             raise InputError(
                 f"In {self.root}, nothing is left to train on in the class {some(empty)}: {cause}"
@@ -110,9 +106,8 @@ def _each(
     with ThreadPoolExecutor(min(MAX_THREADS, allowed_cores())) as pool, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")  # about metadata that is not used
         for start in range(0, len(files), BATCH_IMAGES):
-            for file, future in [
-                (file, pool.submit(work, file)) for file in files[start : start + BATCH_IMAGES]
-            ]:
+            futures = {file: pool.submit(work, file) for file in files[start : start + BATCH_IMAGES]}
+            for file, future in futures.items():
                 try:
                     yield file, future.result()
                 except pixels.BrokenImage as error:
@@ -123,25 +118,24 @@ def _each(
         )
 
 
-def _distinct(samples: list[Sample]) -> tuple[dict[str, list[Sample]], dict[str, list[str]]]:
-    """One sample for each picture, by split, and the names of the copies, by what they are."""
-    kept: dict[bytes, Sample] = {}
+def _distinct(examples: list[Example]) -> tuple[dict[str, list[Example]], dict[str, list[str]]]:
+    """One example for each picture, by split, and the names of the copies, by what they are."""
+    kept: dict[bytes, Example] = {}
     copies: dict[str, list[str]] = {}
     conflicts = []
-    for sample in sorted(samples, key=lambda sample: (PRECEDENCE.index(sample.split), sample.name)):
-        first = kept.setdefault(sample.key, sample)
-        if sample.label not in (first.label, NO_LABEL):
-            conflicts.append(f"{sample.name} = {first.name}")
-        elif first is not sample:
-            copies.setdefault(_kind_of_copy(sample, first), []).append(sample.name)
+    for example in sorted(examples, key=lambda example: (PRECEDENCE.index(example.split), example.name)):
+        first = kept.setdefault(example.key, example)
+        if example.label not in (first.label, NO_LABEL):
+            conflicts.append(f"{example.name} = {first.name}")
+        elif first is not example:
+            copies.setdefault(_kind_of_copy(example, first), []).append(example.name)
     if conflicts:
         raise InputError(f"The same picture is in two classes: {some(conflicts, 20)}. Remove the wrong copy.")
-    return {
-        split: [sample for sample in kept.values() if sample.split == split] for split in PRECEDENCE
-    }, copies
+    by_split = {split: [one for one in kept.values() if one.split == split] for split in PRECEDENCE}
+    return by_split, copies
 
 
-def _kind_of_copy(copy: Sample, original: Sample) -> str:
+def _kind_of_copy(copy: Example, original: Example) -> str:
     if copy.split == original.split:
         return "copies of other images"
     if copy.split == "unlabelled":

@@ -15,8 +15,8 @@ SPLITS = ("train", "test", "validation", "unlabelled")
 NO_LABEL = -1
 
 
-class Sample(NamedTuple):
-    """One image, less its pixels. Samples sort into the order in which they are stored."""
+class Example(NamedTuple):
+    """One image, less its pixels. Examples sort into the order in which they are stored."""
 
     key: bytes  # see `pixel_key`
     label: int
@@ -24,7 +24,7 @@ class Sample(NamedTuple):
     name: str = ""
 
 
-Pictures = Iterator[tuple[Sample, bytes]]  # with RGB bytes at the stored size
+Pictures = Iterator[tuple[Example, bytes]]  # with RGB bytes at the stored size
 
 
 class Digests(NamedTuple):
@@ -36,12 +36,12 @@ class Digests(NamedTuple):
 
 @dataclass
 class Splits:
-    """The samples of each split, with what was learnt in reading them."""
+    """The examples of each split, with what was learnt in reading them."""
 
-    train: list[Sample]
-    test: list[Sample]
-    validation: list[Sample] = field(default_factory=list)
-    unlabelled: list[Sample] = field(default_factory=list)
+    train: list[Example]
+    test: list[Example]
+    validation: list[Example] = field(default_factory=list)
+    unlabelled: list[Example] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     bit_depth: int = 16
 
@@ -65,7 +65,7 @@ class RawDataset:
     image_size: int
     image_count: int
     read: Callable[[], Pictures]
-    divide: Callable[[list[Sample]], Splits]  # gets all that was read, sorted; refuses the wrong samples
+    divide: Callable[[list[Example]], Splits]  # gets all that was read, sorted; refuses the wrong examples
     notes: Sequence[str] = ()  # for the summary: what is known without reading an image
 
 
@@ -74,26 +74,26 @@ def pixel_key(image: Image.Image) -> bytes:
     return hashlib.sha256(b"%dx%d " % image.size + image.tobytes()).digest()
 
 
-def split_digest(samples: Sequence[Sample]) -> str:
+def split_digest(examples: Sequence[Example]) -> str:
     return hashlib.sha256(
-        b"".join(sample.key + sample.label.to_bytes(4, "big", signed=True) for sample in sorted(samples))
+        b"".join(example.key + example.label.to_bytes(4, "big", signed=True) for example in sorted(examples))
     ).hexdigest()
 
 
-def hold_out(samples: Sequence[Sample], quotas: Mapping[int, int]) -> tuple[list[Sample], list[Sample]]:
-    """The samples that stay, and `quotas[label]` of each class, drawn by a seeded hash of their pixels."""
+def hold_out(examples: Sequence[Example], quotas: Mapping[int, int]) -> tuple[list[Example], list[Example]]:
+    """The examples that stay, and `quotas[label]` of each class, drawn by a seeded hash of their pixels."""
     left = Counter(quotas)
     kept, held = [], []
-    for sample in sorted(samples, key=lambda sample: hashlib.sha256(SPLIT_SEED + sample.key).digest()):
-        if left[sample.label]:
-            left[sample.label] -= 1
-            held.append(sample)
+    for example in sorted(examples, key=lambda example: hashlib.sha256(SPLIT_SEED + example.key).digest()):
+        if left[example.label]:
+            left[example.label] -= 1
+            held.append(example)
         else:
-            kept.append(sample)
+            kept.append(example)
     return kept, held
 
 
-def hold_out_fifth(samples: Sequence[Sample]) -> Splits:
+def hold_out_fifth(examples: Sequence[Example]) -> Splits:
     """Hold out 20% of each class for testing, and at least one image."""
-    sizes = Counter(sample.label for sample in samples)
-    return Splits(*hold_out(samples, {label: max(1, round(size / 5)) for label, size in sizes.items()}))
+    sizes = Counter(example.label for example in examples)
+    return Splits(*hold_out(examples, {label: max(1, round(size / 5)) for label, size in sizes.items()}))

@@ -15,7 +15,7 @@ from repro.study.evaluations import FINAL
 WIDE_RANGE = 6
 
 
-def pareto_charts(results: Results, root: object = None) -> list[Chart]:
+def pareto_charts(results: Results) -> list[Chart]:
     setups, left_out = gather(results)
     charts = [_chart(results, setup, candidates) for setup, candidates in setups.items()]
     for chart, setup in zip(charts, setups, strict=True):

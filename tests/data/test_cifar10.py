@@ -12,7 +12,7 @@ from PIL import Image
 
 from repro.data import cifar10
 from repro.data.catalog import TRAIN_IMAGES, find, load
-from repro.data.raw import Sample, pixel_key, split_digest
+from repro.data.raw import Example, pixel_key, split_digest
 from repro.errors import InputError
 from tests.data.samples import assert_same, noise, pairs, png, put
 
@@ -24,7 +24,7 @@ TEST = [(noise(seed, 32, 32), seed % 10) for seed in range(20, 30)]
 def small(monkeypatch, cache_dir):
     """Make TRAIN and TEST the official CIFAR-10."""
     for name, images in (("train", TRAIN), ("test", TEST)):
-        rows = [Sample(pixel_key(Image.fromarray(pixels)), label) for pixels, label in images]
+        rows = [Example(pixel_key(Image.fromarray(pixels)), label) for pixels, label in images]
         monkeypatch.setitem(cifar10.OFFICIAL, name, (len(rows), split_digest(rows)))
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from repro.data import eurosat
 from repro.data.catalog import TRAIN_IMAGES, VALIDATION_IMAGES, find, load
-from repro.data.raw import Sample
+from repro.data.raw import Example
 from repro.errors import InputError
 from tests.data.samples import assert_same, noise, pairs, png, put
 from tests.data.standins import eurosat_standin
@@ -30,7 +30,7 @@ def zipped(folder, stem):
 
 def test_the_split_at_full_size(tmp_path):
     labels = [label for label, size in enumerate(eurosat.CLASS_SIZES.values()) for _ in range(size)]
-    rows = [Sample(hashlib.sha256(b"%d" % index).digest(), label) for index, label in enumerate(labels)]
+    rows = [Example(hashlib.sha256(b"%d" % index).digest(), label) for index, label in enumerate(labels)]
     splits = eurosat.raw(tmp_path).divide(rows)
     train, test, validation = splits.train, splits.test, splits.validation
     assert (len(rows), len(train), len(test)) == (27_000, TRAIN_IMAGES["eurosat"], 5000)
