@@ -17,11 +17,11 @@ from repro.analysis.tables.lineage import Lineage
 from repro.analysis.tables.metering import SHARED
 from repro.analysis.tables.schema import Needs
 from repro.errors import InputError
-from repro.study.advice import JOULES, AdviceTable
+from repro.study.advice import AdviceTable
 from repro.study.evaluations import FINAL
 from repro.study.methods import METHODS
 from repro.study.plan import Cell, Plan
-from repro.study.settings import RUN_ONLY, Settings
+from repro.study.settings import JOULES, RUN_ONLY, Settings
 from repro.study.tables import Column
 from repro.study.values import show
 

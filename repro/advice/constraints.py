@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from repro.advice.candidates import Candidate, exact
 from repro.errors import InputError
-from repro.study.advice import JOULES
+from repro.study.settings import JOULES
 
 BYTES = {"MB": 10**6, "GB": 10**9, "MiB": 2**20, "GiB": 2**30}
 _QUANTITY = re.compile(r"\s*((?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:e[+-]?\d\d?)?)\s*([a-z%]*)\s*", re.I | re.A)

@@ -17,9 +17,9 @@ from repro.errors import InputError
 from repro.render.grid import Field, Grid
 from repro.render.terminal import Block, Paragraph
 from repro.render.wording import noise, seeds_note
-from repro.study.advice import JOULES
 from repro.study.evaluations import FINAL
 from repro.study.plan import Plan
+from repro.study.settings import JOULES
 
 RUNNERS_UP = 4
 

@@ -9,8 +9,8 @@ from repro.analysis.verdicts.seeds import mean_interval
 from repro.english import count
 from repro.render.wording import seeds_note
 from repro.report.chart import Chart, Panel, Style, Trace, Wording
-from repro.study.advice import JOULES
 from repro.study.evaluations import FINAL
+from repro.study.settings import JOULES
 
 WIDE_RANGE = 6
 

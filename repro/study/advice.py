@@ -8,7 +8,6 @@ from repro.study.settings import Size
 from repro.study.values import Strict
 
 EnergyUnit = Literal["J", "kJ", "Wh", "kWh"]
-JOULES = {"J": 1, "kJ": 1000, "Wh": 3600, "kWh": 3_600_000}
 
 
 class AdviceTable(Strict):
