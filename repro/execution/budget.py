@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from repro.analysis.tables.lineage import required_cells
+from repro.english import count
 from repro.execution.durations import show_seconds
 from repro.execution.estimate import estimate, wall_seconds
 from repro.execution.jobs import Job
@@ -16,23 +17,24 @@ from repro.study.registry import Registry
 
 log = logging.getLogger(__name__)
 
-PROBING_SHARE = 0.25  # of the budget, at most
+TIMING_SHARE = 0.25  # of the budget, at most
 
 
 def within_budget(
     plan: Plan, pending: Sequence[Job], devices: Sequence[str], registry: Registry, stop: Stop
 ) -> list[Job]:
     """The jobs to run, in order. The chosen ones are followed by the rest, in case time is left over."""
-    costs = estimate(pending, devices[0], registry, stop, PROBING_SHARE * stop.seconds_left)
+    costs = estimate(pending, devices[0], registry, stop, TIMING_SHARE * stop.seconds_left)
     jobs = {job.cell.id: job for job in pending}
     seconds = {name: wall_seconds(cost, jobs[name], len(devices)) for name, cost in costs.items()}
     finished = counted_attempts(pending[0].root, plan).keys() - jobs.keys()
     chosen, settled = choose(required_cells(plan), finished, seconds, stop.seconds_left)
-    if unprobed := len(jobs) - len(costs):
-        log.warning("%d cells have no estimate, so they come last.", unprobed)
+    if untimed := len(jobs) - len(costs):
+        log.warning("There is no estimate for %s, which will come last.", count(untimed, "cell"))
     log.info(
-        "%d of %d cells fit in the %s left, and settle %d checks%s",
-        *(len(chosen), len(jobs), show_seconds(max(stop.seconds_left, 0)), settled, ":" if chosen else "."),
+        "The %s left will do for %d of %s, and settle %s%s",
+        *(show_seconds(max(stop.seconds_left, 0)), len(chosen), count(len(jobs), "cell")),
+        *(count(settled, "check"), ":" if chosen else "."),
     )
     for name in chosen:
         log.info("  %s, about %s", name, show_seconds(costs[name].seconds))
@@ -64,8 +66,8 @@ def choose(
         chosen += sorted(best)
         budget, settled = budget - cost[best], settled + gain[best]
         still: Counter[frozenset[str]] = Counter()
-        for need, count in waiting.items():
+        for need, number in waiting.items():
             if rest := need - best:
-                still[rest] += count
+                still[rest] += number
         waiting = still
     return chosen, settled

@@ -70,9 +70,11 @@ name: paper
 tables:
   top1: {keys: [method, dataset, epochs], reference: top1.csv}
   best:
-    sql: SELECT dataset, max(accuracy) - min(accuracy) AS lead FROM top1 GROUP BY ALL
+    sql: SELECT dataset, max(accuracy) - min(accuracy) AS lead,
+      arg_max(method, accuracy) AS winner FROM top1 GROUP BY ALL
     keys: [dataset]
 claims:
+  derived: {text: t, sql: "SELECT winner = 'dino' AS holds FROM best WHERE dataset = 'cifar-100'"}
   wins: {text: t, where: {dataset: cifar-100},
     sql: "SELECT arg_max(method, accuracy) = 'dino' AS holds FROM top1"}
   spelt: {text: t, sql: "SELECT max(accuracy) AS value FROM top1 WHERE method = 'DINO' AND epochs = 300",
@@ -91,7 +93,7 @@ TOP1 = """| Method | Dataset | Epochs | Accuracy (%) |
 def test_a_paper_is_audited_with_any_key_values_and_no_experiment(tmp_path):
     assert check_study(write_study(tmp_path, PAPER, top1=TOP1)) == []
     paper = repro.load(tmp_path / "study.yaml", artifacts=tmp_path)
-    assert [check.verdict for check in paper.audit()] == ["pass", "pass", "pass", "fail"]
+    assert [check.verdict for check in paper.audit()] == [*["pass"] * 4, "fail"]
     assert paper.verify() == [] and "only `repro audit` reads it" in paper.unchecked()[0]
     first = paper.table("top1").to_pylist()[0]
     assert (first["method"], first["accuracy"], first["accuracy_printed_spread"]) == ("DINO", None, 0.2)

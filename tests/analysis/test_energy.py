@@ -1,8 +1,8 @@
 import pytest
 
 from repro.analysis.results import Results
-from repro.render.formats import as_text
 from repro.render.layout import lay_out
+from repro.render.terminal import as_text
 from tests.analysis.fabricate import CPU_HOST, fabricate
 from tests.analysis.studies import EXPERIMENTS, write_study
 

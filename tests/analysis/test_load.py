@@ -41,6 +41,14 @@ def test_a_query_gives_arrow_and_can_be_written_as_parquet(study, tmp_path, caps
     assert studies.repro(capsys, "query", sql, "--out", tmp_path / "a.csv").status == 2
 
 
+def test_a_setting_with_parts_can_be_a_key(tmp_path):
+    text = studies.MINI.replace("{fraction: 0.2}", "{validation_fraction: 0.1, stop_at: {accuracy: 50}}")
+    sql = "SELECT stop_at, count(*) AS n FROM results GROUP BY ALL"
+    text = text.replace("claims:", f'  stops: {{sql: "{sql}", keys: [stop_at]}}\nclaims:')
+    fabricate(tmp_path, write_study(tmp_path, text))
+    assert repro.load(tmp_path / "study.yaml", artifacts=tmp_path).table("stops")["n"].to_pylist() == [4]
+
+
 def test_overrides_may_be_a_mapping(study):
     assert repro.load(study, overrides={"lr": 1e-5}).plan.overrides == {"lr": 1e-5}
 

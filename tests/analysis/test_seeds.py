@@ -14,6 +14,8 @@ from tests.analysis.studies import MINI, write_study
 
 THREE_SEEDS = MINI.replace("seed: [0, 1]", "seed: [0, 1, 2]")
 CLOSE = {"simclr": [58.4, 63.8, 61.1], "moco": [62.4, 60.6, 64.2]}  # 61.1 ± 2.7 and 62.4 ± 1.8
+# MoCo is ahead on each seed, as one of two equal methods is in an eighth of studies.
+IN_STEP = {"simclr": [58.4, 63.8, 61.1], "moco": [59.4, 63.9, 64.2]}
 APART = {"simclr": [58.4, 59.1, 58.0], "moco": [72.4, 71.6, 72.9]}
 # The same claim, over tables of several shapes.
 SHAPES = """
@@ -27,13 +29,14 @@ SHAPES = """
     keys: [method]
   lead: {sql: "SELECT sum(if(method = 'moco', accuracy, -accuracy)) / 3 AS points FROM results"}
   winner: {sql: "SELECT arg_max(method, accuracy) AS best FROM accuracy"}
+  places: {sql: "SELECT method, rank() OVER (ORDER BY avg(accuracy) DESC) AS place FROM results GROUP BY 1",
+    keys: [method]}
 claims:
+  first: {text: t, where: {method: moco}, sql: SELECT place = 1 AS holds FROM places}
   gains: {text: t, sql: SELECT points > 0 AS holds FROM lead}
   wins: {text: t, sql: SELECT best = 'moco' AS holds FROM winner}
   count: {text: t, sql: "SELECT count(*) AS value FROM accuracy a, accuracy b
     WHERE a.accuracy > b.accuracy AND a.method = 'moco'", claimed: 1}
-  joined: {text: t, sql: "SELECT bool_and(a.accuracy > b.accuracy) AS holds
-    FROM (FROM accuracy WHERE method = 'moco') a POSITIONAL JOIN (FROM accuracy WHERE method = 'simclr') b"}
 """ + "".join(
     f"  {table}: {{text: t, sql: \"SELECT avg(accuracy) FILTER (method = 'moco') > "
     f"avg(accuracy) FILTER (method = 'simclr') AS holds FROM {table}\"}}\n"
@@ -67,7 +70,9 @@ def test_a_miss_is_inconclusive_while_its_interval_reaches_the_tolerance(tmp_pat
     assert exit_status([check]) == {"pass": 0, "inconclusive": 3, "fail": 1}[verdict]
 
 
-@pytest.mark.parametrize(("scores", "verdict"), [(CLOSE, "inconclusive"), (APART, "pass")])
+@pytest.mark.parametrize(
+    ("scores", "verdict"), [(CLOSE, "inconclusive"), (IN_STEP, "inconclusive"), (APART, "pass")]
+)
 def test_a_lead_must_exceed_the_noise_whatever_the_shape_of_its_table(tmp_path, scores, verdict):
     checks = results(tmp_path, scores, THREE_SEEDS.replace("\nclaims:\n", SHAPES)).verify()
     claims = {check.claim: check.verdict for check in checks if check.claim}
@@ -79,6 +84,13 @@ def test_a_claim_must_also_fail_by_more_than_the_noise(tmp_path, scores, verdict
     assert (
         results(tmp_path, scores, THREE_SEEDS.replace("'moco'", "'simclr'")).verify()[-1].verdict == verdict
     )
+
+
+@pytest.mark.parametrize(("scores", "verdict"), [(CLOSE, "inconclusive"), (APART, "pass")])
+def test_sql_that_cannot_be_run_on_all_draws_at_once_is_run_on_each(tmp_path, monkeypatch, scores, verdict):
+    monkeypatch.setattr("repro.analysis.verdicts.claims.DRAWS", 50)
+    study = THREE_SEEDS.replace("holds FROM accuracy", "holds FROM accuracy POSITIONAL JOIN range(2)")
+    assert results(tmp_path, scores, study).verify()[-1].verdict == verdict
 
 
 def test_ratios_and_ranks_have_intervals_too(tmp_path):

@@ -72,5 +72,5 @@ def test_a_run_starts_with_the_cells_that_settle_checks_and_says_which(tmp_path,
     with caplog.at_level("INFO", "repro"):
         order = budgets.within_budget(plan, jobs, ["cpu"], None, Stop(3600))
     assert [job.cell.settings["method"] for job in order[::2]] == ["moco", "simclr", "byol"]
-    assert "settle 1 checks" in caplog.text
+    assert "settle 1 check:" in caplog.text
     assert [job.cell.id in caplog.text for job in order] == [True] * 2 + [False] * 4

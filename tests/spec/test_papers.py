@@ -6,8 +6,8 @@ import pytest
 
 from repro.analysis.results import Results
 from repro.analysis.verdicts.checks import exit_status
-from repro.render.formats import as_text
 from repro.render.layout import lay_out
+from repro.render.terminal import as_text
 from repro.study.bundled import find_study
 from repro.study.load import load_plan
 from tests.analysis.fabricate import CPU_HOST, fabricate

@@ -51,10 +51,12 @@ def test_a_smoke_run_fills_every_table_and_claim(study, quick, real_data, tmp_pa
         assert {worker.perform(Request("train", job)).kind for job in jobs} == {"done"}
 
     results = Results(plan, tmp_path)
-    for sheet in results.measured.values():
-        assert sheet.rows
+    for values in results.measured.values():
+        assert values.rows
         assert not any(
-            entry.comparability.missing or entry.fault for row in sheet.rows for entry in row.entries.values()
+            entry.comparability.missing or entry.fault
+            for row in values.rows
+            for entry in row.entries.values()
         )
     checks = results.verify()
     assert {check.verdict for check in checks} == {"not_comparable"}

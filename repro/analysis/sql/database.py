@@ -2,6 +2,7 @@
 
 import json
 import resource
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -198,7 +199,11 @@ class Database:
         except InputError:
             # One query is a hundred times quicker, but not all SQL can be correlated, and SQL may fail on
             # one sample alone, as the logarithm of a negative number does. Such a sample has no rows.
+            deadline = time.monotonic() + MAX_SECONDS
             for number in range(samples):
+                if time.monotonic() > deadline:
+                    message = f"the SQL did not finish in {MAX_SECONDS:g} seconds over the seeds' samples."
+                    raise statement.error(message) from None
                 with suppress(InputError):
                     answers[number] = rows(in_sample(str(number)))
         return answers

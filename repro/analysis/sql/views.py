@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from repro.analysis.sql.database import ROWS_IN_A_BATCH, Database
+from repro.analysis.sql.database import ROWS_IN_A_BATCH, Database, plain
 from repro.analysis.sql.statement import Statement
 from repro.analysis.stored import StoredCells
 from repro.store.attempts import ATTEMPT, FINAL_METRICS
@@ -174,7 +174,8 @@ class Views:
         # avg() would skip a NULL, and show the mean of the seeds that did not diverge as that of all.
         row = dict.fromkeys(METRICS, math.nan) | row | dict.fromkeys(stale, math.nan)
         row |= {"experiments": cell.experiments, "stale_metrics": sorted(stale)}
-        return row | cell.settings if cell.command else cell.settings | row
+        settings = {name: plain(v) if isinstance(v, dict) else v for name, v in cell.settings.items()}
+        return row | settings if cell.command else settings | row
 
     def reads_totals(self, statement: Statement) -> bool:
         return bool(
@@ -229,7 +230,7 @@ class Views:
                 insert = f"INSERT INTO stored.{name} BY NAME SELECT *{extra} FROM incoming"
                 self._database.run_on(pa.concat_tables(batch).combine_chunks(), insert)
                 if rows >= ROWS_IN_A_BATCH:
-                    self._database.run("CHECKPOINT")  # which compresses them to a tenth
+                    self._database.run("CHECKPOINT")  # which compresses them
                 batch, rows = [], 0
 
     def _evaluations(self, cell: str) -> dict[str, StoredEvaluation]:

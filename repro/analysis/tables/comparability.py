@@ -12,8 +12,8 @@ from repro.analysis.stored import StoredCells
 from repro.analysis.tables.metering import (
     LEAST_POOLED_SECONDS,
     SHARED,
-    Metering,
-    Source,
+    ComponentSource,
+    MeterSummary,
     evaluation_metering,
     training_meterings,
 )
@@ -39,7 +39,7 @@ class Comparability:
     remarks: tuple[str, ...] = ()
     hardware: frozenset[str] = frozenset()
     """Of an energy value, as is `sources`."""
-    sources: frozenset[Source] = frozenset()
+    sources: frozenset[ComponentSource] = frozenset()
     conditions: frozenset[str] = frozenset()
     """Of an energy value: the power limit and the version of torch, in words."""
     stale: str | None = None
@@ -52,7 +52,7 @@ class Comparability:
     """It sets the score of a cell that diverged against that of another setting, so it can win nothing."""
 
 
-def describe_meters(hardware: Iterable[str], sources: Iterable[Source]) -> str:
+def describe_meters(hardware: Iterable[str], sources: Iterable[ComponentSource]) -> str:
     parts = [
         f"{part} unknown"
         if source == "none"
@@ -96,7 +96,7 @@ class Evidence:
     def __init__(self, stored: StoredCells, database: Database, views: Views) -> None:
         self._stored, self._database, self._views = stored, database, views
         self._plan = plan = stored.plan
-        self._meterings: dict[tuple[str, str], Metering | None] = {}
+        self._meterings: dict[tuple[str, str], MeterSummary | None] = {}
         self._decided: dict[Needs, Comparability] = {}
         self._configurations: dict[str, str] = {}
         # A rule may give one seed a setting of its own, such as embeddings to store.
@@ -125,7 +125,7 @@ class Evidence:
         """Read the meterings of many cells at once, which is far quicker than one value's at a time."""
         attempts = self._stored.attempts
         wanted = {pair for pair in metered if pair not in self._meterings and pair[0] in attempts}
-        found: dict[str, Metering] = {}
+        found: dict[str, MeterSummary] = {}
         if trained := [cell for cell, name in wanted if name == FINAL]:
             self._views.load("energy", trained)
             found = training_meterings(self._database, map(attempts.__getitem__, trained))
@@ -198,13 +198,13 @@ class Evidence:
         """How many of the study's own seeds `--set seed` or `--smoke` made into this one cell."""
         if "seed" not in cell.overrides:
             return 0
-        study, seeds = self._plan.study, set()
+        study, seeds = self._plan.study, set[str]()
         for experiment in map(study.experiments.__getitem__, cell.experiments):
             fixed = (study.defaults | experiment.set).get("seed", 0)
             seeds.update(map(str, experiment.grid.get("seed", [fixed])))
         return len(seeds)
 
-    def _spoiled(self, meterings: dict[tuple[str, str], Metering]) -> list[str]:
+    def _spoiled(self, meterings: dict[tuple[str, str], MeterSummary]) -> list[str]:
         if not meterings:
             return []
         cells, attempts, every = self._stored.cells, self._stored.attempts, meterings.values()
@@ -233,7 +233,7 @@ class Evidence:
         }
         return [objection for objection, applies in found.items() if applies]
 
-    def _too_brief(self, meterings: dict[tuple[str, str], Metering]) -> Iterator[str]:
+    def _too_brief(self, meterings: dict[tuple[str, str], MeterSummary]) -> Iterator[str]:
         cells, attempts = self._stored.cells, self._stored.attempts
         unsteady = [cell for (cell, _), m in meterings.items() if not m.steady and not cells[cell].command]
         # SQL over steady epochs would lose such a cell without a word.

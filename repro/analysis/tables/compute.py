@@ -29,6 +29,8 @@ class Sample:
     """The number of seeds if the value is their sum, and 1 otherwise."""
     position: int | None = None
     """Where each seed has a row of its own, which of them this value is."""
+    chooses: bool = False
+    """It cannot be moved a little, as a name cannot. `values` then has what it is in many mixes of seeds."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,6 @@ class Entry:
     interval: tuple[float, float] | None = None
     """Its 95% confidence interval, where there are several seeds."""
     sample: Sample | None = None
-
-    def in_sample(self, number: int) -> Any:
-        return self.sample.values[number % len(self.sample.values)] if self.sample else self.value
 
     def objected_to(self, objection: str, spoils: bool = False) -> "Entry":
         """With one more reason why it is not comparable."""

@@ -13,14 +13,16 @@ from repro.store.evaluations import StoredEvaluation
 LEAST_POOLED_SECONDS = 5.0
 SHARED = "the device or host was shared (`energy_shared` in `results` marks the cells to run again)"
 
-Source = tuple[str, str, bool]
+ComponentSource = tuple[str, str, bool]
 """A component, its counter or model, and whether that is a sensor."""
 
 
 @dataclass(frozen=True)
-class Metering:
+class MeterSummary:
+    """What the rules for energy need to know of one training or evaluation."""
+
     hardware: frozenset[str]
-    sources: frozenset[Source]
+    sources: frozenset[ComponentSource]
     shared: bool
     """After the warm-up. A shared warm-up spoils only the values that use it."""
     short: bool
@@ -43,7 +45,7 @@ def _conditions(record: Attempt | StoredEvaluation) -> tuple[str | None, str | N
     return None if watts is None else f"a power limit of {watts:g} W", _torch(record.packages), precisions
 
 
-def training_meterings(database: Database, attempts: Iterable[Attempt]) -> dict[str, Metering]:
+def training_meterings(database: Database, attempts: Iterable[Attempt]) -> dict[str, MeterSummary]:
     """Of each attempt that has energy readings, by cell id. They must be loaded in `stored.energy`."""
     by_cell = {attempt.cell_id: attempt for attempt in attempts}
     rows = database.run(
@@ -70,7 +72,7 @@ def training_meterings(database: Database, attempts: Iterable[Attempt]) -> dict[
         json.dumps(list(by_cell)),
     )
     return {
-        cell: Metering(
+        cell: MeterSummary(
             frozenset(hardware),
             frozenset(map(tuple, sources)),
             shared,
@@ -82,14 +84,14 @@ def training_meterings(database: Database, attempts: Iterable[Attempt]) -> dict[
     }
 
 
-def evaluation_metering(evaluation: StoredEvaluation) -> Metering | None:
+def evaluation_metering(evaluation: StoredEvaluation) -> MeterSummary | None:
     """None if it has no energy readings."""
     rows = evaluation.energy
     if any(row["component"] == "board" for row in rows):
         rows = [row for row in rows if row["component"] in ("board", "gpu")]
     if not rows:
         return None
-    return Metering(
+    return MeterSummary(
         frozenset(row["hardware"] or "unknown hardware" for row in rows),
         frozenset((row["component"], row["source"], row["measured"]) for row in rows),
         any(row["shared"] for row in rows),

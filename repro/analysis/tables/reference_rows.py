@@ -51,10 +51,7 @@ def add_reference(table: TableSchema, text: str) -> None:
     except InputError as problem:
         raise error(f"{file} {problem}") from None
     known = [dict.fromkeys(row[position] for row in table.rows) for position in range(len(table.keys))]
-    any_text = [not table.cells and table.types[key] == "VARCHAR" for key in table.keys]
-    for key, free in zip(table.keys, any_text, strict=True):
-        if free:  # so that a claim may write `DINO` or `dino`
-            table.types[key] += ANY_CASE
+    any_text = [table.types[key].endswith(ANY_CASE) for key in table.keys]
     rows: dict[Key, None] = {}
     spreads = {column.declared.spread for column in table.columns.values()}
     for record in records:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
-from repro.analysis.sql.database import Database, plain
+from repro.analysis.sql.database import ANY_CASE, Database, plain
 from repro.analysis.sql.dependencies import Dependency, Relation, combined, trace_query, view
 from repro.analysis.sql.statement import Statement
 from repro.analysis.sql.views import Views, is_metered, names_a_cost
@@ -231,6 +231,8 @@ def table_schema(
     traced = trace_query(statement.tree["statements"][0]["node"], relations)
 
     cells = _cells_of(plan, declared.from_ or ())
+    if not cells:  # names are then as a paper spells them, and a claim may write `DINO` or `dino`
+        types = {column: kind + ANY_CASE if kind == "VARCHAR" else kind for column, kind in types.items()}
     naming = {*INDICES, *(setting for cell in cells for setting in cell.settings)}
     groups = _Groups(plan)
     columns = {}
@@ -264,7 +266,8 @@ def table_schema(
             },
             energy=energy,
             optional_cells=groups.ids(experiments) - groups.ids(usual),
-            names_rows=column not in ("seed", "cell_id") and (column in naming or types[column] == "VARCHAR"),
+            names_rows=column not in ("seed", "cell_id")
+            and (column in naming or types[column].startswith("VARCHAR")),
             tolerance=declared.tolerance.get(column),
         )
     rows = _in_grid_order(plan, declared, list(groups.of(declared.from_ or (), declared.keys)))

@@ -28,6 +28,7 @@ from repro.analysis.verdicts.seeds import DRAWS, central_interval, draw, is_nois
 from repro.study.tables import Claim, Margin
 
 ABOUT = 0.10
+MOST_DRAWN_VALUES = 5_000_000  # a claim on thousands of values gets fewer draws, so that they fit in memory
 
 
 def _excerpt_rows(excerpt: Excerpt, tables: Mapping[str, TableValues]) -> list[Row]:
@@ -61,6 +62,8 @@ def _redrawn(
     claim: ClaimSchema, tables: Mapping[str, TableValues], column: str, database: Database
 ) -> list[Any]:
     """The claim's answer on each draw of its values, or None where it gives none."""
+    size = sum(len(_excerpt_rows(excerpt, tables)) * len(excerpt.columns) for excerpt in claim.excerpts)
+    count = max(min(DRAWS, MOST_DRAWN_VALUES // size), 40)
     numbers: list[Entry] = []
     sources = {}
     for excerpt in claim.excerpts:
@@ -75,10 +78,10 @@ def _redrawn(
                 types[schema.name], held = "BIGINT", list(range(len(numbers), len(numbers) + len(entries)))
                 numbers += entries
                 joins.append(
-                    f"JOIN stored.draws d{index} ON d{index}.position = t.{name} * {DRAWS} + s.{SAMPLE}"
+                    f"JOIN stored.draws d{index} ON d{index}.position = t.{name} * {count} + s.{SAMPLE}"
                 )
                 selected.append(f"d{index}.value AS {name}")
-            else:  # a word or a truth cannot be moved a little, so each seed's own is tried in turn
+            else:  # a word or a truth cannot be moved a little, so what other seeds give is tried in turn
                 types[schema.name] += "[]"
                 held = [entry.sample.values if entry.sample else [entry.value] for entry in entries]
                 selected.append(f"t.{name}[s.{SAMPLE} % len(t.{name}) + 1] AS {name}")
@@ -89,9 +92,9 @@ def _redrawn(
         replaced = f"REPLACE ({', '.join(selected)})" if selected else ""
         sources[table.name] = (
             f"SELECT t.* {replaced}, s.{SAMPLE} FROM {stored} t "
-            f"CROSS JOIN range({DRAWS}) s({SAMPLE}) {' '.join(joins)}"
+            f"CROSS JOIN range({count}) s({SAMPLE}) {' '.join(joins)}"
         )
-    draws = draw(numbers).ravel()
+    draws = draw(numbers, count).ravel()
     # Made from buffers, since pyarrow would import pandas to convert an array.
     columns = {
         "position": (pa.int64(), np.arange(len(draws), dtype=np.int64)),
@@ -103,7 +106,7 @@ def _redrawn(
     database.run_on(
         pa.Table.from_arrays(arrays, list(columns)), "CREATE OR REPLACE TABLE stored.draws AS FROM incoming"
     )
-    answers = database.select_each(claim.statement, sources, DRAWS, only=column)
+    answers = database.select_each(claim.statement, sources, count, only=column)
     return [
         rows[0][column] if len(rows) == 1 and not undefined(rows[0][column]) else None for rows in answers
     ]
@@ -132,7 +135,13 @@ def _decide(
 
 def _fewest_seeds(entries: Sequence[Entry]) -> int | None:
     """Where each seed has a row of its own, those rows count together."""
-    return min((len(e.sample.values) if e.sample else e.seeds for e in entries if e.seeds), default=None)
+    seeds = []
+    for entry in entries:
+        if entry.sample and entry.sample.position is not None:
+            seeds.append(len(entry.sample.values))
+        elif entry.seeds:
+            seeds.append(entry.seeds)
+    return min(seeds, default=None)
 
 
 def judge(

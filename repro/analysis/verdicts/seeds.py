@@ -46,19 +46,21 @@ def is_noisy(entry: Entry) -> bool:
     return entry.sample is not None and len(set(entry.sample.values)) > 1
 
 
-def draw(entries: Sequence[Entry]) -> NDArray[np.float64]:
-    """For each number, a row of DRAWS values that other seeds might have given. The same every time."""
+def draw(entries: Sequence[Entry], count: int = DRAWS) -> NDArray[np.float64]:
+    """For each number, a row of values that other seeds might have given. The same every time."""
     generator = np.random.default_rng(0)
     weights: dict[tuple[Hashable, int], NDArray[np.float64]] = {}
-    draws = np.empty((len(entries), DRAWS))
+    draws = np.empty((len(entries), count))
     for row, entry in zip(draws, entries, strict=True):
         row[:] = entry.value
-        if entry.sample and is_noisy(entry):
+        if entry.sample and entry.sample.chooses:
+            row[:] = np.resize(entry.sample.values, count)
+        elif entry.sample and is_noisy(entry):
             values = np.array(entry.sample.values, dtype=float)
             seeds = len(values)
             if (entry.sample.source, seeds) not in weights:
-                normal = generator.standard_normal((DRAWS, seeds))
-                spread = np.sqrt(seeds * generator.chisquare(seeds - 1, (DRAWS, 1)))
+                normal = generator.standard_normal((count, seeds))
+                spread = np.sqrt(seeds * generator.chisquare(seeds - 1, (count, 1)))
                 weights[entry.sample.source, seeds] = normal / spread
             # A normal mix of the residuals, over that root, is the standard error times Student's t.
             row += entry.sample.scale * weights[entry.sample.source, seeds] @ (values - values.mean())
