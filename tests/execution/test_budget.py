@@ -8,6 +8,7 @@ from repro.execution.jobs import Job
 from repro.execution.stopping import Stop
 from repro.study.methods import SimCLRSettings
 from repro.training.pace import Pace
+from repro.training.sizes import DataSizes
 from tests.support import plan_of
 
 CELLS = "abcdefg"
@@ -46,8 +47,8 @@ def test_a_pace_counts_the_steps_and_evaluations_left():
     settings = SimCLRSettings(fraction=0.5, epochs=10, batch_size=40, eval_every=4, knn_bank="full")
     training = Pace(0, 1, 0, test_images=30, watts=None, measured=False)
     evaluation = Pace(7, 0, 1, test_images=30, watts=None, measured=False)
-    assert training.seconds(settings, 200, epochs_left=6) == 6 * 80
-    assert evaluation.seconds(settings, 200, epochs_left=6) == 7 + 2 * 230 + 30 + 200
+    assert training.seconds(settings, DataSizes(200, 10), epochs_left=6) == 6 * 80
+    assert evaluation.seconds(settings, DataSizes(200, 10), epochs_left=6) == 7 + 2 * 230 + 30 + 200
 
 
 def test_a_run_starts_with_the_cells_that_settle_checks_and_says_which(tmp_path, monkeypatch, caplog):
