@@ -17,6 +17,7 @@ NOT_RUN = Field("not run", "absent")
 SIGNS = {Verdict.PASS: "✓", Verdict.FAIL: "✗", Verdict.INCONCLUSIVE: "?", Verdict.NOT_COMPARABLE: "*"}
 COSTS = ("energy", "joules", "j", "kj", "wh", "kwh", "seconds")
 ROWS_NAMED = 4
+LEFT_OUT = "Not run (see `repro tables --all`)"
 
 # One line of the grid: its rows of the table, by their values of the keys that run across.
 Line = dict[Key, Row]
@@ -245,6 +246,12 @@ def notes(values: TableValues) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
+def is_unrun(values: TableValues) -> bool:
+    """Whether a table has values to come, and none yet."""
+    comparabilities = [entry.comparability for row in values.rows for entry in row.entries.values()]
+    return bool(comparabilities) and all(c.missing and not c.stale for c in comparabilities)
+
+
 def without_unrun(grid: Grid) -> Grid:
     """A grid without the lines and columns in which nothing has been run, and with a note that says so."""
     columns = range(grid.key_columns, len(grid.headings))
@@ -258,7 +265,7 @@ def without_unrun(grid: Grid) -> Grid:
     absent = [count(len(grid.rows) - len(rows), "row")] if len(rows) < len(grid.rows) else []
     if unfilled := {grid.paths[column][:2] for column in columns} - filled:
         absent.append(count(len(unfilled), "column"))
-    note = [f"Not run, and shown only by `repro tables --all`: {listed(absent)}."] if absent else []
+    note = [f"{LEFT_OUT}: {listed(absent)}."] if absent else []
     return replace(grid, rows=rows, notes=[*grid.notes, *note]).with_columns(
         [*range(grid.key_columns), *kept]
     )

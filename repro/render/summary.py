@@ -14,7 +14,7 @@ from repro.analysis.verdicts.checks import Check, Verdict
 from repro.analysis.verdicts.scorecard import JUDGED, counted, scorecard
 from repro.english import count, listed
 from repro.render.grid import Field, Grid
-from repro.render.layout import lay_out, without_unrun
+from repro.render.layout import LEFT_OUT, is_unrun, lay_out, without_unrun
 from repro.render.listing import (
     FINDINGS,
     KIND_NAMES,
@@ -159,26 +159,31 @@ def table_grid(results: Results, values: TableValues, for_paper: bool = False) -
 
 
 def tidy_tables(results: Results, tables: Sequence[TableValues]) -> Iterator[Block]:
-    """Tables in which something has been run, each followed by a blank line, and a line for the others."""
-    waiting = []
+    """The tables in which something has been run, the notes that they all share, and a line for the rest."""
+    grids, waiting = [], []
     for values in tables:
-        grid = table_grid(results, values)
-        comparabilities = [entry.comparability for row in values.rows for entry in row.entries.values()]
-        if comparabilities and all(c.missing and not c.stale for c in comparabilities):
+        if is_unrun(values):
             waiting.append(values.table.name)
         elif len(values.rows) > FEW_ROWS and results.plan.cells:
-            yield from (without_unrun(grid), "")
+            grids.append(without_unrun(table_grid(results, values)))
         else:
-            yield from (grid, "")
+            grids.append(table_grid(results, values))
+    shared = (
+        [note for note in grids[0].notes if all(note in grid.notes for grid in grids)] if grids[1:] else []
+    )
+    for grid in grids:
+        yield from (replace(grid, notes=[note for note in grid.notes if note not in shared]), "")
+    yield from (Paragraph(note, "note") for note in shared)
     if waiting:
-        note = f"{results.plan.heading}: not run, and shown only by `repro tables --all`: {listed(waiting)}."
-        yield Paragraph(note, "note")
+        yield Paragraph(f"{results.plan.heading}: {LEFT_OUT.lower()}: {', '.join(waiting)}.", "note")
 
 
 def show_results(results: Results, only: Sequence[str] = ()) -> None:
     """Print the tables that the selected cells feed, the verdicts on them, and what to try next."""
     blocks = list(tidy_tables(results, chosen_tables(results, only=only)))
     if checks := results.verify(only):
+        if blocks and blocks[-1]:
+            blocks.append("")
         few = len(checks) <= FEW_CHECKS and any(check.verdict in JUDGED for check in checks)
         blocks += verification([(results, checks)], only, everything=few)
     if steps := results.plan.study.next_steps:

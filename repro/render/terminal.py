@@ -47,8 +47,11 @@ def show(*blocks: Block) -> None:
     show(Grid("Cells", ["cell", "state"], [["simclr-1a2b", Field("failed", "failed")]], 2), "", "1 failed")
     """
     console = Console()
+    if not console.is_terminal:
+        print("".join(f"{line}\n" for line in _plain_lines(blocks)), end="")
+        return
     segments = []
-    for line in _lines(blocks, console.width if console.is_terminal else WIDTH):
+    for line in _lines(blocks, console.width):
         segments += [*(Segment(text, STYLES.get(style)) for text, style in line), Segment.line()]
     # Rich would exit 1 on a closed pipe, which means a failed check here.
     with console.capture() as captured:
@@ -58,7 +61,11 @@ def show(*blocks: Block) -> None:
 
 def as_text(*blocks: Block) -> str:
     """What `show` prints in a pipe, without the last line break."""
-    return "\n".join("".join(text for text, _ in line) for line in _lines(blocks, WIDTH))
+    return "\n".join(_plain_lines(blocks))
+
+
+def _plain_lines(blocks: tuple[Block, ...]) -> Iterator[str]:
+    return ("".join(text for text, _ in line) for line in _lines(blocks, WIDTH))
 
 
 def _lines(blocks: tuple[Block, ...], width: int) -> Iterator[Line]:

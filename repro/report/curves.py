@@ -32,7 +32,8 @@ def distinguishing(groups: Iterable[Sequence[Cell]]) -> list[str]:
     names: list[str] = []
     values: dict[str, set[Any]] = {}
     for cells in groups:
-        for name in dict.fromkeys(name for cell in cells for name in cell.settings if name != "seed"):
+        candidates = dict.fromkeys(name for cell in cells for name in cell.settings if name != "seed")
+        for name in sorted(candidates, key=lambda name: name == "epochs"):  # a curve shows its own length
             values.setdefault(name, set()).update(plain(cell.settings.get(name)) for cell in cells)
             before = {tuple(plain(cell.settings.get(n)) for n in names) for cell in cells}
             after = {tuple(plain(cell.settings.get(n)) for n in [*names, name]) for cell in cells}

@@ -16,6 +16,7 @@ class Miss:
     subject: str
     numbers: str
     reason: str
+    counted: bool = True
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,10 @@ def _miss(results: Results, check: Check) -> tuple[str | None, Miss]:
     if check.claim is not None:
         cause = study.claims[check.claim].if_missed
         if not check.decides:
-            cause = f"The paper's own tables contradict this claim, so it is not counted. {cause or ''}"
-        return cause, Miss(check.verdict, str(check.text), finding(check, "measured"), check.reason)
+            cause = f"The paper's own tables contradict this claim. {cause or ''}"
+        return cause, Miss(
+            check.verdict, str(check.text), finding(check, "measured"), check.reason, check.decides
+        )
     table, (theirs, ours) = results.lineage.tables[str(check.table)], HEADINGS[quantity(check)]
     numbers = f"{ours} {figure(check.measured) or 'unknown'}"
     if check.interval:

@@ -7,7 +7,7 @@ from repro.analysis.tables.compute import TableValues
 from repro.analysis.tables.schema import describe
 from repro.analysis.verdicts.checks import Check
 from repro.render.grid import Grid
-from repro.render.layout import column_label, is_rank, lay_out
+from repro.render.layout import column_label, is_rank, is_unrun, lay_out
 from repro.study.tables import Tolerance
 
 MOST_ROWS = 1000
@@ -43,8 +43,7 @@ def _rule(label: str, tolerance: Tolerance) -> str:
 
 def report_table(values: TableValues, checks: Sequence[Check], printed_only: bool) -> ReportTable:
     table, grid = values.table, lay_out(values, checks, printed_only=printed_only)
-    comparabilities = [entry.comparability for row in values.rows for entry in row.entries.values()]
-    if not table.declared.reference and all(c.missing and not c.stale for c in comparabilities):
+    if not table.declared.reference and is_unrun(values):
         grid = replace(grid, rows=[])
     rules = [
         _rule(column_label(column), column.tolerance)
