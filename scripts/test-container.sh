@@ -84,7 +84,7 @@ entry=env expect 2 "no home folder" --user "$stranger" -- -u HOME repro run smok
 entry=python expect 0 extras --env ORT_DISABLE_TELEMETRY=1 -- -c 'import onnx, onnxruntime, submitit, tensorboard, timm; print("extras")'
 
 if [[ -n ${REPRO_DATA:-} ]]; then
-  mounts=(--volume "$results:/results" --volume "$(realpath "$REPRO_DATA"):/data:ro")
+  mounts=(--user "$stranger" --volume "$results:/results" --volume "$(realpath "$REPRO_DATA"):/data:ro")
   expect 0 "0 failed, 0 left" "${mounts[@]}" -- run spec/famá2025.yaml --smoke --only backbone=resnet18
   # A shortened run is compared with the paper, and can never pass.
   expect 3 "fama2025 --smoke" --volume "$results:/results:ro" -- verify

@@ -25,6 +25,11 @@ def _try_lock(path: Path, mode: int) -> BinaryIO | None:
         except BlockingIOError:
             file.close()
             return None
+    except PermissionError as error:
+        raise WriteError(
+            f"Cannot lock {path}: {error.strerror}. Another user has run on this results folder. Run as that "
+            "user (in Docker, with the same --user), or name another folder with --artifacts."
+        ) from error
     except OSError as error:
         raise WriteError(f"Cannot lock {path}: {error.strerror}") from error
     return file
