@@ -1,6 +1,6 @@
 """Checking a study's SQL, references, figures and advice, with no data."""
 
-from repro.advice.candidates import check_advice
+from repro.advice.declared import check_advice
 from repro.analysis.figures import check_figures
 from repro.analysis.tables.lineage import trace
 from repro.study.plan import Plan

@@ -60,8 +60,8 @@ def advise(
 
     With --budget, the most accurate that fits. With --accuracy, or both, the cheapest that reaches it.
     """
-    from repro.advice.candidates import gather
     from repro.advice.constraints import label_cost, read_constraints
+    from repro.advice.gather import gather
     from repro.advice.output import Recommendation, as_blocks, as_record
     from repro.analysis.results import load_all
     from repro.english import count

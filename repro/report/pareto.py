@@ -1,7 +1,8 @@
 """Accuracy against energy, with the Pareto front: one figure for each data set, machine and pipeline."""
 
-from repro.advice.candidates import Candidate, Setup, gather
+from repro.advice.candidates import Candidate, Setup
 from repro.advice.constraints import Constraints, label_cost
+from repro.advice.gather import gather
 from repro.advice.output import digits, route, unit_for
 from repro.advice.ranking import pareto_front
 from repro.analysis.results import Results
