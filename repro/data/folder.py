@@ -37,6 +37,11 @@ def raw(root: Path, unlabelled: Path | None, image_size: int) -> RawDataset:
         notes.insert(0, f"The test images are those in the folder {name}.")
     elif found.classes:
         notes.insert(0, "There is no test folder, so a fifth of each class was held out for testing.")
+    if found.same_subfolders:
+        notes.append(
+            "Each class has the same subfolders. If those are the classes, name the folders above them "
+            "train, val and test."
+        )
     files = [image.path for image in found.images]
     return RawDataset(paths, files, found.classes, image_size, len(files), folder.read, folder.divide, notes)
 

@@ -16,6 +16,9 @@ from repro.errors import InputError
 SPLIT_WORDS = {"train": "train(ing)?", "test": "test(ing)?", "validation": "val(id(ation)?)?"}
 # These name a split only where no folder has its usual word, since a class could have one of them.
 RARER_WORDS = {"train": "labell?ed", "test": "tests", "validation": "dev|eval(uation)?"}
+# How other names for a training split and for a held-out one begin, in a few languages.
+TRAINING_HINT = r"tr$|trn|train|trein|learn|lern|fit|apprenti|entra[iî]n|entren|addestr|训练|学習|학습|обуч"
+HELD_OUT_HINT = r"te$|tst|test|val|dev|eval|h[oe]ld|check|essai|prueba|prova|测试|验证|テスト|테스트|тест"
 SUFFIX = "(set|data|dataset|images|imgs)"
 UNLABELLED = re.compile(
     r"(?<![a-z])((un|non|not)[-_ ]?label+(ed)?|unannotated|unsupervised)" + f"{SUFFIX}?(?![a-z])"
@@ -23,7 +26,7 @@ UNLABELLED = re.compile(
 MASK = r"((seg|segmentation|binary)[-_ ]?)?(masks?|annotations?|segmentations?|ground[-_ ]?truth|gt|labels)"
 MASK_FILE = re.compile(r"(.*)[-_ .](mask|segmentation|gt)([-_ ]?\d+)?", re.IGNORECASE)
 IMAGES = r"images?|imgs?"
-NEVER_A_CLASS = rf"{MASK}|no[-_ ]?labels?|(fold|split)[-_ ]?\d+"
+NEVER_A_CLASS = rf"{MASK}|(no|without)[-_ ]?labels?|(fold|split)[-_ ]?\d+"
 EXPECTED = "Expected CLASS/image.jpg, or train/CLASS/image.jpg and test/CLASS/image.jpg."
 
 
@@ -39,6 +42,7 @@ class Layout:
     images: list[ImageFile] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # paths, by reason
     test_folder: Path | None = None
+    same_subfolders: bool = False  # every class has them, as splits would
 
     def add(self, folder: Tree, label: int, split: str) -> None:
         """Take all that is below the folder, but for masks."""
@@ -139,6 +143,7 @@ def _add_labelled(top: Tree, found: Layout) -> None:
         folders = {split: unwrap(folder) for split, folder in folders.items()}
     else:
         _refuse_splits_as_classes(top)
+        found.same_subfolders = _have_same_subfolders(top)
         folders = {"train": top}
 
     classes = {split: _classes(folder) for split, folder in folders.items()}
@@ -220,14 +225,21 @@ def _refuse_splits_as_classes(top: Tree) -> None:
             )
         if sum(map(_is_split, child.children)) > 1:
             raise InputError(f"{child.path} has splits inside what would be a class. {EXPECTED}")
-    inside = {frozenset(folder.key for folder in child.children) for child in top.children}
-    alike = len(inside) == 1 and all(len(child.children) > 1 and not child.images for child in top.children)
-    if alike and len(top.children) in (2, 3) and not _is_split(top):
+    hints = TRAINING_HINT, HELD_OUT_HINT
+    hinted = all(any(re.match(hint, child.key) for child in top.children) for hint in hints)
+    if hinted and _have_same_subfolders(top):
         raise InputError(
             f"Cannot tell whether {listed(child.name for child in top.children)} in {top.path} are classes "
             "or splits, since each has the same subfolders. If they are splits, name them train, val and "
             f"test. If they are classes, move them into {top.path / 'train'}."
         )
+
+
+def _have_same_subfolders(top: Tree) -> bool:
+    """Whether its two or three folders hold only the same subfolders, and it is no split itself."""
+    inside = {frozenset(folder.key for folder in child.children) for child in top.children}
+    alike = len(inside) == 1 and all(len(child.children) > 1 and not child.images for child in top.children)
+    return alike and len(top.children) in (2, 3) and not _is_split(top)
 
 
 def _is_split(folder: Tree) -> bool:
@@ -255,7 +267,9 @@ def _classes(split: Tree) -> dict[str, list[Tree]]:
 
 
 def _has_opposite(folder: Tree, parent: Tree) -> bool:
-    """Beside no_mask/, mask/ is a class."""
-    word = folder.key.removesuffix("s")
-    opposite = rf"(no|non|not|without|un)[-_ ]?{re.escape(word)}.*"
+    """Beside no_mask/, mask/ is a class, and so is no_label/ beside label/."""
+    negation, word = r"(no|non|not|without|un)[-_ ]?", folder.key.removesuffix("s")
+    opposite = rf"{negation}{re.escape(word)}.*"
+    if negated := re.match(negation, word):
+        opposite = rf"(with[-_ ]?)?{re.escape(word[negated.end() :])}"
     return any(re.fullmatch(opposite, other.key) for other in parent.children)

@@ -116,6 +116,7 @@ def test_given_splits_are_kept(tmp_path, layout):
         ("bus", "train"),
         ("mask", "no_mask"),
         ("face", "face_mask"),
+        ("label", "no_label"),
         ("dev", "trains"),
         ("bullet_train", "cat", "test_tube"),
     ],
@@ -123,6 +124,18 @@ def test_given_splits_are_kept(tmp_path, layout):
 def test_classes_may_be_named_like_splits(tmp_path, names):
     layout = {name: [2 * index, 2 * index + 1] for index, name in enumerate(names)}
     assert load_folder(fill(tmp_path, layout)).classes == names
+
+
+@pytest.mark.parametrize("names", [("cat", "dog"), ("river", "valley"), ("fit", "loose", "tight")])
+@pytest.mark.parametrize("inside", [("2023", "2024"), ("indoor", "outdoor")])
+def test_classes_may_have_the_same_subfolders(tmp_path, names, inside):
+    seeds = {name: [2 * index, 2 * index + 1] for index, name in enumerate(names)}
+    nested = {
+        f"{name}/{part}": [seed] for name in names for part, seed in zip(inside, seeds[name], strict=True)
+    }
+    data = load_folder(fill(tmp_path / "nested", nested))
+    assert_same(data, load_folder(fill(tmp_path / "flat", seeds)))
+    assert "Each class has the same subfolders" in data.summary[-1]
 
 
 def test_a_lone_train_folder_and_linked_classes_are_split_like_any_other(tmp_path):
@@ -141,6 +154,9 @@ def test_a_lone_train_folder_and_linked_classes_are_split_like_any_other(tmp_pat
         (splits() | {"train/GT": [8], "test/GT": [9]}, "GT has the name"),
         ({f"fold{n}": [2 * n, 2 * n + 1] for n in range(5)}, "fold0 has the name"),
         (splits("apprentissage", "essai"), "apprentissage and essai .* are classes or splits"),
+        (splits("trainval", "holdout"), "holdout and trainval .* are classes or splits"),
+        (splits("entrenamiento", "prueba"), "are classes or splits"),
+        ({"cat": [0, 1], "dog": [2, 3], "without_labels": [4, 5]}, "without_labels has the name"),
         ({"trainset": [0, 1], "testset": [2, 3]}, "is a class or a split"),
         ({"": [0], "unlabelled": [1]}, "others in no class"),
         (splits() | {"val/cat": [8], "val/fox": [9]}, "same classes.*val/fox"),
