@@ -132,10 +132,13 @@ def audit_findings(judged: Judged, everything: bool = False) -> Iterator[Block]:
             yield from claim_grids(observations, "recomputed")
         yield from (Paragraph(f"{headline(card, audit=True)}.", "title"), "")
     card = scorecard(check for _, checks in judged for check in checks)
+    more = "Use --all to list them." if card.total and not everything else ""
     if len(judged) > 1:
-        yield Paragraph(f"{count(len(judged), 'study', 'studies')}. {headline(card, audit=True)}.", "title")
-    if card.total and not everything:
-        yield Paragraph("Use --all to list every claim.", "note")
+        yield Paragraph(
+            f"{count(len(judged), 'study', 'studies')}. {headline(card, audit=True)}. {more}", "title"
+        )
+    else:
+        yield Paragraph(more, "note")
 
 
 def chosen_tables(results: Results, names: Sequence[str] = (), only: Sequence[str] = ()) -> list[TableValues]:

@@ -1,6 +1,7 @@
 """The report put together and written."""
 
 import base64
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -67,6 +68,8 @@ def _chapter(results: Results, pdfs: dict[str, bytes]) -> dict[str, Any]:
     return {
         "plan": plan,
         "file": Path(plan.path).name,
+        # A report gets passed on, so it names a file and not where that lies.
+        "notices": [re.sub(r"(?<!\S)/.*/", "", notice) for notice in plan.notices],
         "published": results.root == published_folder(),
         "checks": checks,
         "glance": glance(results, checks, audit),

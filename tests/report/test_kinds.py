@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from repro.analysis.results import Results
+from repro.analysis.results import Results, load_all
 from repro.report import page
 from repro.report.curves import learning_curves, running_curves
 from repro.report.evaluations import evaluations_grid
@@ -97,6 +97,16 @@ def test_a_running_cell_s_epochs_are_drawn_and_decide_nothing(tmp_path, written)
     text = written(plan).text
     assert f"{cell.id} has done 1 epoch." in text
     assert "1 passed and 2 have not been run" in text
+
+
+def test_it_says_when_only_a_snapshot_was_read_and_names_no_folder(tmp_path, written):
+    (folder := tmp_path / "my secret").mkdir()
+    fabricate(tmp_path, write_study(folder))
+    (folder / "study.yaml").unlink()
+    (results,) = load_all(artifacts=tmp_path)
+    text = written(results.plan).text
+    assert "from its snapshot" in text and "study.yaml is not where it was" in text
+    assert "secret" not in text
 
 
 def test_a_script_s_cells_have_curves_from_what_it_reported(tmp_path, written):
