@@ -43,6 +43,7 @@ class Candidate:
     evaluation: str = FINAL
     kind: str = "knn"
     peak_bytes: int | None = None
+    stopped_after: int | None = None  # the epochs that it trained for, if it has `stop_at`
     cells: tuple[Cell, ...] = ()
     seed_scores: tuple[float, ...] = ()  # each cell's accuracy on the split that chooses
     seed_joules: tuple[float, ...] = ()
@@ -50,6 +51,10 @@ class Candidate:
     assumptions: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
     extras: Mapping[str, Any] = field(default_factory=dict)  # the settings that tell it from its namesakes
+
+    @property
+    def epochs(self) -> int:
+        return self.settings["epochs"] if self.stopped_after is None else self.stopped_after
 
     @property
     def score(self) -> float:

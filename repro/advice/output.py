@@ -80,7 +80,8 @@ def as_record(found: Recommendation) -> dict[str, Any]:
             return None
         priced = replace(found.constraints, label_joules=label_joules)
         return {
-            **{name: one.settings[name] for name in ("method", "backbone", "fraction", "epochs")},
+            **{name: one.settings[name] for name in ("method", "backbone", "fraction")},
+            "epochs": one.epochs,
             "label_fraction": one.label_share,
             "other_settings": one.extras,
             "evaluation": one.evaluation,
@@ -174,12 +175,24 @@ def route(one: Candidate) -> str:
     return "pretrained" if is_pretrained(one.settings) else "no training"
 
 
+def _images(one: Candidate) -> str:
+    share, cap = f"{one.settings['fraction'] * 100:g}% of the data", one.settings.get("max_images")
+    return f"{share} (at most {cap:,} images)" if cap else share
+
+
+def _training_labels(one: Candidate) -> str:
+    if not one.training_labels:
+        return "no labels"
+    if per_class := one.settings.get("labels_per_class"):
+        return f"{count(per_class, 'label')} a class"
+    return f"{one.label_share * 100:.3g}% of it labelled"
+
+
 def _name(one: Candidate) -> str:
     settings = one.settings
     if settings["epochs"]:
-        labels = f"{one.label_share * 100:.3g}% of it labelled" if one.training_labels else "no labels"
         backbone = f"pretrained {settings['backbone']}" if is_pretrained(settings) else settings["backbone"]
-        text = f"{settings['method']} on {backbone}, {settings['fraction'] * 100:g}% of the data, {labels}"
+        text = f"{settings['method']} on {backbone}, {_images(one)}, {_training_labels(one)}"
     else:
         text = f"{'pretrained ' if is_pretrained(settings) else ''}{settings['backbone']} with no training"
     if one.extras:
@@ -230,7 +243,7 @@ def _table(found: Recommendation) -> Grid:
         ("", "classifier"): lambda one: "kNN" if one.evaluation == FINAL else one.evaluation,
         ("", "data"): lambda one: f"{one.settings['fraction'] * 100:g}%",
         ("", "labels"): lambda one: f"{constraints.labels(one):,}",
-        ("", "epochs"): lambda one: f"{one.settings['epochs']:,}",
+        ("", "epochs"): lambda one: f"{one.epochs:,}",
         ("accuracy (%)", found.setup.chosen_on): score,
     }
     if found.setup.chosen_on != "test":
@@ -257,6 +270,8 @@ def _certainty(found: Recommendation) -> Iterator[str]:
     first, target = found.shown[0], found.constraints.target
     if found.printed:
         return
+    if found.plan.smoke:
+        yield "--smoke shortened these cells, so this does not say which is best in the whole study."
     if bounds := mean_interval(first.seed_scores):
         yield from seeds_note(len(one.seed_scores) for one in found.shown)
         if found.ranking and target is not None and bounds[0] < target:

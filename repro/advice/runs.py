@@ -34,7 +34,7 @@ SCORES = f"""
     SELECT cell_id, evaluation, test, validation, if(epochs_done = 0, 0, train_joules) AS training,
         if(evaluation = '{FINAL}', last_scoring, e.joules) AS adaptation,
         if(evaluation = '{FINAL}', r.total_labels, e.total_labels) AS total_labels,
-        e.peak_training_bytes AS peak_bytes, shared_epochs, epochs_done
+        all_scoring, e.peak_training_bytes AS peak_bytes, shared_epochs, epochs_done
     FROM (SELECT cell_id, epochs_done, train_joules, total_labels FROM results) r
     JOIN (
         SELECT cell_id, evaluation, any_value(value) FILTER (split = 'test') AS test,
@@ -46,6 +46,10 @@ SCORES = f"""
         SELECT cell_id, epoch AS epochs_done, if(count(joules) = count(*), sum(joules), NULL) AS last_scoring
         FROM energy WHERE phase = 'eval' AND in_total GROUP BY ALL
     ) USING (cell_id, epochs_done)
+    LEFT JOIN (
+        SELECT cell_id, if(count(joules) = count(*), sum(joules), NULL) AS all_scoring
+        FROM energy WHERE phase = 'eval' AND in_total GROUP BY ALL
+    ) USING (cell_id)
     LEFT JOIN (
         SELECT cell_id, count(DISTINCT epoch) AS shared_epochs
         FROM energy WHERE phase = 'train' AND in_total AND shared GROUP BY ALL
@@ -81,6 +85,8 @@ def _evaluated(
         comparability = replace(
             comparability, remarks=(*comparability.remarks, "the machine was shared during a warm-up epoch")
         )
+    if (cells[0].settings.get("stop_at") or {}).get("accuracy"):
+        rows = [_with_scoring(row) for row in rows]
     parts = [[row[part] for row in rows] for part in ("test", "training", "adaptation")]
     if obstacle := why_unsound(comparability, chain(*parts)):
         return obstacle
@@ -94,6 +100,16 @@ def _evaluated(
         kind=kind,
         seed_joules=tuple(row["training"] + row["adaptation"] for row in rows),
     )
+
+
+def _with_scoring(row: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A cell that stops at an accuracy has to be scored after each epoch, so that is part of its training."""
+    if not row["epochs_done"]:
+        return row
+    counted = row["adaptation"] if row["evaluation"] == FINAL else 0
+    if None in (row["training"], row["all_scoring"], counted):
+        return {**row, "training": None}
+    return {**row, "training": row["training"] + row["all_scoring"] - counted}
 
 
 def why_unscored(
@@ -153,6 +169,9 @@ def measured_candidate(
     bank = bank_size(settings, images, round(images / settings["fraction"]))
     peaks = [attempt.peak_training_bytes or 0 for attempt in attempts]
 
+    # A method's own label_fraction stays in its settings when labels_per_class takes its place.
+    asked_share = None if settings.get("labels_per_class") else settings.get("label_fraction")
+
     basis, assumptions = [energy_origin([(column, comparability)])], []
     if column.assumes:
         assumptions.append(f"Energy assumes {column.assumes}.")
@@ -179,9 +198,10 @@ def measured_candidate(
         joules,
         training_labels=labels,
         total_labels=round(mean(row["total_labels"] or bank for row in rows)),
-        label_share=(settings.get("label_fraction") or labels / images) if labels else 0.0,
+        label_share=(asked_share or labels / images) if labels else 0.0,
         validation=mean(seed_scores) if chosen_on == "validation" else None,
         peak_bytes=max(*peaks, *(row["peak_bytes"] or 0 for row in rows)) if all(peaks) else None,
+        stopped_after=round(mean(one.epochs_done for one in attempts)) if settings.get("stop_at") else None,
         cells=tuple(cells),
         seed_scores=seed_scores,
         basis=tuple(basis),

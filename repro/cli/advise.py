@@ -105,8 +105,8 @@ def advise(
         if len(answers) > 1:
             show(
                 Paragraph(
-                    f"These {len(answers)} answers differ in study, data set, hardware, pipeline, meters "
-                    "or conditions, so they are not compared with each other."
+                    f"These {len(answers)} answers differ in study, data set, hardware, pipeline, meters, "
+                    "conditions or the split that chose, so they are not compared with each other."
                 )
             )
         for study, why, number in left_out:

@@ -85,12 +85,15 @@ def default_classifier(attempt: Attempt, cell: Cell, digests: Mapping[str, str])
         if heads.exists() and _under("classifier.", _read(heads)[0]):
             return "the method's own", Classifier()
         raise InputError(f"{cell.id} has no classifier to put in a model. {ADD_A_PROBE}")
+    # One that can never be computed, such as fine-tuning that diverged, is no rival to wait for.
+    found = {name: evaluation_of(attempt, cell, name, digests) for name in names}
+    names = [name for name in names if getattr(found[name], "state", None) != "impossible"] or names
     evaluations = {name: named_classifier(attempt, cell, digests, name) for name in names}
     best = names[0]
     if len(names) > 1:
         accuracies = {}
         for name in names:
-            stored = evaluation_of(attempt, cell, name, digests)
+            stored = found[name]
             assert isinstance(stored, StoredEvaluation)
             for row in stored.metrics:
                 if (row["split"], row["metric"]) == ("validation", "accuracy"):

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from PIL import Image
 
-from repro.data.pixels import BrokenImage, decode, square
+from repro.data.pixels import BrokenImage, bits_used, read, square, to_eight_bits
 from repro.data.tree import image_files
 from repro.energy.host import allowed_cores
 from repro.energy.window import Window, measure
@@ -87,10 +88,10 @@ class Classifier:
         with ThreadPoolExecutor(allowed_cores()) as pool:
             for start in range(0, len(images), BATCH_IMAGES):
                 names = images[start : start + BATCH_IMAGES]
-                read = list(pool.map(self._read, names))
-                sound = [pixels for pixels in read if not isinstance(pixels, BrokenImage)]
+                decoded = list(pool.map(self._read, names))
+                sound = [pixels for pixels in decoded if not isinstance(pixels, BrokenImage)]
                 logits = iter(self._logits(np.stack(sound)) if sound else ())
-                for name, pixels in zip(names, read, strict=True):
+                for name, pixels in zip(names, decoded, strict=True):
                     if isinstance(pixels, BrokenImage):
                         yield Prediction(name, problem=str(pixels))
                     else:
@@ -116,11 +117,20 @@ class Classifier:
 
     def _read(self, name: str) -> np.ndarray | BrokenImage:
         try:
-            pixels = square(decode(Path(name), self._bit_depth), self.side)
+            pixels = square(self._decode(Path(name)), self.side)
         except BrokenImage as error:
             return error
         planes = np.frombuffer(pixels, np.uint8).reshape(self.side, self.side, 3).transpose(2, 0, 1)
         return np.ascontiguousarray(planes, np.float32) / 255
+
+    def _decode(self, path: Path) -> Image.Image:
+        picture = read(path)
+        if not isinstance(picture, np.ndarray):
+            return picture
+        lit = bits_used(picture)[1:]
+        if 2 * lit[self._bit_depth :].sum() > lit.sum():
+            raise BrokenImage(f"it would be mostly white beside images that use {self._bit_depth} bits")
+        return to_eight_bits(picture, self._bit_depth)
 
     def _logits(self, images: np.ndarray) -> np.ndarray:
         return self._session.run(["logits"], {"images": images})[0]

@@ -31,7 +31,7 @@ RUNS = {
 
 
 def as_listed(cell, outcome):
-    accuracy, seconds = RUNS[cell.settings["method"], cell.settings["fraction"]]
+    accuracy, seconds = RUNS.get((cell.settings["method"], cell.settings["fraction"]), (50, 10))
     outcome.record["accuracy"] = accuracy + 2 * cell.settings["seed"]
     outcome.train_seconds = seconds + 10 * cell.settings["seed"]
 
@@ -422,3 +422,27 @@ def test_a_shared_warm_up_is_noted_unless_it_is_all_the_training(ask, epochs, st
     done = ask(share, text=OWN.replace("2, meter_warmup_epochs: 0", str(epochs)))("--accuracy=60")
     assert done.status == status
     assert ("shared during a warm-up" if status == 0 else "not comparable") in done.out
+
+
+STOPPING = """
+name: stopping
+defaults: {dataset: eurosat, labels_per_class: 10, epochs: 4, eval_every: 1, meter_warmup_epochs: 0}
+evaluations: {probe: {kind: linear}}
+experiments:
+  main: {set: {method: ccssl, stop_at: {accuracy: 50}}}
+"""
+
+
+def test_stopping_at_an_accuracy_pays_for_each_scoring_and_shows_the_epochs_done(ask, tmp_path):
+    def stop_early(cell, outcome):
+        cell.settings["epochs"] = 3  # for the rows that are written
+        outcome.train_seconds, outcome.eval_seconds = 10, 2
+        outcome.record.update(stopped_by="accuracy", train_images=1000, labelled_images=100)
+
+    advise = ask(stop_early, text=STOPPING)
+    (answer,) = advise(tmp_path / "study.yaml", "--budget=1kWh", "--json").json()["answers"]
+    found = {one["evaluation"]: one for one in (answer["best"], *answer["runners_up"])}
+    assert found["final"]["total_energy"] == 3 * 12 * 200
+    assert (found["probe"]["training_energy"], found["probe"]["adaptation_energy"]) == (3 * 12 * 200, 2000)
+    assert (found["probe"]["epochs"], found["probe"]["label_fraction"]) == (3, 0.1)
+    assert "10 labels a class" in advise("--budget=1kWh").out
