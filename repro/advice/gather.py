@@ -47,7 +47,7 @@ def gather(
 
 def _told_apart(candidates: list[Candidate]) -> list[Candidate]:
     def name(one: Candidate) -> tuple[Any, ...]:
-        return (*(one.settings[setting] for setting in NAMING), one.label_share, one.evaluation)
+        return (*(one.settings[setting] for setting in NAMING), one.label_share)
 
     namesakes = defaultdict(list)
     for one in candidates:

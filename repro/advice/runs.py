@@ -27,6 +27,7 @@ from repro.study.tables import Column
 STALE = "with a stale result, which `repro run` renews"
 DIVERGED = "with a cell that diverged"
 NOT_RUN = "with a cell or an evaluation not run"
+IMPOSSIBLE = "with an evaluation that cannot be computed"
 UNKNOWN = "with unknown energy or accuracy"
 
 # A row for each cell and evaluation. What a cell's own kNN costs is the scoring after its last epoch.
@@ -118,16 +119,18 @@ def why_unscored(
     """Why not all of these cells have a sound accuracy from this evaluation, if they do not."""
     stored = results.stored
     finished = stored.attempts.keys() & cells
+    states = {getattr(stored.evaluations(cell).get(name), "state", "") for cell in finished if name != FINAL}
+    stale = "stale" in states
     if name == FINAL:
         stale = any(
             metric.endswith("accuracy") for cell in finished for metric in stored.stale_metrics.get(cell, ())
         )
-    else:
-        stale = any(getattr(stored.evaluations(cell).get(name), "state", "") == "stale" for cell in finished)
     if stale or stored.stale.keys() & cells:
         return STALE
     if any(stored.attempts[cell].status == "diverged" for cell in finished):
         return DIVERGED
+    if "impossible" in states:
+        return IMPOSSIBLE
     if not all(rows):
         return NOT_RUN
     return UNKNOWN if any(math.isnan(row["validation"] or 0) for row in rows) else None

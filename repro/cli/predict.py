@@ -1,6 +1,7 @@
 """`repro predict`"""
 
 import logging
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -34,12 +35,14 @@ def predict(
     from repro.render import formats
     from repro.render.grid import Grid
 
+    warnings.filterwarnings("ignore", module="PIL")  # about metadata that is not used
     classifier = Classifier(model.expanduser())
     predictions = list(classifier.predict(find_images(images)))
     labelled = [prediction for prediction in predictions if not prediction.problem]
     cost = None
-    if labelled and meter_seconds:
-        cost = classifier.cost([prediction.image for prediction in labelled], meter_seconds)
+    files = [one.image for one in labelled if Path(one.image).is_file()]  # a pipe cannot be read again
+    if files and meter_seconds:
+        cost = classifier.cost(files, meter_seconds)
 
     header = ["image", "label", "confidence"]
     if form == Format.json:

@@ -21,7 +21,8 @@ TRAINING_HINT = r"tr$|trn|train|trein|learn|lern|fit|apprenti|entra[iî]n|entren
 HELD_OUT_HINT = r"te$|tst|test|val|dev|eval|h[oe]ld|check|essai|prueba|prova|测试|验证|テスト|테스트|тест"
 SUFFIX = "(set|data|dataset|images|imgs)"
 UNLABELLED = re.compile(
-    r"(?<![a-z])((un|non|not)[-_ ]?label+(ed)?|unannotated|unsupervised)" + f"{SUFFIX}?(?![a-z])"
+    r"(?<![a-z])(train(ing)?)?((un|non|not)[-_ ]?lab(el+(ed)?|led)|unannotated|unsupervised)"
+    rf"(train(ing)?)?{SUFFIX}?(?![a-z])"
 )
 MASK = r"((seg|segmentation|binary)[-_ ]?)?(masks?|annotations?|segmentations?|ground[-_ ]?truth|gt|labels)"
 MASK_FILE = re.compile(r"(.*)[-_ .](mask|segmentation|gt)([-_ ]?\d+)?", re.IGNORECASE)

@@ -124,7 +124,7 @@ def _read(content: bytes) -> Image.Image | np.ndarray:
         return values[..., :3] if _has_fourth_band(values, kind) else values
     if _has_hidden_bits(image):
         picture = _over_white(_upright(image))
-        if np.asarray(picture).max() < DARK:
+        if np.asarray(picture).max() <= DARK:  # Pillow may round 4,095 up to this
             raise ValueError(
                 "it would be black: 16-bit colour is rescaled only in RGB PNG or interleaved TIFF"
             )

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import statistics
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,10 +15,13 @@ import onnxruntime
 from PIL import Image
 
 from repro.data.pixels import BrokenImage, bits_used, read, square, to_eight_bits
+from repro.data.summary import some
 from repro.data.tree import image_files
 from repro.energy.host import allowed_cores
 from repro.energy.window import Window, measure
 from repro.errors import InputError
+
+log = logging.getLogger(__name__)
 
 BATCH_IMAGES = 64
 
@@ -51,9 +55,11 @@ def find_images(paths: Iterable[Path]) -> list[str]:
     for path in (path.expanduser() for path in paths):
         if not path.exists():
             raise InputError(f"There is no file or folder {path}.")
-        images = image_files(path)[0] if path.is_dir() else [str(path)]
+        images, others = image_files(path) if path.is_dir() else ([str(path)], [])
         if not images:
             raise InputError(f"There are no images in {path}.")
+        if others:
+            log.warning("Left out as not images: %s.", some(others))
         found += images
     return found
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import cast
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional
 
 from repro.evaluation.linear import fit_logistic, labelled_features
 from repro.evaluation.network import CannotScoreError, Images, TrainedNetwork
@@ -27,6 +28,39 @@ INHERITED = {"seed", "image_size", "pixel_mean", "pixel_std", "pipeline", "preci
 OWN = {"epochs", "lr", "weight_decay", "transforms", "crop_min_area"}
 # With few labels a weak penalty gives weights so large that the first gradients wreck the backbone.
 PENALTY_PER_LABEL = 1.0
+VARIANCE_FLOOR = 1e-12
+
+
+class StandardisedHead(nn.Module):
+    """A linear classifier of features that are standardised over each batch.
+
+    A probe's weights are large wherever a feature varies little. Were the statistics fixed, the shift that a
+    step gives to every image's features would swamp the differences between them.
+    """
+
+    def __init__(self, probe: nn.Linear, features: Tensor) -> None:
+        super().__init__()
+        mean, spread = _statistics(features)
+        self.weight = nn.Parameter(probe.weight.detach() * spread)
+        self.bias = nn.Parameter(probe(mean).detach())
+
+    def forward(self, features: Tensor) -> Tensor:
+        mean, spread = _statistics(features.float())
+        return functional.linear((features - mean) / spread, self.weight, self.bias)
+
+    @torch.no_grad()
+    def folded(self, features: Tensor) -> nn.Linear:
+        """The plain layer that standardises by these features' statistics."""
+        mean, spread = _statistics(features)
+        layer = nn.Linear(self.weight.shape[1], len(self.weight), device=features.device)
+        # A feature that does not vary here has no scale, and new images must not be judged by it.
+        layer.weight.copy_((self.weight / spread).where(spread**2 > 2 * VARIANCE_FLOOR, 0))
+        layer.bias.copy_(self.bias - layer.weight @ mean)
+        return layer
+
+
+def _statistics(features: Tensor) -> tuple[Tensor, Tensor]:
+    return features.mean(0), (features.var(0, correction=0) + VARIANCE_FLOOR).sqrt()
 
 
 def score(network: TrainedNetwork, asked: Finetune) -> Scores:
@@ -44,8 +78,9 @@ def score(network: TrainedNetwork, asked: Finetune) -> Scores:
     )
     encoder = _adapted_copy(network, labelled)
     method = Supervised(encoder, settings, classes)
-    known = labelled_features(network, encoder, labelled)
-    method.classifier = fit_logistic(*known, classes, PENALTY_PER_LABEL * labels)
+    features, targets = labelled_features(network, encoder, labelled)
+    head = StandardisedHead(fit_logistic(features, targets, classes, PENALTY_PER_LABEL * labels), features)
+    method.register_module("classifier", head)
 
     selection = replace(cell.selection, pool=labelled.rows, labelled=labelled.rows)
     trainer = Trainer(method, cell.dataset, selection, cell.device)
@@ -55,10 +90,12 @@ def score(network: TrainedNetwork, asked: Finetune) -> Scores:
     for epoch in range(1, asked.epochs + 1):
         if not math.isfinite(trainer.train_epoch(epoch, network.after_batch)):
             raise CannotScoreError(f"its loss stopped being finite in epoch {epoch}; try a lower lr")
+    tuned = replace(network, trainer=trainer)
+    classifier = head.folded(labelled_features(tuned, encoder, labelled)[0])
     return Scores(
-        classify(replace(network, trainer=trainer), nn.Sequential(encoder, method.classifier)),
+        classify(tuned, nn.Sequential(encoder, classifier)),
         labelled.rows,
-        fitted=method.state_dict(),
+        fitted=encoder.state_dict(prefix="encoder.") | classifier.state_dict(prefix="classifier."),
         peak_training_bytes=lambda: step_bytes(trainer),
     )
 

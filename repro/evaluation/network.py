@@ -68,8 +68,9 @@ class TrainedNetwork:
     def total_labels(self, rows: np.ndarray, chosen_on: int = 0) -> int:
         """Every label behind a classifier: these rows', the training's, and any that chose."""
         trainer, target = self.trainer, self.trainer.settings.stop_at
-        if trainer.settings.epochs:
-            rows = np.union1d(rows, trainer.selection.labelled[: trainer.sizes.labels_trained])
+        if not trainer.settings.epochs:
+            return len(rows) + chosen_on
+        rows = np.union1d(rows, trainer.selection.labelled[: trainer.sizes.labels_trained])
         return len(rows) + (len(trainer.selection.validation) if target and target.accuracy else chosen_on)
 
     def head(self, name: str) -> nn.Module:

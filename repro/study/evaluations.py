@@ -23,7 +23,7 @@ REVISIONS = {
     "class_geometry": 1,
     "classifier": 1,
     "linear": 1,
-    "finetune": 1,
+    "finetune": 2,  # 1 kept the probe's statistics fixed, which could wreck the network
 }
 
 WITHOUT_PROJECTOR = ("supervised",)
@@ -31,7 +31,10 @@ WITHOUT_CLASSIFIER = ("simclr", "moco", "simsiam", "barlow_twins", "byol", "supc
 
 
 def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+    values = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(one, bool) for one in values):
+        raise ValueError("must not be true or false")
+    return values
 
 
 class Kind(Strict):

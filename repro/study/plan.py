@@ -221,7 +221,7 @@ def _split(text: str) -> tuple[str, list[str]]:
     key, _, values = text.partition("=")
     if not values.strip():
         raise InputError(f"--only takes KEY=VALUE[,VALUE], not '{text}'.")
-    return key.strip(), [values] if values.startswith("[") else values.split(",")
+    return key.strip(), [values] if values.startswith(("[", "{")) else values.split(",")
 
 
 def _values(cell: Cell, key: str) -> Sequence[Any]:

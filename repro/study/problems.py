@@ -34,7 +34,9 @@ def first_problem(error: ValidationError, model: type[BaseModel]) -> tuple[Locat
     location = problem["loc"]
     key = next((step for step in reversed(location) if isinstance(step, str) and step != "[key]"), None)
     if problem["type"] == "extra_forbidden":
-        return location, f"unknown key '{key}'. {nearest(key, _keys_beside(model, location))}"
+        if key in (keys := _keys_beside(model, location)):  # they are those of every kind
+            return location, f"'{key}' is a key of another kind, and does not apply to this one."
+        return location, f"unknown key '{key}'. {nearest(key, keys)}"
     if problem["type"] == "missing":
         return location, f"'{key}' is missing." if isinstance(location[-1], str) else f"{key} is too short."
     text = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")

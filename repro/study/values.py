@@ -1,6 +1,7 @@
 """Values as people type them."""
 
 import difflib
+import json
 import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
@@ -55,7 +56,17 @@ def show(value: Any) -> str:
     """A setting as it would be typed in a study."""
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(show, value))}]"
+    if isinstance(value, dict):
+        pairs = [f"{key}: {_show_inside(one)}" for key, one in value.items() if one is not None]
+        return f"{{{', '.join(pairs)}}}"
     return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _show_inside(value: Any) -> str:
+    """A mapping's value. Text is quoted, since a path may hold a comma or a brace."""
+    if isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False)
+    return show(value).removesuffix(".0")
 
 
 def nearest(name: object, valid: Iterable[str]) -> str:

@@ -48,7 +48,8 @@ class Sizes:
     def check(self, dataset: str) -> None:
         """Refuse a cell that has nothing to train on."""
         settings, first = self.settings, self.streams[0]
-        where = f"{settings.method} on {settings.fraction:.4g} of {dataset} ({count(self.images, 'image')})"
+        share = f"{100 * settings.fraction:.4g}%"
+        where = f"{settings.method} on {share} of {dataset} ({count(self.images, 'image')})"
         if self.images < 2:
             raise InputError(f"{where}: a cell needs at least two. Raise fraction.")
         if not settings.epochs:

@@ -381,6 +381,7 @@ def test_memory_that_was_not_recorded_never_fits(ask):
         (lambda stored: stored.pop("tuned"), "not run"),
         (lambda stored: setattr(stored["tuned"], "revisions", "{}"), "stale"),
         (lambda stored: setattr(stored["tuned"], "joules", None), "unknown"),
+        (lambda stored: setattr(stored["tuned"], "problem", "it diverged"), "cannot be computed"),
         (lambda stored: stored["tuned"].metrics[0].update(value=math.nan), "unknown"),
         (lambda stored: stored["tuned"].energy[0].update(shared=True), "shared"),
         (lambda stored: stored["tuned"].energy[0].update(hardware="A laptop"), "hardware"),

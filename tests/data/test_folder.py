@@ -236,6 +236,12 @@ def test_an_unlabelled_folder_is_no_class_and_holds_no_labelled_picture(tmp_path
     assert_same(data, load_folder(tmp_path / "plain", unlabelled=fill(tmp_path / "pool", {"": pool})))
 
 
+@pytest.mark.parametrize("name", ["TrainUnlabeled", "unlabelledTrain", "unlabled"])
+def test_an_unlabelled_folder_may_be_run_together_or_misspelt(tmp_path, name):
+    data = load_folder(fill(tmp_path, {"cat": [0, 1], "dog": [2, 3], name: [4]}))
+    assert (data.classes, pictures(data.unlabelled)) == (("cat", "dog"), noises(4))
+
+
 @pytest.mark.parametrize(("labelled", "pool"), [("a", "a/camera"), ("a/sorted", "a"), ("a", "ab")])
 def test_the_two_folders_may_lie_inside_each_other(tmp_path, labelled, pool):
     data = load_folder(fill(tmp_path / labelled, CLASSES), unlabelled=fill(tmp_path / pool, {"x/y": [40]}))

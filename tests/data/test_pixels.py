@@ -162,8 +162,9 @@ def test_large_or_damaged_png_metadata_changes_nothing(metadata):
         (tiff(DEEP)[:20], "TIFF that is damaged"),
         (tiff(DEEP, tags={284: 2}), "not interleaved"),
         (b"P6 10 6 65535 " + (DEEP >> 1).astype(">u2").tobytes(), "would be black"),
+        (b"P6 1 1 65535 " + b"\x0f\xff" * 3, "would be black"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 @pytest.mark.filterwarnings("ignore")
 def test_a_refusal_names_the_true_cause(content, cause):

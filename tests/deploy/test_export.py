@@ -4,8 +4,11 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
+import onnx
 import pytest
 import safetensors.numpy
 from PIL import Image
@@ -14,11 +17,15 @@ from repro.analysis.plans import open_plans
 from repro.data import catalog
 from repro.data.subsets import stratified_order
 from repro.deploy.export import export_model
-from repro.deploy.predict import Classifier
+from repro.deploy.parts import default_classifier
+from repro.deploy.predict import Classifier, find_images
 from repro.errors import InputError
 from repro.store.attempts import counted_attempts
 from repro.store.evaluations import evaluations_of
+from repro.study.evaluations import Finetune
 from repro.study.registry import load_registry
+from tests.analysis.studies import repro as repro_here
+from tests.data.samples import deep_png
 from tests.support import TINY, repro
 
 CLASSES = ["café", "two words", "z"]
@@ -114,6 +121,50 @@ def test_export_chooses_on_validation_and_predict_needs_no_torch(folder, tmp_pat
     cost = answer["cost"]
     assert cost["joules_per_image"] * cost["images"] == pytest.approx(cost["window"]["joules"])
     assert 0 < cost["latency_seconds"] <= cost["window"]["seconds"]
+
+
+def test_a_classifier_that_cannot_be_computed_does_not_hold_up_the_others(folder):
+    attempt, cell, digests = finished(folder, "ccssl")
+    wild, probe = Finetune(lr=1e30), cell.evaluations["probe"]
+    stored = evaluations_of(attempt, cell, digests)["tuned"]
+    replace(stored, metrics=[], problem="its loss stopped being finite").save(attempt, wild)
+    cell = cell.model_copy(update={"evaluations": {"wild": wild, "probe": probe}})
+    assert default_classifier(attempt, cell, digests) == ("'probe'", probe)
+
+
+@pytest.fixture
+def brightest_channel(tmp_path):
+    """A model of 12-bit images that names their brightest channel."""
+    images = onnx.helper.make_tensor_value_info("images", onnx.TensorProto.FLOAT, ["batch", 3, 1, 1])
+    logits = onnx.helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, ["batch", 3])
+    flatten = onnx.helper.make_node("Flatten", ["images"], ["logits"])
+    graph = onnx.helper.make_graph([flatten], "brightest channel", [images], [logits])
+    model = onnx.helper.make_model(graph, ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 17)])
+    onnx.helper.set_model_props(model, {"classes": '["r", "g", "b"]', "side": "1", "bit_depth": "12"})
+    onnx.save(model, tmp_path / "model.onnx")
+    return tmp_path / "model.onnx"
+
+
+def test_a_deeper_image_than_the_model_knows_is_not_labelled_as_a_white_one(brightest_channel, tmp_path):
+    green = np.full((4, 4, 3), (1000, 3000, 1000), np.uint16)
+    for name, values in (("12.png", green), ("16.png", green << 4)):
+        (tmp_path / name).write_bytes(deep_png(values))
+    right, deeper = Classifier(brightest_channel).predict([f"{tmp_path}/{n}.png" for n in (12, 16)])
+    assert (right.label, deeper.label) == ("g", None)
+    assert "white beside images that use 12 bits" in deeper.problem
+
+
+def test_predict_reads_a_pipe_and_names_what_it_leaves_out(brightest_channel, tmp_path, capsys):
+    Image.new("RGB", (4, 4), "blue").save(tmp_path / "blue.png")
+    source, sink = os.pipe()
+    with os.fdopen(source, "rb"):
+        with os.fdopen(sink, "wb") as pipe:
+            Image.new("RGB", (4, 4), "red").save(pipe, "PNG")
+        done = repro_here(capsys, "predict", brightest_channel, f"/dev/fd/{source}", "--format=json")
+    assert (done.status, done.json()["predictions"][0]["label"], done.json()["cost"]) == (0, "r", None)
+    with patch("repro.deploy.predict.log") as log:
+        assert find_images([tmp_path]) == [str(tmp_path / "blue.png")]
+    assert str(brightest_channel) in log.warning.call_args.args
 
 
 def test_safetensors_hold_the_backbone_that_an_evaluation_scored(folder, tmp_path):

@@ -127,6 +127,21 @@ def test_fine_tuning_trains_a_copy_of_the_backbone(digits):
     assert scores.values["test", "accuracy"] > 50
 
 
+def test_fine_tuning_survives_features_that_vary_little(digits):
+    trainer = trainer_for("simclr", dataset=digits, batch_size=64, max_images=200)
+    with torch.no_grad():
+        last = [layer for layer in trainer.method.encoder.modules() if hasattr(layer, "weight")][-1]
+        last.weight /= 100
+    tuned = score(trainer, kind="finetune", labels_per_class=5, epochs=3, transforms="", lr=3e-5)
+    assert tuned.values["test", "accuracy"] > 50
+
+
+def test_validation_labels_count_only_where_they_chose_an_epoch():
+    for epochs, expected in ((0, 3), (1, 3 + 9)):
+        trainer = trainer_for("simclr", epochs=epochs, validation_fraction=0.25, stop_at={"accuracy": 50})
+        assert TrainedNetwork(trainer).total_labels(trainer.selection.subset[:3]) == expected
+
+
 @pytest.mark.parametrize(
     ("asked", "why"),
     [

@@ -4,6 +4,7 @@ import pytest
 
 from repro.errors import InputError
 from repro.study.plan import Plan
+from repro.study.values import show
 from tests.support import plan_of
 
 STUDY = """\
@@ -36,6 +37,15 @@ def test_a_cell_has_the_evaluations_of_its_study_and_experiments(tmp_path):
     assert plan_of(tmp_path, STUDY, smoke=True).cells[0].evaluations["tuned"].epochs == 1
 
 
+def test_a_target_is_shown_and_selected_as_it_is_typed(tmp_path):
+    targets = ["{accuracy: 90}", "{accuracy: 90.5, energy: 100}"]
+    study = f"name: targets\nexperiments: {{main: {{grid: {{stop_at: [{', '.join(targets)}]}}}}}}"
+    plan = plan_of(tmp_path, study)
+    for cell, typed in zip(plan.cells, targets, strict=True):
+        assert show(cell.settings["stop_at"]) == typed
+        assert plan.select([f"stop_at={typed}"]) == [cell]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -48,6 +58,8 @@ def test_a_cell_has_the_evaluations_of_its_study_and_experiments(tmp_path):
         ("finetune, epochs: 20", "classifier", "11: the evaluation 'tuned' applies to no cell"),
         ("head:", "final:", "4: final"),
         ("{method: moco}", "{method: moco, keep_weights: false}", "15: the evaluation 'probe' cannot score"),
+        ("finetune, epochs", "linear, epochs", "11: 'epochs' is a key of another kind"),
+        ("finetune, epochs: 20", "linear, penalty: [1, true]", "11: penalty: "),
         ("epochs: 20", "epocs: 20", "11: unknown key 'epocs'. Did you mean 'epochs'?"),
     ],
 )
