@@ -267,17 +267,6 @@ def current_digests(plan: Plan, history: Mapping[str, Sequence[Attempt]]) -> dic
     return newest | plan.digests
 
 
-def stale_cells(root: Path, plan: Plan) -> set[str]:
-    """The cells that finished, but only with other data, another method's revision or another plugin."""
-    history = {cell.id: read_attempts(root, cell.id) for cell in plan.cells}
-    digests = current_digests(plan, history)
-    return {
-        cell.id
-        for cell in plan.cells
-        if any(a.finished for a in history[cell.id]) and not latest_finished(history[cell.id], cell, digests)
-    }
-
-
 def why_spoiled(attempt: Attempt) -> str | None:
     """Why a finished attempt's energy is not its own: something else ran beside it after its warm-up."""
     if attempt.spoiled:

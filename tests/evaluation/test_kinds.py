@@ -130,9 +130,8 @@ def test_fine_tuning_trains_a_copy_of_the_backbone(digits):
 def test_fine_tuning_survives_features_that_vary_little(digits):
     trainer = trainer_for("simclr", dataset=digits, batch_size=64, max_images=200)
     with torch.no_grad():
-        last = [layer for layer in trainer.method.encoder.modules() if hasattr(layer, "weight")][-1]
-        last.weight /= 100
-    tuned = score(trainer, kind="finetune", labels_per_class=5, epochs=3, transforms="", lr=3e-5)
+        trainer.method.encoder.backbone[1].bias += 30  # far more than the images differ by
+    tuned = score(trainer, kind="finetune", labels_per_class=5, epochs=3, transforms="")
     assert tuned.values["test", "accuracy"] > 50
 
 
