@@ -26,8 +26,9 @@ class DINO(Method):
     def build(self) -> None:
         options = self.options
         widths = self.encoder.width, options.projector_hidden, options.bottleneck_dim, options.projector_dim
+        # Without batch norm in the head, SGD let a small convolutional network's output become uniform.
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of torch's older weight_norm
-            self.projector = DINOProjectionHead(*widths)
+            self.projector = DINOProjectionHead(*widths, batch_norm=True)
         self.projector.last_layer.weight.detach_()  # it is derived anew in each pass, and cannot be copied
         self.teacher = frozen_copy(self.encoder, self.projector)
         self.criterion = DINOLoss(

@@ -67,8 +67,10 @@ class PlainDINO(Plain):
     def __init__(self, ours):
         super().__init__()
         self.encoder = copy.deepcopy(ours.encoder)
-        self.projector = like(ours.projector, modules.DINOProjectionHead(512, 16, 8, 16, freeze_last_layer=1))
-        head = like(ours.projector, modules.DINOProjectionHead(512, 16, 8, 16))
+        self.projector = like(
+            ours.projector, modules.DINOProjectionHead(512, 16, 8, 16, True, freeze_last_layer=1)
+        )
+        head = like(ours.projector, modules.DINOProjectionHead(512, 16, 8, 16, True))
         self.teacher = nn.Sequential(copy.deepcopy(self.encoder), head)
         deactivate_requires_grad(self.teacher)
         self.criterion = losses.DINOLoss(16)
