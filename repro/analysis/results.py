@@ -24,7 +24,7 @@ from repro.analysis.tables.records import records
 from repro.analysis.verdicts.audit import audit_claim
 from repro.analysis.verdicts.checks import Check, Verdict, compare, mark_repeats
 from repro.analysis.verdicts.claims import judge, stated_margin
-from repro.english import count
+from repro.english import count, listed
 from repro.errors import InputError
 from repro.store.attempts import Attempt
 from repro.study.bundled import published_folder
@@ -62,6 +62,7 @@ class Results:
 
         study.query("SELECT method, avg(accuracy) FROM results GROUP BY ALL").to_pandas()
         """
+        self.warn_of_stale_results()
         return self._tables.database.select_arrow(self._prepare(sql))
 
     def table(self, name: str) -> pa.Table:
@@ -149,14 +150,16 @@ class Results:
         """What `query` gives, as rows of Python values."""
         return self._tables.database.select(self._prepare(sql))
 
-    def warn_of_stale_cells(self) -> None:
-        """Say what a query cannot: that its views leave stale cells out."""
-        if stale := len(self.stored.stale):
-            log.warning("The views leave out %s. See `repro status`.", count(stale, "stale cell"))
-        if stale := len(self.stored.stale_metrics):
+    def warn_of_stale_results(self) -> None:
+        """Say what the answer to a query cannot: that cells are left out of it, or that numbers are old."""
+        if cells := len(self.stored.stale):
+            log.warning("The views leave out %s. See `repro status`.", count(cells, "stale cell"))
+        if metrics := sorted(set().union(*self.stored.stale_metrics.values())):
             log.warning(
-                "Stale numbers in %s read as NaN; see the column `stale_metrics`.",
-                count(stale, "cell"),
+                "The stored %s of %s %s stale. See the column `stale_metrics` of `results`.",
+                listed(map(repr, metrics)),
+                count(len(self.stored.stale_metrics), "cell"),
+                "is" if len(metrics) == 1 else "are",
             )
 
     def _prepare(self, sql: str) -> Statement:

@@ -45,13 +45,13 @@ def query(
     results = load(
         study, artifacts=artifacts, published=published, overrides=overrides, smoke=smoke, plugins=plugins
     )
-    results.warn_of_stale_cells()
     if out:
         table = results.query(sql)
         _require_distinct(table.column_names, "Parquet")
         with atomic(out.expanduser()) as scratch, scratch.open("wb") as file:
             pq.write_table(table, file, compression="zstd")
         return
+    results.warn_of_stale_results()
     answer = results.select(sql)
     if form == Format.json:
         _require_distinct(answer.columns, "JSON")

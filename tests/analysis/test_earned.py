@@ -100,13 +100,13 @@ def test_a_study_may_compare_precisions_on_purpose(tmp_path):
     assert not_passed(tmp_path, {"precision_used": "bf16"}, study, seeds=(0, 1)) == {}
 
 
-def test_a_mended_metric_makes_only_its_own_values_stale(tmp_path):
+def test_a_mended_metric_makes_only_its_own_values_stale(tmp_path, caplog):
     found = not_passed(tmp_path, {"metric_revisions": OLD_VCI}, seeds=(0, 1))
     assert found == {"low_vci": "stale", "worst_vci": "stale"}
     stale = load(tmp_path / "study.yaml", artifacts=tmp_path / "runs").query(
-        "SELECT list_contains(stale_metrics, 'vci') AS named FROM results WHERE isnan(vci)"
+        "SELECT vci FROM results WHERE list_contains(stale_metrics, 'vci')"
     )
-    assert stale.to_pylist() == [{"named": True}] * 2
+    assert stale.to_pylist() == [{"vci": 0.5}] * 2 and "'vci'" in caplog.text
 
 
 def test_a_cell_of_an_earlier_revision_is_stale_and_says_why(tmp_path):

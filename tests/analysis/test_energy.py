@@ -169,4 +169,4 @@ def test_only_leaves_out_a_ratio_whose_anchor_is_neither_selected_nor_run(tmp_pa
 def test_a_column_is_headed_by_its_own_components_source(tmp_path, component, heading):
     study = STUDY.replace("  overall:", f"    columns: {{joules: {{component: {component}}}}}\n  overall:")
     plan = fabricate(tmp_path / "runs", write_study(tmp_path, study, cost=COST))
-    assert ("joules", heading) in lay_out(Results(plan, tmp_path / "runs").measured["cost"]).headings
+    assert ("", "joules", heading) in lay_out(Results(plan, tmp_path / "runs").measured["cost"]).headings

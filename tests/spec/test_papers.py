@@ -113,7 +113,7 @@ def test_the_untrained_cells_settle_every_parameter_count(tmp_path):
     assert [check.column for check in checks if check.table] == ["parameters_m"] * 18
     assert exit_status(checks) == 0
     grid = lay_out(results.measured["table1"])
-    assert grid.rows[0][:8] == [
+    assert list(map(str, grid.rows[0][:8])) == [
         "SimCLR",
         "ResNet-18",
         "11.50",

@@ -172,7 +172,7 @@ class Views:
         stale = self._stored.stale_metrics.get(cell_id, frozenset())
         row = {name: value for name in RECORDED if (value := getattr(attempt, name)) is not None}
         # avg() would skip a NULL, and show the mean of the seeds that did not diverge as that of all.
-        row = dict.fromkeys(METRICS, math.nan) | row | dict.fromkeys(stale, math.nan)
+        row = dict.fromkeys(METRICS, math.nan) | row
         row |= {"experiments": cell.experiments, "stale_metrics": sorted(stale)}
         settings = {name: plain(v) if isinstance(v, dict) else v for name, v in cell.settings.items()}
         return row | settings if cell.command else settings | row
@@ -240,14 +240,11 @@ class Views:
         }
 
     def _metrics(self, cell: str) -> list[dict[str, Any]]:
-        attempt, stale = self._stored.attempts[cell], self._stored.stale_metrics.get(cell, ())
+        attempt = self._stored.attempts[cell]
         final = attempt.metrics()
         if not self._stored.cells[cell].command:
             lacking = [name for name in METRICS if getattr(attempt, name) is None]
             final += [{"split": "test", "metric": name, "value": math.nan} for name in lacking]
-        for row in final:
-            if column_of(row["split"], row["metric"]) in stale:
-                row["value"] = math.nan
         rows = {FINAL: final} | {
             name: evaluation.metrics for name, evaluation in self._evaluations(cell).items()
         }
@@ -268,9 +265,3 @@ class Views:
         if not table.schema.equals(SCHEMAS[name]):
             raise DamagedError(attempt.folder / f"{name}.parquet", "it has other columns")
         return table
-
-
-def column_of(split: str, metric: str) -> str:
-    """The column of `results` that a final number belongs to. A class's accuracy goes with the whole."""
-    name = metric.partition("/")[0]
-    return f"validation_{name}" if split == "validation" else name
