@@ -71,7 +71,7 @@ OMP_NUM_THREADS=1 "$repro" run smoke --set checkpoint_seconds=0 \
   --slurm --partition test --gpus 0 --cpus 1 --time-limit 20m
 
 # The slowest cell gets the warning that Slurm sends before a time limit, once it has an epoch to resume from.
-cell=$("$repro" status smoke --only pipeline=reference | awk 'NR == 2 { print $1 }') || true
+cell=$("$repro" status smoke --only pipeline=reference | awk '/^digits-/ { print $1 }') || true
 await "ls $work/runs/cells/$cell/*/checkpoint.pt"
 log=$(grep -l "Starting $cell" "$work"/runs/.slurm/*.err)
 job=$(basename "$log" _0_log.err)
