@@ -76,7 +76,9 @@ class Relation:
     def renamed(self, alias: str, names: Collection[str] = ()) -> "Relation":
         new = dict(enumerate(map(str.lower, names)))
         if new and any(name == ANY_NAME for _, name, _ in self.columns):
-            return _opaque(self.whole.kept_to(())).renamed(alias)
+            whole = self.whole.kept_to(())
+            named = [(alias.lower(), name, whole) for name in (*new.values(), ANY_NAME)]
+            return Relation(Dependency(within=whole.within), named)
         columns = [(alias.lower(), new.get(i, name), d) for i, (_, name, d) in enumerate(self.columns)]
         same = {name for (_, name, _), (_, old, _) in zip(columns, self.columns, strict=True) if name == old}
         return Relation(self.rows.kept_to(same if new else None), columns)
@@ -174,11 +176,17 @@ def _source(node: Node, relations: Mapping[str, Relation], outer: Relation, wher
         right = _source(node["right"], relations, Relation(columns=[*left.columns, *outer.columns]), where)
         joined = Relation(left.rows + right.rows, [*left.columns, *right.columns])
         rows = joined.rows + _expression(node["condition"], joined, relations)
+        equal = set(map(str.lower, node["using_columns"]))
+        if node["ref_type"] == "NATURAL":
+            equal = {name for _, name, _ in left.columns} & {name for _, name, _ in right.columns}
+        equal |= _equated([node["condition"], where], left.aliases, right.aliases)
         if left.rows.within is not None and right.rows.within is not None:
-            equal = set(map(str.lower, node["using_columns"]))
-            if node["ref_type"] == "NATURAL":
-                equal = {name for _, name, _ in left.columns} & {name for _, name, _ in right.columns}
-            rows = rows.kept_to(equal | _equated([node["condition"], where], left.aliases, right.aliases))
+            rows = rows.kept_to(equal)
+        elif rows.within is not None:  # a list of VALUES may have a column that is named like a key
+            listed = left if left.rows.within is None else right
+            rows = rows.kept_to(
+                rows.within - ({name for _, name, _ in listed.columns} - equal), by_cell=False
+            )
         return Relation(rows, joined.columns)
     alias, names = node.get("alias", ""), node.get("column_name_alias", ())
     if kind == "BASE_TABLE":
@@ -195,7 +203,7 @@ def _source(node: Node, relations: Mapping[str, Relation], outer: Relation, wher
         values = _expression([node["pivots"], node["aggregates"]], source, relations)
         kept = [(alias, name, dependency) for _, name, dependency in source.columns if name in groups]
         return Relation(source.rows.kept_to(groups), [*kept, (alias, ANY_NAME, values)])
-    return _opaque(_expression(list(node.values()), outer, relations).kept_to(())).renamed(alias)
+    return _opaque(_expression(list(node.values()), outer, relations).kept_to(())).renamed(alias, names)
 
 
 def _expression(tree: Any, scope: Relation, relations: Mapping[str, Relation]) -> Dependency:
@@ -261,7 +269,7 @@ def _equated(conditions: Iterable[Node | None], left: Collection[str], right: Co
             sides = condition["left"], condition["right"]
             if (name := _name(sides[0])) and name == _name(sides[1]):
                 one, other = (["", *side["column_names"]][-2].lower() for side in sides)
-                if (one in left and other in right) or (one in right and other in left):
+                if one != other and ((one in left and other in right) or (one in right and other in left)):
                     names.add(name)
     return names
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -47,6 +47,8 @@ class Entry:
     interval: tuple[float, float] | None = None
     """Its 95% confidence interval, where there are several seeds."""
     sample: Sample | None = None
+    noise_unknown: bool = False
+    """It rests on several seeds, but its sample does not show their noise, as when the SQL needs them all."""
 
     def objected_to(self, objection: str, spoils: bool = False) -> "Entry":
         """With one more reason why it is not comparable."""
@@ -70,6 +72,8 @@ class TableValues:
     table: TableSchema
     rows: list[Row]
     """Every planned or printed row, run or not. A table with no reference may have several to a key."""
+    by_chance: set[Key] = field(default_factory=set)
+    """The keys that the SQL keeps or leaves out, as of a winner, only within the seeds' noise."""
 
     def by_key(self) -> dict[Key, Row]:
         return {row.key: row for row in self.rows}

@@ -31,7 +31,7 @@ _LISTED = "SELECT unnest(?::JSON::VARCHAR[])"
 
 @dataclass(frozen=True)
 class Gap:
-    effect: Literal["objection", "unknown", "fault", "missing", "stale"]
+    effect: Literal["objection", "unknown", "few_seeds", "fault", "missing", "stale"]
     """What it makes of a value that depends on it."""
     reason: str
     views: tuple[str, ...]
@@ -107,6 +107,12 @@ def _undefined_metrics(database: Database, cells: Collection[str], dependency: D
         ):
             update = f"UPDATE stored.results SET {name} = {_VALUE} WHERE NOT isfinite({name})"
             yield Gap("fault", reason.format(name), ("results",), ((update,),))
+    for name in sorted(dependency.columns_of("epochs") & {"accuracy", "loss"}):
+        if _exists(
+            database, f"epochs WHERE NOT isfinite({name}) AND cell_id IN ({_LISTED})", _as_json(cells)
+        ):
+            update = f"UPDATE stored.epochs SET {name} = {_VALUE} WHERE NOT isfinite({name})"
+            yield Gap("fault", reason.format(name), ("epochs",), ((update,),))
     if "value" in dependency.columns_of("metrics"):
         sql = (
             f"SELECT DISTINCT metric FROM stored.metrics WHERE NOT isfinite(value) AND cell_id IN ({_LISTED})"

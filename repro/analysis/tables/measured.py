@@ -1,6 +1,7 @@
 """A study's tables filled in with measured values."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +12,8 @@ from repro.analysis.tables.comparability import Comparability, Evidence
 from repro.analysis.tables.compute import Entry, Row, TableValues, filled_table, undefined
 from repro.analysis.tables.gaps import Gap, find_gaps
 from repro.analysis.tables.lineage import Lineage
-from repro.analysis.tables.samples import add_seeds
-from repro.analysis.tables.schema import ColumnSchema, Key, TableSchema
+from repro.analysis.tables.samples import FEW_SEEDS, add_seeds
+from repro.analysis.tables.schema import NUMERIC, ColumnSchema, Key, TableSchema
 from repro.errors import InputError
 from repro.study.values import show
 
@@ -44,9 +45,33 @@ class MeasuredTables:
                 for stand_in in gap.stand_ins:
                     _mark_what_moved(values, as_stored, self._trial(table, gap, stand_in), gap)
             self.views.open_to(table.statement, table.cells)
-            add_seeds(values, earlier, self.database, self.evidence)
+            self._inherit_flaws(values, earlier)
+            add_seeds(values, earlier, self.database, self.evidence, self._stored.cells)
             self._finished[name] = values
         return self._finished[name]
+
+    def _inherit_flaws(self, values: TableValues, earlier: Mapping[str, TableValues]) -> None:
+        """Mark the values that rest on a flaw which an earlier table's own SQL made, such as 0 / 0."""
+        table = values.table
+        flaws = dict.fromkeys(
+            flaw
+            for name, columns in table.reads.items()
+            for row in earlier[name].rows
+            for column in columns
+            if (flaw := _flaw(column, row.entries[column]))
+        )
+        for flaw in flaws:
+            for stand_in in flaw.stand_ins:
+                filled = {
+                    name: _with_stand_in(self._compute(other.table), other, flaw, stand_in)
+                    for name, other in earlier.items()
+                }
+                self.views.open_to(table.statement, table.cells)
+                try:
+                    trial = filled_table(self.database, table, filled, self._comparability)
+                except InputError:
+                    trial = TableValues(table, [])
+                _mark_what_moved(values, self._compute(table), trial, flaw)
 
     def _comparability(self, column: ColumnSchema, key: Key) -> Comparability:
         if not column.cells(key):
@@ -74,6 +99,28 @@ class MeasuredTables:
             return TableValues(table, [])
 
 
+def _flaw(column: str, entry: Entry) -> Gap | None:
+    if entry.fault:
+        return Gap("fault", entry.fault, (), ())
+    if entry.value is not None and undefined(entry.value):
+        return Gap("fault", f"'{column}' is not a number in a row behind it", (), ())
+    objection = next(filter(FEW_SEEDS.fullmatch, entry.comparability.objections), None)
+    return Gap("few_seeds", objection, (), ()) if objection else None
+
+
+def _with_stand_in(as_stored: TableValues, marked: TableValues, flaw: Gap, stand_in: float) -> TableValues:
+    """A table with a stand-in for each number that has this flaw, and NULL for any other such value."""
+    rows = []
+    for row, flawed in zip(as_stored.rows, marked.rows, strict=False):
+        entries = dict(row.entries)
+        for name, column in marked.table.columns.items():
+            if _flaw(name, flawed.entries[name]) == flaw:
+                value = int(stand_in) if NUMERIC.fullmatch(column.sql_type) else None
+                entries[name] = replace(entries[name], value=value)
+        rows.append(Row(row.key, entries))
+    return TableValues(marked.table, rows)
+
+
 def _same(first: Any, second: Any) -> bool:
     if isinstance(first, float) and isinstance(second, float):
         return math.isclose(first, second, rel_tol=1e-12) or (math.isnan(first) and math.isnan(second))
@@ -90,7 +137,7 @@ def _mark_what_moved(values: TableValues, before: TableValues, after: TableValue
             moved = name not in other or not _same(entry.value, other[name].value)
             if moved and (values.table.columns[name].energy or not gap.of_energy):
                 marked.entries[name] = _marked(marked.entries[name], gap)
-    if gap.of_energy:
+    if gap.of_energy or gap.effect == "few_seeds":
         return
     # A row that only the stand-ins bring would otherwise vanish, and a claim be judged without it.
     added = {row.key for row in values.rows[len(before.rows) :]}
@@ -102,8 +149,8 @@ def _mark_what_moved(values: TableValues, before: TableValues, after: TableValue
 
 
 def _marked(entry: Entry, gap: Gap) -> Entry:
-    if gap.effect == "objection":
-        return entry.objected_to(gap.reason, spoils=True)
+    if gap.effect in ("objection", "few_seeds"):
+        return entry.objected_to(gap.reason, spoils=gap.of_energy)
     if gap.effect == "unknown":
         return replace(entry, value=None).objected_to(gap.reason, spoils=True)
     if gap.effect == "fault":

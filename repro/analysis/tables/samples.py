@@ -5,23 +5,30 @@ needs no SQL of its own, and is Student's t interval wherever the value is a mea
 
 A value that only chooses, such as a winner's name, has no standard error, and three seeds agree on it by
 chance one time in eight. It gets further samples, in which each configuration has a seed drawn by itself.
+
+A value that no seed gives alone, such as a standard deviation, is computed with each seed left out instead.
 """
 
 import math
 import random
+import re
 import statistics
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 from repro.analysis.sql.database import SAMPLE, Database, identifier
 from repro.analysis.sql.views import MEASUREMENTS
 from repro.analysis.tables.comparability import Evidence
 from repro.analysis.tables.compute import Entry, Row, Sample, TableValues, undefined, visible
-from repro.analysis.tables.schema import NUMERIC, SCORES, ColumnSchema, Key, TableSchema
+from repro.analysis.tables.schema import NUMERIC, ColumnSchema, Key, TableSchema, reads_scores
+from repro.study.plan import Cell
 
 CONFIDENCE = 0.95
 MIXED_SAMPLES = 200
+FEW_SEEDS = re.compile(r"only \d+ of its \d+ seeds gives? a value")
 Record = dict[str, Any]
 
 
@@ -34,12 +41,19 @@ def half_width(values: Sequence[float]) -> float:
     return float(stdtrit(seeds - 1, (1 + CONFIDENCE) / 2)) * math.sqrt(variance / seeds)
 
 
+def few_seeds(given: int, seeds: int) -> str:
+    """The objection to a value that rests on only some of its seeds."""
+    return f"only {given} of its {seeds} seeds {'gives' if given == 1 else 'give'} a value"
+
+
 @dataclass
 class _Sampling:
     """Which of its seeds each configuration has in each sample: first in step, then mixed."""
 
     in_step: int
-    mixed: int
+    mixed: int = 0
+    all_but: bool = False
+    """A sample has every seed but that one."""
     _random: random.Random = field(default_factory=lambda: random.Random(0))
     _chosen: dict[tuple[Hashable, int], list[int]] = field(default_factory=dict)
 
@@ -49,42 +63,131 @@ class _Sampling:
             self._chosen[source, seeds] = in_step + self._random.choices(range(seeds), k=self.mixed)
         return self._chosen[source, seeds]
 
+    def has(self, position: int, chosen: int, seeds: int) -> bool:
+        return seeds == 1 or (position == chosen) != self.all_but
 
-def _chooses(column: ColumnSchema) -> bool:
-    """Whether it is a text, a truth or a count that is worked out from scores or from energy."""
-    noisy = column.energy or any(name in SCORES for _, name in column.dependency.reads)
-    return noisy and column.sql_type not in ("DOUBLE", "FLOAT")
+
+def _is_measured(column: ColumnSchema) -> bool:
+    return column.energy or reads_scores(column.dependency)
+
+
+def _choosers(values: TableValues, cells: Mapping[str, Cell]) -> set[str]:
+    """The columns that scores or energy turn into a text, a truth, a count or the value of a setting."""
+    settings: dict[str, set[float]] = {}
+    for cell in values.table.cells:
+        for name, setting in cells[cell].settings.items():
+            if isinstance(setting, int | float) and name != "seed":
+                settings.setdefault(name, set()).add(setting)
+    names = set()
+    for name, column in values.table.columns.items():
+        given = {row.entries[name].value for row in values.rows} - {None}
+        is_setting = given and any(len(choices) > 1 and given <= choices for choices in settings.values())
+        if _is_measured(column) and (is_setting or column.sql_type not in ("DOUBLE", "FLOAT")):
+            names.add(name)
+    return names
 
 
 def add_seeds(
-    values: TableValues, earlier: Mapping[str, TableValues], database: Database, evidence: Evidence
+    values: TableValues,
+    earlier: Mapping[str, TableValues],
+    database: Database,
+    evidence: Evidence,
+    cells: Mapping[str, Cell],
 ) -> None:
     """Give each value its seeds, interval and sample. The views must be open to the table."""
     table = values.table
     groups = evidence.by_seed(table.cells)
     place = {cell: position for group in groups for position, cell in enumerate(group)}
-    chooses = any(map(_chooses, table.columns.values()))
-    sampling = _Sampling(max(map(len, groups), default=1), MIXED_SAMPLES if chooses else 0)
-    filled = any(entry.value is not None for row in values.rows for entry in row.entries.values())
-    answers = _answers(table, earlier, groups, sampling, database) if filled and sampling.in_step > 1 else []
+    choosers, seeds = _choosers(values, cells), max(map(len, groups), default=1)
+    filled = {row.key for row in values.rows if any(e.value is not None for e in row.entries.values())}
+    leaves_rows_out = table.chooses_rows and "seed" not in table.keys and not filled.issuperset(table.rows)
+    sampling = _Sampling(seeds, MIXED_SAMPLES if choosers or leaves_rows_out else 0)
+    answers = _answers(table, earlier, groups, sampling, database) if filled and seeds > 1 else []
+    if leaves_rows_out:
+        values.by_chance.update(_kept_by_chance(values, answers[seeds:]))
     found = _by_identity(values, answers)
+
+    @cache
+    def without_each() -> dict[Hashable, dict[int, list[Record]]]:
+        sampling = _Sampling(seeds, all_but=True)
+        return _by_identity(values, _answers(table, earlier, groups, sampling, database))
+
     places: dict[frozenset[str], list[int]] = {}
     for identity, alike in values.identities().items():
         key, labels = alike[0].key, identity[1]
         for name, column in table.columns.items():
-            records = found.get((name, column.project(key)) if column.shared else identity, {})
+            subject = (name, column.project(key)) if column.shared else identity
+            records = found.get(subject, {})
             if len(alike) > 1 and not column.shared:
                 if "seed" in table.keys or all(len(given) == 1 for given in records.values()):
                     _add_to_single_seeds(column, labels, alike)
                 continue
-            if (cells := column.needs(key).cells) not in places:
-                repeated = [group for group in evidence.by_seed(cells) if len(group) > 1]
-                places[cells] = [place[cell] for cell in min(repeated, key=len, default=[])]
-            by_seed = [_value(records.get(number, ()), name) for number in places[cells]]
-            others = range(sampling.in_step, len(answers)) if _chooses(column) else ()
+            if (needed := column.needs(key).cells) not in places:
+                repeated = [group for group in evidence.by_seed(needed) if len(group) > 1]
+                places[needed] = [place[cell] for cell in min(repeated, key=len, default=[])]
+            by_seed = [_value(records.get(number, ()), name) for number in places[needed]]
+            others = range(seeds, len(answers)) if name in choosers else ()
             mixed = [_value(records.get(number, ()), name) for number in others]
             for row in alike:
-                row.entries[name] = _with_seeds(row.entries[name], column, row.key, labels, by_seed, mixed)
+                entry = _with_seeds(row.entries[name], column, row.key, labels, by_seed, mixed)
+                if _lacks_noise(entry, column):
+                    fewer = without_each().get(subject, {})
+                    without = [_value(fewer.get(number, ()), name) for number in places[needed]]
+                    entry = _with_jackknife(entry, (column.cells(key), labels), without)
+                row.entries[name] = entry
+    _inherit_doubts(values, earlier)
+
+
+def _inherit_doubts(values: TableValues, earlier: Mapping[str, TableValues]) -> None:
+    """The samples of an earlier table vary neither its rows nor a value whose noise is unknown."""
+    doubtful: set[str] = set()
+    for name, columns in values.table.reads.items():
+        other = earlier[name]
+        for column in map(other.table.columns.__getitem__, columns):
+            unknown = [row.key for row in other.rows if row.entries[column.name].noise_unknown]
+            doubtful.update(*map(column.cells, [*unknown, *other.by_chance]))
+    if doubtful and values.table.chooses_rows:
+        values.by_chance.update(
+            key
+            for key in values.table.rows
+            for column in values.table.columns.values()
+            if not values.counts[key] and not doubtful.isdisjoint(column.needs(key).cells)
+        )
+    for row in values.rows if doubtful else ():
+        for name, column in values.table.columns.items():
+            if _is_measured(column) and not doubtful.isdisjoint(column.needs(row.key).cells):
+                row.entries[name] = replace(row.entries[name], noise_unknown=True)
+
+
+def _kept_by_chance(values: TableValues, answers: list[list[Record]]) -> Iterator[Key]:
+    """The keys that have a row in the table but often none in a sample, or the other way round."""
+    table = values.table
+    samples = Counter(
+        key for answer in answers for key in {tuple(row[name] for name in table.keys) for row in answer}
+    )
+    if not samples:
+        return
+    for key in table.rows:
+        agreeing = samples[key] if values.counts[key] else len(answers) - samples[key]
+        if agreeing < CONFIDENCE * len(answers):
+            yield key
+
+
+def _lacks_noise(entry: Entry, column: ColumnSchema) -> bool:
+    """Whether a measurement rests on several seeds, none of which gives it alone."""
+    unsampled = (entry.seeds or 1) > 1 and not entry.sample and not entry.comparability.objections
+    return unsampled and _is_measured(column) and not undefined(entry.value)
+
+
+def _with_jackknife(entry: Entry, source: Hashable, without: list[Any]) -> Entry:
+    """`without` has the value with each seed left out. Tukey's pseudo-values then stand for the seeds."""
+    if all(value == entry.value for value in without):
+        return entry
+    if not all(isinstance(value, int | float) and not undefined(value) for value in without):
+        return replace(entry, noise_unknown=True)
+    seeds = len(without)
+    pseudo = tuple(seeds * entry.value - (seeds - 1) * value for value in without)
+    return replace(entry, sample=Sample(source, pseudo))
 
 
 def _by_identity(values: TableValues, answers: list[list[Record]]) -> dict[Hashable, dict[int, list[Record]]]:
@@ -114,21 +217,24 @@ def _with_seeds(
     if not given or undefined(entry.value):
         return entry  # such as a standard deviation, which no seed gives alone
     if len(given) < len(by_seed):
-        verb = "gives" if len(given) == 1 else "give"
-        objection = f"only {len(given)} of its {len(by_seed)} seeds {verb} a value"
         entry = replace(entry, seeds=len(given))
         # A row such as an epoch's may rightly be one that not every seed has.
-        return entry if labels else entry.objected_to(objection)
+        return entry if labels else entry.objected_to(few_seeds(len(given), len(by_seed)))
     source, choices = (column.cells(key), labels), (*given, *(value for value in mixed if value is not None))
-    agree_only_in_step = set(given) == {entry.value} and len(set(choices)) > 1
-    if agree_only_in_step or not NUMERIC.fullmatch(column.sql_type):
+    if not NUMERIC.fullmatch(column.sql_type):
         return replace(entry, sample=Sample(source, choices, chooses=True))
     if min(given) == max(given) and not math.isclose(given[0], entry.value):
         return entry  # such as a count of the seeds
     is_sum = math.isclose(math.fsum(given), entry.value) and not math.isclose(entry.value, 0, abs_tol=1e-9)
     sample = Sample(source, tuple(given), scale=len(given) if is_sum else 1)
     half = half_width(given) * sample.scale if min(given) < max(given) else 0.0
-    return replace(entry, interval=(entry.value - half, entry.value + half), sample=sample)
+    interval = entry.value - half, entry.value + half
+    if mixed and not is_sum and entry.value in choices and len(set(choices)) > 1:
+        # Moved a little, a rank of 2 would never be 1.
+        return replace(
+            entry, interval=interval if half else None, sample=Sample(source, choices, chooses=True)
+        )
+    return replace(entry, interval=interval, sample=sample)
 
 
 def _add_to_single_seeds(column: ColumnSchema, labels: Key, rows: list[Row]) -> None:
@@ -155,9 +261,11 @@ def _answers(
         sources[view] = f"FROM main.{view} JOIN stored.samples USING (cell_id)"
     if sources:
         members = [
-            {SAMPLE: number, "cell_id": group[position]}
+            {SAMPLE: number, "cell_id": cell}
             for group in groups
-            for number, position in enumerate(sampling.positions(group[0], len(group)))
+            for number, chosen in enumerate(sampling.positions(group[0], len(group)))
+            for position, cell in enumerate(group)
+            if sampling.has(position, chosen, len(group))
         ]
         database.put("stored.samples", {SAMPLE: "BIGINT", "cell_id": "VARCHAR"}, members)
     for name, values in earlier.items():
@@ -166,6 +274,13 @@ def _answers(
         sources[name] = f"FROM {stored}"
     samples = sampling.in_step + sampling.mixed
     return database.select_each(table.statement, sources, samples) if sources else []
+
+
+def _in_sample(value: Any, sample: Sample, chosen: int, all_but: bool) -> Any:
+    if not all_but or sample.chooses:
+        return sample.values[chosen]
+    residual = sample.values[chosen] - statistics.fmean(sample.values)
+    return value - sample.scale * residual / (len(sample.values) - 1)
 
 
 def _sampled(values: TableValues, reader: TableSchema, sampling: _Sampling) -> Iterator[Record]:
@@ -179,9 +294,11 @@ def _sampled(values: TableValues, reader: TableSchema, sampling: _Sampling) -> I
             record = keys | {SAMPLE: number} | {name: entry.value for name, entry in entries.items()}
             for name, entry in entries.items():
                 if sample := entry.sample:
-                    position = sampling.positions(sample.source, len(sample.values))[number]
-                    if sample.position not in (None, position):
+                    seeds = len(sample.values)
+                    chosen = sampling.positions(sample.source, seeds)[number]
+                    if sample.position is None:
+                        record[name] = _in_sample(entry.value, sample, chosen, sampling.all_but)
+                    elif not sampling.has(sample.position, chosen, seeds):
                         break  # the row is another seed's
-                    record[name] = sample.values[position]
             else:
                 yield record

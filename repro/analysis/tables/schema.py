@@ -121,6 +121,8 @@ class TableSchema:
     columns: dict[str, ColumnSchema]
     reads: dict[str, list[str]]
     """The earlier tables that its SQL names, and the columns that it can read of each."""
+    row_dependency: Dependency
+    """What decides which rows it has."""
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -129,6 +131,11 @@ class TableSchema:
     @property
     def dependency(self) -> Dependency:
         return combined(column.dependency for column in self.columns.values())
+
+    @property
+    def chooses_rows(self) -> bool:
+        """Whether scores or energy decide which rows it has, as in a table of winners."""
+        return reads_scores(self.row_dependency) or _reads_the_meter(self.row_dependency)
 
     def as_relation(self) -> Relation:
         """As the SQL of a later table sees it."""
@@ -140,7 +147,8 @@ class TableSchema:
             # With its own `keys`, it pools the rows that differ in the others.
             dependency = dependency.kept_to(column.declared.keys, by_cell=False)
             columns.append((self.name.lower(), name, dependency))
-        return Relation(Dependency(within=frozenset(self.keys)), columns)
+        rows = Dependency(within=frozenset(self.keys))
+        return Relation(rows + self.row_dependency if self.chooses_rows else rows, columns)
 
     def key_of(self, column: ColumnSchema, key: Key) -> dict[str, Any]:
         return {self.keys[position]: key[position] for position in column.positions}
@@ -155,7 +163,18 @@ def describe(key: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={show(value)}" for name, value in key.items() if value is not None)
 
 
+def reads_scores(dependency: Dependency) -> bool:
+    return any(column in SCORES for _, column in dependency.reads)
+
+
 def columns_read(statement: Statement, tables: Mapping[str, TableSchema]) -> dict[str, list[str]]:
+    for name, table in tables.items():
+        # Only a value can be missing, stale or noisy, so such a table would pass on any part of its cells.
+        if name.lower() in statement.relations and table.chooses_rows and not table.columns:
+            raise statement.error(
+                f"it reads the table '{name}', whose rows are chosen by measurements but hold only keys. "
+                "Make that table's SQL also give the value that it chooses by."
+            )
     return {
         name: [c for c in statement.columns_read(name.lower(), table.types) if c in table.columns]
         or list(table.columns)
@@ -275,7 +294,8 @@ def table_schema(
         given = (dict(zip(types, map(plain, row), strict=True)) for row in answer.rows)
         rows = list(dict.fromkeys(tuple(record[key] for key in declared.keys) for record in given))
     ids = frozenset(cell.id for cell in cells)
-    return TableSchema(name, declared, statement, types, ids, rows, columns, columns_read(statement, earlier))
+    reads = columns_read(statement, earlier)
+    return TableSchema(name, declared, statement, types, ids, rows, columns, reads, traced.rows)
 
 
 class _Groups:
@@ -319,10 +339,8 @@ def _needs(
             metered.update(
                 (cell, name) for cell in ids for name in cells[cell].evaluations if not named or name in named
             )
-    scored = any(column in SCORES for _, column in dependency.reads)
-    return Needs(
-        ids, ids if scored else frozenset(), frozenset(metered), frozenset(dependency.columns_of("params"))
-    )
+    scored = ids if reads_scores(dependency) else frozenset()
+    return Needs(ids, scored, frozenset(metered), frozenset(dependency.columns_of("params")))
 
 
 def resolved(typed: Any, known: Iterable[Any]) -> Any:

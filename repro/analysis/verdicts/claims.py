@@ -1,6 +1,7 @@
 """Judging a claim on filled tables, be they measured or printed."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -9,9 +10,9 @@ import pyarrow as pa
 
 from repro.analysis.sql.database import SAMPLE, Database, identifier, plain
 from repro.analysis.tables.comparability import Comparability
-from repro.analysis.tables.compute import Entry, Row, TableValues, put_rows, undefined
+from repro.analysis.tables.compute import Entry, Row, Sample, TableValues, put_rows, undefined
 from repro.analysis.tables.lineage import ClaimSchema, Excerpt
-from repro.analysis.tables.samples import CONFIDENCE
+from repro.analysis.tables.samples import CONFIDENCE, few_seeds
 from repro.analysis.tables.schema import NUMERIC
 from repro.analysis.verdicts.checks import (
     AGAINST_DIVERGED,
@@ -25,6 +26,7 @@ from repro.analysis.verdicts.checks import (
     within,
 )
 from repro.analysis.verdicts.seeds import DRAWS, central_interval, draw, is_noisy
+from repro.errors import InputError
 from repro.study.tables import Claim, Margin
 
 ABOUT = 0.10
@@ -133,6 +135,40 @@ def _decide(
     return Verdict.PASS if holds else Verdict.FAIL, reason
 
 
+def _seeds_answering(
+    claim: ClaimSchema, tables: Mapping[str, TableValues], column: str, database: Database
+) -> tuple[int, int]:
+    """Where each seed has a row of its own: how many seeds alone give the claim an answer, of how many."""
+    excerpts = [(excerpt, _excerpt_rows(excerpt, tables)) for excerpt in claim.excerpts]
+    samples = [_own_seed(row) for _, rows in excerpts for row in rows]
+    seeds = min((len(sample.values) for sample in samples if sample), default=0)
+    answering = 0
+    for position in range(seeds):
+        if any(sample and sample.position == position for sample in samples):
+            for excerpt, rows in excerpts:
+                kept = [row for row in rows if not (own := _own_seed(row)) or own.position == position]
+                put_rows(database, excerpt.table, kept)
+            with suppress(InputError):  # SQL may fail on one seed alone
+                answer = database.select(claim.statement)
+                index = [name.lower() for name in answer.columns].index(column)
+                answering += any(row[index] is not None for row in answer.rows)
+    return answering, seeds
+
+
+def _own_seed(row: Row) -> Sample | None:
+    samples = (entry.sample for entry in row.entries.values())
+    return next((sample for sample in samples if sample and sample.position is not None), None)
+
+
+def _doubt(claim: ClaimSchema, tables: Mapping[str, TableValues], entries: Sequence[Entry]) -> str | None:
+    """Noise that drawing the claim's values again does not show."""
+    if any(not tables[e.table.name].by_chance.isdisjoint(e.rows) for e in claim.excerpts):
+        return "but other seeds may give its table other rows"
+    if any(entry.noise_unknown for entry in entries):
+        return "but the seeds' noise is unknown, since a table behind it gives no such value on fewer seeds"
+    return None
+
+
 def _fewest_seeds(entries: Sequence[Entry]) -> int | None:
     """Where each seed has a row of its own, those rows count together."""
     seeds = []
@@ -170,7 +206,11 @@ def judge(
     rows = answer_rows(claim, tables, database) if whole and has_run else []
     answer = rows[0] if len(rows) == 1 else {}
     measured = None if undefined(answer.get(column)) else answer[column]
-    interval = None
+    interval, seeds = None, None if measured is None else _fewest_seeds(entries)
+    if measured is not None and not stopped:
+        answering, planned = _seeds_answering(claim, tables, column, database)
+        if 0 < answering < planned:
+            stopped, seeds = (Verdict.NOT_COMPARABLE, few_seeds(answering, planned)), answering
     if stopped:
         verdict, reason = stopped
     elif measured is None:
@@ -181,11 +221,12 @@ def judge(
         if claimed is not None:
             interval = central_interval([value for value in redrawn if value is not None])
         verdict, reason = _decide(measured, claimed, margin, redrawn, interval)
+        if verdict != Verdict.INCONCLUSIVE and (doubt := _doubt(claim, tables, entries)):
+            verdict, reason = Verdict.INCONCLUSIVE, f"{reason}, {doubt}"
     if verdict == Verdict.PASS and comparability.against_diverged:
         verdict, reason = Verdict.NOT_COMPARABLE, AGAINST_DIVERGED
     if detail := answer.get("detail"):
         reason += f" ({detail})"
-    seeds = None if measured is None else _fewest_seeds(entries)
     return Check(
         study=study,
         verdict=verdict,
