@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
 
-from repro.store.attempts import Attempt, current_digests, latest_finished, read_attempts
+from repro.store.attempts import Attempt, read_attempts
+from repro.store.counted import current_digests, latest_finished
 from repro.store.evaluations import Missing, StoredEvaluation, evaluations_of
 from repro.study.plan import Plan
 

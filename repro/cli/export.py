@@ -31,7 +31,7 @@ def export(
     """Write the cell that --only picks as a whole ONNX model, or as weights."""
     from repro.analysis.plans import open_plans
     from repro.deploy.export import check_out, export_model
-    from repro.store.attempts import counted_attempts
+    from repro.store.counted import counted_attempts
     from repro.study.registry import load_registry
     from repro.study.values import show
 

@@ -11,7 +11,7 @@ from repro.execution.durations import show_seconds
 from repro.execution.estimate import estimate, wall_seconds
 from repro.execution.jobs import Job
 from repro.execution.stopping import Stop
-from repro.store.attempts import counted_attempts
+from repro.store.counted import counted_attempts
 from repro.study.plan import Plan
 from repro.study.registry import Registry
 

@@ -21,8 +21,9 @@ from repro.execution.messages import EpochReport, Event, Launched, Outcome, Requ
 from repro.execution.reported import Reported
 from repro.execution.windows import Windows
 from repro.files import WriteError
-from repro.store.attempts import FINAL_METRICS, LIVE_EPOCHS, Attempt, shared_after_warm_up
+from repro.store.attempts import FINAL_METRICS, LIVE_EPOCHS, Attempt
 from repro.store.parquet import ENERGY, EPOCHS, write_rows
+from repro.store.spoiled import shared_after_warm_up
 from repro.study.digests import files_digest
 from repro.study.plan import inputs_digest
 from repro.training.machine import code_version, hardware_name

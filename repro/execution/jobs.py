@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from repro.store.attempts import CHECKPOINT, Attempt, new_folder, read_attempts, why_spoiled
+from repro.store.attempts import CHECKPOINT, Attempt, new_folder, read_attempts
 from repro.store.evaluations import needs_scoring, spoiled_records
+from repro.store.spoiled import why_spoiled
 from repro.study.plan import Cell
 from repro.training.sizes import DataSizes
 

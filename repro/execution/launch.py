@@ -24,7 +24,8 @@ from repro.execution.runner import POLL_SECONDS, Runner
 from repro.execution.stopping import Stop
 from repro.execution.summary import Summary
 from repro.render.summary import show_results
-from repro.store.attempts import counted_attempts, now
+from repro.store.attempts import now
+from repro.store.counted import counted_attempts
 from repro.store.snapshots import located, read_snapshots, save_snapshot, with_stored_digests
 from repro.study.bundled import find_study
 from repro.study.load import load_with_plugins

@@ -7,8 +7,10 @@ from pathlib import Path
 from repro.english import listed
 from repro.execution.jobs import current_result
 from repro.execution.locks import is_locked
-from repro.store.attempts import Attempt, current_digests, read_attempts, why_spoiled
+from repro.store.attempts import Attempt, read_attempts
+from repro.store.counted import current_digests
 from repro.store.evaluations import needs_scoring
+from repro.store.spoiled import why_spoiled
 from repro.study.plan import Cell, Plan
 
 FINISHED = ("finished", "diverged")

@@ -1,8 +1,8 @@
-"""Attempts: ROOT/cells/CELL/ATTEMPT/, and the rule for which one counts."""
+"""Attempts: ROOT/cells/CELL/ATTEMPT/, each one try at a cell."""
 
 import json
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,7 +13,7 @@ import pyarrow as pa
 from repro.store import format1
 from repro.store.parquet import METRICS, SCHEMAS, DamagedError, read_table, write_rows
 from repro.study.evaluations import REVISIONS
-from repro.study.plan import LOCAL, Cell, Plan
+from repro.study.plan import Cell
 
 RECORD = "attempt.parquet"
 # Until it finishes. The name differs so that copying an older folder over this one cannot undo a result.
@@ -245,53 +245,3 @@ def read_attempts(root: Path, cell_id: str) -> list[Attempt]:
 
 def stored_cells(root: Path) -> list[str]:
     return sorted(path.name for path in (root / "cells").glob("*/"))
-
-
-def latest_finished(attempts: Iterable[Attempt], cell: Cell, digests: Mapping[str, str]) -> Attempt | None:
-    agreeing = [attempt for attempt in attempts if attempt.finished and attempt.agrees(cell, digests)]
-    return agreeing[-1] if agreeing else None
-
-
-def current_digests(plan: Plan, history: Mapping[str, Sequence[Attempt]]) -> dict[str, str]:
-    """One digest for each subject: what `run` last saw for this study or, failing that, the newest stored.
-
-    A folder gets no such fallback, since another study's folder may go by the same name.
-    """
-    stored = [(attempt, cell) for cell in plan.cells for attempt in history[cell.id]]
-    newest = {
-        subject: getattr(attempt, name)
-        for attempt, cell in sorted(stored, key=lambda pair: (pair[0].finished, pair[0].updated_at))
-        for name, subject in cell.subjects().items()
-        if not subject.startswith(LOCAL)
-    }
-    return newest | plan.digests
-
-
-def why_spoiled(attempt: Attempt) -> str | None:
-    """Why a finished attempt's energy is not its own: something else ran beside it after its warm-up."""
-    if attempt.spoiled:
-        return attempt.spoiled
-    rows = attempt.table("energy").select(["phase", "component", "shared", "warmup"]).to_pylist()
-    return shared_after_warm_up(rows)
-
-
-def shared_after_warm_up(energy: Iterable[Mapping[str, Any]]) -> str | None:
-    shared = {
-        row["component"]
-        for row in energy
-        if row["shared"] and not row["warmup"] and row["phase"] in ("train", "eval", "evaluation")
-    }
-    if "gpu" in shared:
-        return "another process used the GPU"
-    return "other processes kept the host busy" if shared else None
-
-
-def counted_attempts(root: Path, plan: Plan) -> dict[str, Attempt]:
-    """For each finished cell, the attempt that counts: the last to finish with the current digests."""
-    history = {cell.id: read_attempts(root, cell.id) for cell in plan.cells}
-    digests = current_digests(plan, history)
-    return {
-        cell.id: attempt
-        for cell in plan.cells
-        if (attempt := latest_finished(history[cell.id], cell, digests))
-    }

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from repro.store.attempts import HEADS, WEIGHTS, Attempt, now, same_validation, shared_after_warm_up
+from repro.store.attempts import HEADS, WEIGHTS, Attempt, now, same_validation
 from repro.store.parquet import ENERGY, METRICS, DamagedError, read_table, write_rows
+from repro.store.spoiled import shared_after_warm_up
 from repro.study.evaluations import Kind
 from repro.study.plan import Cell
 

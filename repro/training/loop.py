@@ -16,9 +16,9 @@ from repro.store.attempts import (
     current_revisions,
     metric_rows,
     read_attempts,
-    shared_after_warm_up,
 )
 from repro.store.parquet import SCHEMAS, write_rows
+from repro.store.spoiled import shared_after_warm_up
 from repro.training import provenance, targets
 from repro.training.checkpoint import Checkpoint, DamagedCheckpointError, History
 from repro.training.graph import CaptureError

@@ -14,7 +14,7 @@ import repro
 from repro.analysis.plans import all_runs, open_plans
 from repro.errors import InputError
 from repro.execution.preflight import prepare_jobs
-from repro.store.attempts import counted_attempts
+from repro.store.counted import counted_attempts
 from repro.store.snapshots import located, save_snapshot
 from repro.study.load import load_with_plugins
 from repro.study.methods import METHODS

@@ -20,7 +20,7 @@ from repro.deploy.export import export_model
 from repro.deploy.parts import default_classifier
 from repro.deploy.predict import Classifier, find_images
 from repro.errors import InputError
-from repro.store.attempts import counted_attempts
+from repro.store.counted import counted_attempts
 from repro.store.evaluations import evaluations_of
 from repro.study.evaluations import Finetune
 from repro.study.registry import load_registry
