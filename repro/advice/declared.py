@@ -73,7 +73,7 @@ def from_tables(results: Results, scores: Scores, selected: set[str], printed: b
 
 def _by_seed(entry: Entry) -> tuple[float, ...]:
     sample = entry.sample
-    if sample is None or sample.position is not None:
+    if sample is None or sample.chooses or sample.position is not None:
         return (entry.value,)
     return tuple(value * sample.scale for value in sample.values)
 
