@@ -243,3 +243,39 @@ def test_each_number_is_read_right_or_the_file_is_refused(numbers, style, delimi
         assert list(values(text).values()) == list(map(float, numbers))
     except InputError:
         assert '"' in remark or delimiter in remark
+
+
+def values_of(text):
+    table = Table.model_validate({"sql": "SELECT 1", "keys": "method"})
+    records = read_reference(text, table, ["accuracy", "parameters"], [("simclr",), ("moco",)])
+    return [printed.value for record in records for printed in record.values.values()]
+
+
+@pytest.mark.parametrize("cell", ["67<sub>2</sub>", r"67\tiny{2}", r"67.3\small{2}", "**67**1", "67↑ 200"])
+def test_a_number_in_other_type_is_never_joined_to_the_one_before(cell):
+    with pytest.raises(InputError, match="not a number"):
+        values_of(f"| Method | Accuracy |\n|-|-|\n| SimCLR | {cell} |")
+
+
+@pytest.mark.parametrize(
+    ("row", "values"),
+    [
+        (r"67.3$^*$ & 1\,200", [67.3, 1200]),
+        (r"\cellcolor[HTML]{EFEFEF}67.3 & 9", [67.3, 9]),
+        (r"67.3% & 9", [67.3, 9]),
+        (r"67.3 & 9 \\" + "\n" + r"\label{ours} MoCo & 60.1 & 8", [67.3, 9, 60.1, 8]),
+    ],
+)
+def test_latex_hides_no_printed_value(row, values):
+    assert values_of("Method & Accuracy & Parameters \\\\\n" + f"SimCLR & {row} \\\\") == values
+
+
+@pytest.mark.parametrize("scale", ["×10⁶", r"$\times 10^{6}$", "M"])
+def test_a_headings_power_of_ten_scales_its_values(scale):
+    assert values_of(f"Method,Parameters ({scale})\nSimCLR,11.5") == [11_500_000]
+
+
+@pytest.mark.parametrize("cell", ["88.1 (0.2)", "88.1 / 92.0", "<0.1"])
+def test_a_column_of_unreadable_results_is_not_taken_for_remarks(cell):
+    with pytest.raises(InputError, match="has the column 'Top-5'"):
+        values_of(f"Method,Accuracy,Top-5\nSimCLR,67.3,{cell}")

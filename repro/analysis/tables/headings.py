@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from repro.analysis.tables.pasted import MAX_TITLE_LINES, Line, plain, unstyled
-from repro.analysis.tables.printed import Unit, is_number, is_printed, with_decimal_point
+from repro.analysis.tables.printed import Unit, holds_numbers, is_number, is_printed, with_decimal_point
 from repro.english import listed
 from repro.errors import InputError
 from repro.study.tables import Column, Table
@@ -196,7 +196,7 @@ def read_headings(header: list[Line], body: list[Line], names: Vocabulary) -> li
     ignored = {name: _ignored(name, stacks) for name in names.table.ignore}
     for index, (heading, parts) in enumerate(zip(headings, stacks, strict=True)):
         if parts and not heading.key and not any(index in places for places in ignored.values()):
-            _read_heading(heading, parts, wide, names, len(header), any(map(is_number, cells[index])))
+            _read_heading(heading, parts, wide, names, len(header), any(map(holds_numbers, cells[index])))
     return headings
 
 

@@ -18,7 +18,7 @@ MAX_LINE = 10_000
 _END = "\ue000"  # a last line that only an unclosed quote can take into a field
 _RULE = re.compile(r"[\s|:+=-]*")
 _LATEX_FRAME = re.compile(
-    r"(?<!\\)%.*|\\(begin|end|caption|label)\b.*|\\\\(\[[^]]*\])?"
+    r"(?<![\\\d])%.*|\\(begin|end|caption)\b.*|\\label\{[^}]*\}|\\\\(\[[^]]*\])?"
     r"|\\(toprule|midrule|bottomrule|hline|centering|addlinespace)\b|\\c(midrule|line)(\(\w*\))?\{[^}]*\}"
 )
 _LATEX_SPAN = re.compile(r"\\multicolumn\{(\d\d?)\}\{(?:[^{}]|\{[^{}]*\})*\}([^&\n]*)")
@@ -32,15 +32,18 @@ _SYMBOLS = {
     "−": "-",
 }
 _STYLE = re.compile(
-    r"\\(multirow(\[\w\])?\{[^}]*\}(\{[^}]*\}|\*)|(text|cell|row)?color\{[^}]*\}|cite\w*\{[^}]*\}"
+    r"\\(multirow(\[\w\])?\{[^}]*\}(\{[^}]*\}|\*)|(text|cell|row)?color(\[\w+\])?\{[^}]*\}"
+    r"|cite\w*\{[^}]*\}"
     r"|(text|math)(bf|it|rm|sc|tt)|text|underline|emph|boldsymbol|bm|bf|bfseries|small|scriptsize|tiny)(?![a-z])"
     r"|</?(b|strong|i|em|u|ins|sub)>|\*\*|`|\$|\\[,;! ]"
 )
 _SUPERSCRIPT = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻"
 _FOOTNOTE = re.compile(
     rf"[{_SUPERSCRIPT}ᵃᵇᶜᵈᵉᶠ†‡§¶*∗⋆↑↓]|<sup>[^<±]*</sup>|\[\^?\d+([,–-] ?\d+)*\]"
-    r"|(\^|\\textsuperscript|\\footnotemark|\\tnote)(\{[^}±]*\}|\\\w+|\w)|\\d?dag(ger)?"
+    r"|(\^|\\textsuperscript|\\footnotemark|\\tnote)(\{[^}±]*\}|\\\w+|[\w*†‡])|\\d?dag(ger)?"
 )
+# Type that changes between two digits, as in `67<sub>2</sub>`, parts two numbers. `\,` only groups thousands.
+_PARTED_DIGITS = re.compile(r"(?<=\d)(?:[{}$`]|\*\*|</?(?!sup)\w+>|\\(?!pm|times)[a-zA-Z]+)+(?=\d)")
 _POWER = re.compile(rf"\s*[×x·]\s*10(?:([{_SUPERSCRIPT}]+)|\^\{{?([+-]?\d+)\}}?)")
 
 
@@ -132,12 +135,14 @@ def unstyled(cell: str) -> str:
 
 def plain(cell: str) -> str:
     """A cell without typography or footnote marks: `**67.3**¹` gives `67.3`."""
-    cell = _POWER.sub(lambda power: f"e{power[2] or _exponent(power[1])}", unstyled(cell))
+    cell = _POWER.sub(
+        lambda power: f"e{power[2] or _exponent(power[1])}", unstyled(_PARTED_DIGITS.sub("?", cell))
+    )
     if re.fullmatch(rf"[{{\s]*10([{_SUPERSCRIPT}]+|\^.*\d.*|<sup>.*\d.*)", cell):
         return cell  # a power of ten as likely as a footnote, so it is no number
     # A space, so that a mark between digits never joins them.
     cell = re.sub(r"[_^](?=\{?\s*±)|</?sup>|[{}]", "", _FOOTNOTE.sub(" \0", cell))
-    cell = re.sub(r"(?<=\d) \0(?=\d)", "?", cell).replace("\0", "")
+    cell = re.sub(r"(?<=\d) *\0 *(?=\d)", "?", cell).replace("\0", "")
     return " ".join(cell.split()).strip("_~ " if not re.match(r"~\s*\d", cell) else "")
 
 

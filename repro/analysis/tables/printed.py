@@ -41,6 +41,7 @@ _WRITTEN_WITH = {
 }
 _DIGITS = r"[+-]?[\d.,]+(?:[eE][+-]?\d\d?)?"
 _SUFFIX = r"%|[a-zA-Z]{1,8}"
+_QUALIFIED = re.compile(rf"[<>≤≥~≈] ?{_DIGITS}%?|{_DIGITS}%? ?(\({_DIGITS}%?\)|/ ?{_DIGITS}%?)")
 _CELL = re.compile(
     rf"(?P<value>{_DIGITS}) ?(?P<first>{_SUFFIX})?"
     rf"(?: ?(?P<open>\()? ?± ?(?P<spread>{_DIGITS}) ?(?P<second>{_SUFFIX})? ?(?(open)\)))?"
@@ -72,6 +73,8 @@ class Unit:
         for text in filter(None, texts):
             if text in SCALES:
                 return cls(power=SCALES[text])
+            if power := re.fullmatch(r"e([+-]?\d\d?)", plain(text)):  # ×10⁶
+                return cls(power=int(power[1]))
             if text.lower() in UNITS:
                 return cls(name=text.lower())
         return cls()
@@ -93,6 +96,11 @@ def is_number(cell: str) -> bool:
     """Whether a cell is a number with either decimal mark."""
     numerals = _numerals(cell)
     return bool(numerals) and any(pattern.fullmatch(numerals[0]) for pattern in _WRITTEN_WITH.values())
+
+
+def holds_numbers(cell: str) -> bool:
+    """Whether a cell is a printed result and no remark, though perhaps unreadable, as `88.1 (0.2)` is."""
+    return is_number(cell) or bool(_QUALIFIED.fullmatch(plain(cell)))
 
 
 def is_printed(cell: str) -> bool:
