@@ -9,12 +9,23 @@ from repro.study.methods import METHODS
 from tests.support import CHECKOUT, repro
 
 
-def test_the_readmes_counts_are_what_verify_finds():
-    checks = json.loads(repro("verify", "--published", "--json").stdout)["checks"]
-    pattern = r"(\d+) checks pass, (\d+) fail and (\d+) are not run"
-    counts = re.search(pattern, " ".join((CHECKOUT / "README.md").read_text().split())).groups()
-    stated = Counter(dict(zip(("pass", "fail", "not_run"), map(int, counts), strict=True)))
-    assert Counter(check["verdict"] for check in checks) == +stated
+def test_the_readme_gives_the_scorecard_that_verify_finds():
+    scorecard = json.loads(repro("verify", "--published", "--json").stdout)["scorecard"]
+    readme = (CHECKOUT / "README.md").read_text(encoding="utf-8")
+    table = re.search(r"^\| Evidence \|.*?\n\n", readme, re.DOTALL | re.MULTILINE)[0].strip().lower()
+    headings, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
+    verdicts = [heading.replace(" ", "_") for heading in headings[1:]]
+    stated = {
+        kind.replace("parameter counts", "parameters"): dict(zip(verdicts, map(int, counts), strict=True))
+        for kind, *counts in rows
+    }
+    found = scorecard["kinds"] | {"all": scorecard["total"]}
+    # A Counter takes a verdict that the README has no column for as zero.
+    assert {kind: Counter(counts) for kind, counts in stated.items()} == {
+        kind: Counter(counts) for kind, counts in found.items()
+    }
+    energy_judged = any(found["energy"][verdict] for verdict in ("pass", "fail", "inconclusive"))
+    assert ("No energy value has been checked" in readme) == (not energy_judged)
 
 
 def test_published_cells_are_the_studies_own_by_todays_mathematics_from_a_commit():
