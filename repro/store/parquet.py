@@ -75,8 +75,11 @@ def check_version(version: object, path: Path) -> None:
 
 def write_rows(path: Path, rows: Sequence[Mapping[str, Any]], schema: pa.Schema) -> None:
     table = pa.Table.from_pylist(rows, schema.with_metadata({"format_version": str(FORMAT_VERSION)}))
+    # One row gains nothing from encoding, and a study's records are read by the thousand.
+    plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    encoding = plain if len(rows) == 1 else {"compression": "zstd"}
     with atomic(path) as scratch, scratch.open("wb") as file:
-        pq.write_table(table, file, compression="zstd", write_page_checksum=True)
+        pq.write_table(table, file, write_page_checksum=True, **encoding)
 
 
 def read_table(path: Path) -> pa.Table:
