@@ -91,9 +91,18 @@ def _print_cells(states: list["CellState"]) -> None:
         cell, accuracy = state.cell, "" if state.accuracy is None else f"{state.accuracy:.2f}"
         epochs = str(state.epochs_done) if cell.command else f"{state.epochs_done}/{cell.settings['epochs']}"
         name = Field(state.state, state.state)
-        rows.append((cell.id, ",".join(cell.experiments), name, epochs, accuracy, state.reason or ""))
+        reason = _on_one_line(state.reason or "")
+        rows.append((cell.id, ",".join(cell.experiments), name, epochs, accuracy, reason))
     headings = ("cell", "experiments", "state", "epochs", "accuracy", "")
     show(Grid("", headings, rows, key_columns=3, prose=True))
+
+
+def _on_one_line(reason: str) -> str:
+    """Of a reason that quotes a log, keep the first line and the last, which names a traceback's error."""
+    lines = [line.strip() for line in reason.splitlines()]
+    if len(lines) > 2:
+        lines[1:-1] = ["..."]
+    return " ".join(lines)
 
 
 def _print_estimate(prediction: dict[str, Any]) -> None:

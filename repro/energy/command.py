@@ -11,9 +11,12 @@ from typing import Any, Self
 
 from repro.energy.family import Family, exists, memory_fields
 from repro.energy.meter import JobMeter
+from repro.energy.usage import Usage
 
 PR_SET_CHILD_SUBREAPER = 36
 KILL_SECONDS = 10.0  # a process that is stuck in a driver cannot be killed at all
+IDLE_SECONDS = 1.0  # how long what a command leaves running must rest before it is taken for a daemon
+BUSY_CORES = 0.02
 
 
 class CommandMeter(JobMeter):
@@ -97,6 +100,11 @@ class CommandMeter(JobMeter):
                 pid, _, resources = os.wait4(leftover, os.WNOHANG)
                 if pid:
                     self._family.discount(resources.ru_utime + resources.ru_stime)
+
+
+def is_idle(usage: Usage) -> bool:
+    """Whether the processes rested in this window, as a daemon does. One that holds GPU memory is at work."""
+    return usage.cpu_seconds < BUSY_CORES * usage.seconds and not usage.peak_gpu_memory_bytes
 
 
 def _adopt_orphans(adopt: bool) -> None:

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
-from repro.energy.command import CommandMeter
+from repro.energy.command import IDLE_SECONDS, CommandMeter, is_idle
 from repro.energy.usage import Usage
 from repro.english import count
 
@@ -22,8 +22,6 @@ RELAYED = STOPPING | {signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM}
 FROM_THE_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
 SI_KERNEL = 0x80
 WAIT_SECONDS = 0.25
-IDLE_SECONDS = 1.0  # how long what a command leaves running must rest before it is taken for a daemon
-BUSY_CORES = 0.02
 
 
 @dataclass(frozen=True)
@@ -84,7 +82,7 @@ class Foreground:
                     self._meter.send_signal(number)
                 self._meter.reap()
             more, running = self._meter.split(), self._meter.running()
-            if running and more.cpu_seconds < BUSY_CORES * more.seconds and not more.peak_gpu_memory_bytes:
+            if running and is_idle(more):
                 break
             usage += more
             if running and not announced:

@@ -12,7 +12,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from repro.energy.command import CommandMeter
+from repro.energy.command import IDLE_SECONDS, CommandMeter, is_idle
+from repro.energy.usage import Usage
+from repro.english import count
 from repro.errors import InputError
 from repro.execution.devices import ANY_DEVICE, command_environment
 from repro.execution.jobs import Job
@@ -124,12 +126,42 @@ class Commands(ExitStack):
                     write_rows(attempt.folder / LIVE_EPOCHS, _epoch_rows(attempt, reported, windows), EPOCHS)
                     shown_at = time.monotonic()
             time.sleep(POLL_SECONDS)
-        if status == 0 and not self.stopping():
-            usage = meter.stop()
-            epochs = reported.read(to_end=True)
-            windows.add(epochs, usage)
-            self.announce(epochs, reported, windows)
+        if status == 0:
+            usage = self.follow_the_rest(attempt, meter, reported, windows)
+            if not self.stopping():
+                epochs = reported.read(to_end=True)
+                windows.add(epochs, usage)
+                self.announce(epochs, reported, windows)
         return status
+
+    def follow_the_rest(
+        self, attempt: Attempt, meter: CommandMeter, reported: Reported, windows: Windows
+    ) -> Usage:
+        """Meter a launcher's background jobs for as long as they work. Returns the use since the last epoch.
+
+        Ending them with the launcher would store part of the work as the whole.
+        """
+        usage, announced = meter.split(), False
+        while meter.running() and not self.stopping():
+            deadline, epochs = time.monotonic() + IDLE_SECONDS, []
+            while not epochs and meter.running() and time.monotonic() < deadline:
+                time.sleep(POLL_SECONDS)
+                meter.reap()
+                epochs = reported.read()
+            more, running = meter.split(), meter.running()
+            if running and not epochs and is_idle(more):
+                break
+            usage += more
+            if epochs:
+                windows.add(epochs, usage)
+                self.announce(epochs, reported, windows)
+                usage = meter.split()
+            if running and not announced:
+                announced = True
+                processes = count(len(running), "process", "processes")
+                log.info("%s: The command has left %s at work. Still metering.", attempt.cell_id, processes)
+        meter.stop()
+        return usage
 
     def announce(self, epochs: Sequence[int], reported: Reported, windows: Windows) -> None:
         for epoch in epochs:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from repro.execution.tasks import Tasks
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+FROM_THE_TERMINAL = (signal.SIGHUP, signal.SIGQUIT)
 EXIT_SECONDS = 10
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -104,7 +105,10 @@ def _die_with_parent() -> None:
 
 def _serve(connection: Connection, setup: Setup) -> None:
     stopping = threading.Event()
-    for number in STOP_SIGNALS:
+    # A terminal's signals end the parent and never reach a command, so this process must live to end that.
+    # One that is ignored, as under nohup, stays so.
+    fatal = [number for number in FROM_THE_TERMINAL if signal.getsignal(number) != signal.SIG_IGN]
+    for number in (*STOP_SIGNALS, *fatal):
         signal.signal(number, lambda *_: stopping.set())
     threading.Thread(target=_die_with_parent, daemon=True).start()
     os.dup2(2, 1)  # a plugin's prints are logs, and stdout is for results

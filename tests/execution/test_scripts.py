@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import repro
+from repro.cli.status import _on_one_line
 from repro.errors import InputError
 from repro.execution import launch, runner, slurm
 from repro.execution.devices import Card, command_environment
@@ -42,6 +43,12 @@ if mode in ("hang", "daemon"):
     open("pids.tmp", "w").write(f"{os.getpid()} {child.pid}")
     os.rename("pids.tmp", "pids")
     time.sleep(600 * (mode == "hang"))
+if mode == "launcher":
+    report(epoch=0, accuracy=99)
+    if os.fork():
+        sys.exit()
+    while time.process_time() < 0.3:
+        pass
 for epoch in (1, 2):
     report(epoch=epoch, loss=float("nan") if mode == "nan" else 1 / epoch, accuracy=40 + epoch)
 report(f1=0.5)
@@ -138,22 +145,35 @@ def test_each_way_to_end_badly_is_named(tmp_path):
     assert "changed while the command ran" in edit
     assert summary.lines()[-1].startswith("1 finished, 1 diverged, 3 failed, 0 left.")
     assert summary.exit_status == 1
+    assert _on_one_line(crash + "\n    the very last").endswith("ends: ... the very last")
     wait_until_gone(tmp_path)
 
 
-@pytest.mark.parametrize("ended", ["run asked", "run killed", "worker killed"])
+def test_a_launchers_background_job_is_metered_to_its_end(tmp_path):
+    write(tmp_path, mode=["launcher"])
+    assert run(tmp_path).finished == 1
+    results = repro.load(tmp_path / "study.yaml", artifacts=tmp_path / "runs")
+    assert results.select("SELECT accuracy, epochs_done FROM results").rows == [(42, 3)]
+    [(seconds,)] = results.select("SELECT sum(seconds) AS seconds FROM energy WHERE component = 'cpu'").rows
+    assert seconds >= 0.3
+
+
+@pytest.mark.parametrize("ended", ["run asked", "run killed", "worker killed", "terminal closed"])
 def test_a_stopped_command_leaves_no_process_and_no_result(tmp_path, ended):
     write(tmp_path, mode=["hang"], value=["group" if ended == "worker killed" else "session"])
     command = [*REPRO, "run", tmp_path / "study.yaml", "--allow-commands", "--artifacts", tmp_path / "runs"]
-    with subprocess.Popen(command) as process:
+    with subprocess.Popen(["env", "--default-signal=HUP", *command], start_new_session=True) as process:
         while not (tmp_path / "pids").exists():
             assert process.poll() is None
             time.sleep(0.01)
         if ended == "worker killed":
             psutil.Process(int((tmp_path / "pids").read_text().split()[0])).parent().kill()
+        elif ended == "terminal closed":
+            os.killpg(process.pid, signal.SIGHUP)
         else:
             process.send_signal(signal.SIGTERM if ended == "run asked" else signal.SIGKILL)
-    assert process.returncode == {"run asked": 3, "run killed": -9, "worker killed": 1}[ended]
+    statuses = {"run asked": 3, "run killed": -9, "worker killed": 1, "terminal closed": -1}
+    assert process.returncode == statuses[ended]
     wait_until_gone(tmp_path)
     plan, _ = select(tmp_path).prepare()
     (state,) = cell_states(plan, plan.cells, tmp_path / "runs")
