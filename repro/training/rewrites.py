@@ -31,8 +31,12 @@ def speed_up(backbone: nn.Module, device: torch.device) -> None:
     """Rewrite the layers in place. The state dict still loads into the plain model."""
     for module in list(backbone.modules()):
         _pool_before_relu(module)
-        if device.type == "cpu" and type(module) is nn.Conv2d and _is_ordinary(module):
+        if device.type != "cpu":
+            continue
+        if type(module) is nn.Conv2d and _is_ordinary(module):
             module.__class__ = SmallMapConv2d
+        elif type(module) is nn.AdaptiveAvgPool2d and module.output_size in (1, (1, 1)):
+            module.__class__ = GlobalAvgPool2d
 
 
 def _pool_before_relu(module: nn.Module) -> None:
@@ -57,6 +61,13 @@ def _is_ordinary(conv: nn.Conv2d) -> bool:
     return square and centred and grouping and conv.dilation == (1, 1) and conv.padding_mode == "zeros"
 
 
+class GlobalAvgPool2d(nn.AdaptiveAvgPool2d):
+    """A sum's gradient is a view, where a mean's is a copy in the wrong memory format."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.sum((-2, -1), keepdim=True) / maps.shape[-2:].numel()
+
+
 class SmallMapConv2d(nn.Conv2d):
     """A convolution that chooses, by the shape of its input, how to compute itself."""
 
@@ -75,13 +86,16 @@ class SmallMapConv2d(nn.Conv2d):
         kernel, stride = self.kernel_size[0], self.stride[0]
         if side != width:
             return None
+        precise = maps.dtype in (torch.float32, torch.float64) and not torch.is_autocast_enabled("cpu")
         if self.groups > 1:
-            # oneDNN's weight gradient is ten to a hundred times slower once the kernel outgrows the map.
-            return None if side >= kernel else trimmed if side <= 2 else per_channel
+            # oneDNN's weight gradient is ten to a hundred times slower once the kernel outgrows the map,
+            # and in bfloat16 wherever there is a stride.
+            if side < kernel:
+                return trimmed if side <= 2 else per_channel
+            return None if precise or stride == 1 else in_fp32
         if kernel == 1:
             return pointwise if side <= MAX_LINEAR_SIDE * stride else None
         # Winograd's transforms amplify rounding, which bfloat16 has no digits to spare for.
-        precise = maps.dtype in (torch.float32, torch.float64) and not torch.is_autocast_enabled("cpu")
         suits = (stride == 1 and side in TILES) or (stride == 2 and side == 4)
         if kernel == 3 and suits and precise and channels >= MIN_CHANNELS and batch >= MIN_BATCH:
             return winograd
@@ -122,7 +136,15 @@ def trimmed(maps: Tensor, weight: Tensor, stride: int) -> Tensor:
     maps, weight = maps.permute(0, 3, 1, 2), weight[:, taps, taps].permute(0, 3, 1, 2)
     if last:
         maps = F.pad(maps, (before, last + after + 1 - side) * 2)
-    return F.conv2d(maps, weight, stride=stride, groups=len(weight)).permute(0, 2, 3, 1)
+    return F.conv2d(maps, weight, stride=stride if last else 1, groups=len(weight)).permute(0, 2, 3, 1)
+
+
+def in_fp32(maps: Tensor, weight: Tensor, stride: int) -> Tensor:
+    """A depthwise convolution of bfloat16 maps, computed in full precision."""
+    maps, weight = maps.permute(0, 3, 1, 2).float(), weight.permute(0, 3, 1, 2)
+    with torch.autocast("cpu", enabled=False):
+        result = F.conv2d(maps, weight, stride=stride, padding=weight.shape[2] // 2, groups=len(weight))
+    return result.bfloat16().permute(0, 2, 3, 1)
 
 
 def per_channel(maps: Tensor, weight: Tensor, stride: int) -> Tensor:

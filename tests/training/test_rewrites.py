@@ -18,6 +18,7 @@ LAYERS = [
     *[(side, 1, stride, False, "pointwise") for side, stride in [(1, 1), (4, 1), (2, 2), (3, 2), (8, 2)]],
     *[(side, k, stride, True, "trimmed") for side in (1, 2) for k in (3, 5) for stride in (1, 2)],
     *[(side, 5, stride, True, "per_channel") for side in (3, 4) for stride in (1, 2)],
+    *[(side, kernel, 2, True, None) for side, kernel in [(4, 3), (7, 3), (8, 5)]],
     *[(*shape, None) for shape in [(5, 3, 1, False), (8, 3, 2, False), (8, 1, 1, False), (4, 3, 1, True)]],
 ]
 
@@ -59,6 +60,7 @@ def test_each_form_equals_the_plain_layer(side, kernel, stride, depthwise, form,
 
     with torch.autocast("cpu", torch.bfloat16):
         assert fast.form(images) is not rewrites.winograd
+        assert (fast.form(images) is rewrites.in_fp32) == (depthwise and stride > 1 and side >= kernel)
         low = output_and_gradients(fast, images)
     assert low[0].dtype == torch.bfloat16
     single = output_and_gradients(fast, images.contiguous(memory_format=torch.channels_last))
@@ -82,6 +84,12 @@ def test_each_form_equals_the_plain_layer(side, kernel, stride, depthwise, form,
 )
 def test_unusual_convolutions_are_left_alone(options):
     assert type(rewritten(nn.Conv2d(16, 16, **{"kernel_size": 3} | options))) is nn.Conv2d
+
+
+@pytest.mark.parametrize("size", [1, (1, 1), 2, (1, None)], ids=str)
+def test_average_pooling_keeps_its_values_and_gradients(size):
+    plain, images = nn.AdaptiveAvgPool2d(size), torch.randn(4, 16, 3, 5)
+    torch.testing.assert_close(*(output_and_gradients(pool, images) for pool in (rewritten(plain), plain)))
 
 
 def test_oblong_maps_take_the_plain_form():
