@@ -3,7 +3,7 @@
 Run from the checkout: python -m benchmarks.analysis
 """
 
-import resource
+import os
 import shutil
 import subprocess
 import sys
@@ -14,6 +14,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
+from repro.errors import Exit
 from repro.study.bundled import find_study
 from repro.study.load import load_plan
 
@@ -35,33 +36,43 @@ def with_more_seeds(name: str, factor: int, folder: Path) -> Path:
     return folder / f"{name}.yaml"
 
 
-def cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+def timed(command: list[str], folder: Path) -> str:
+    """A command's time and peak memory, in words."""
+    began = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as output:
+        words = [sys.executable, "-m", "repro", *command, "--artifacts", "runs"]
+        child = subprocess.Popen(words, cwd=folder, stdout=output, stderr=output)
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        if child.returncode == Exit.BAD_INPUT or "Traceback" in output.read():
+            output.seek(0)
+            sys.exit(output.read())
+    cpu_seconds = usage.ru_utime + usage.ru_stime
+    return (
+        f"{time.perf_counter() - began:5.1f} s ({cpu_seconds:.1f} s of CPU), {usage.ru_maxrss / 1e3:.0f} MB"
+    )
 
 
 def main() -> None:
     fabricate = import_module("tests.analysis.fabricate").fabricate
     for factor in (1, 10):
         with tempfile.TemporaryDirectory() as scratch:
-            root = Path(scratch) / "runs"
-            studies = [with_more_seeds(name, factor, Path(scratch)) for name in STUDIES]
-            plans = [fabricate(root, load_plan(study)) for study in studies]
+            folder = Path(scratch)
+            studies = [with_more_seeds(name, factor, folder) for name in STUDIES]
+            plans = [fabricate(folder / "runs", load_plan(study)) for study in studies]
             largest = max(zip(plans, studies, strict=True), key=lambda pair: len(pair[0].cells))[1]
-            for command in (["status", str(largest)], ["tables"], ["verify"], ["audit"], ["query", QUERY]):
-                wall, cpu = time.perf_counter(), cpu_seconds()
-                done = subprocess.run(
-                    [sys.executable, "-m", "repro", *command, "--artifacts", root],
-                    capture_output=True,
-                    text=True,
-                )
-                if not done.stdout:
-                    sys.exit(done.stderr)
-                print(
-                    f"{sum(len(plan.cells) for plan in plans):5} cells  {command[0]:7}"
-                    f"{time.perf_counter() - wall:6.1f} s  ({cpu_seconds() - cpu:.1f} s of CPU)",
-                    flush=True,
-                )
+            cells = sum(len(plan.cells) for plan in plans)
+            commands = (
+                ["status", str(largest)],
+                ["tables"],
+                ["verify"],
+                ["audit"],
+                ["query", QUERY],
+                ["report"],
+            )
+            for command in commands:
+                print(f"{cells:5} cells  {command[0]:7}{timed(command, folder)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ def case_settings(case: Case, options: argparse.Namespace) -> Settings:
     """A cell whose epoch is `--steps` steps, or the whole of CIFAR-10 if that is fewer."""
     on_cpu = options.device.type == "cpu"
     values: dict[str, object] = {"method": case.method, "backbone": case.backbone}
-    values["precision"] = options.precision
+    values |= {"precision": options.precision, "image_size": options.image_size}
     if batch_size := options.batch_size or (case.cpu_batch_size if on_cpu else None):
         values["batch_size"] = batch_size
     settings = METHODS[case.method].model_validate(values)
@@ -162,6 +162,7 @@ def parse_options() -> argparse.Namespace:
     add("--steps", type=positive, help="in a round; default: 2 on a CPU (8 for augmentation), 48 on a GPU")
     add("--rounds", type=positive, default=3, help="timed rounds for each contender; default: 3")
     add("--batch-size", type=positive, help="default: the method's own; less for slow cases on a CPU")
+    add("--image-size", type=positive, default=32, help="the side of the views; default: 32")
     add("--precision", choices=("auto", "fp32", "bf16"), default="auto", help="of both tuned and fast")
     add("--short", action="store_true", help=f"only {', '.join(SHORT_CASES)}, and 24 steps on a GPU")
     add("--data", type=Path, default=os.environ.get("REPRO_DATA") or "data", help="holds cifar10/")

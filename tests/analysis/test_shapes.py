@@ -63,8 +63,9 @@ def test_one_chosen_seed_stands_for_no_mean_wherever_it_is_chosen(tmp_path):
         "in_sql": leads("seeds WHERE seed = 0"),
         "in_where": {"sql": leads("seeds"), "where": {"seed": [0, 2]}},
         "all_seeds": leads("seeds"),
+        "about_one_run": {"sql": leads("seeds"), "where": {"seed": 2}},
     }
-    expected = dict.fromkeys(claims, "not_comparable") | {"all_seeds": "pass"}
+    expected = dict.fromkeys(claims, "not_comparable") | {"all_seeds": "pass", "about_one_run": "pass"}
     assert verdicts(study(tmp_path, APART, tables, claims)) == expected
 
 

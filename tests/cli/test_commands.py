@@ -150,7 +150,7 @@ def test_a_plugin_gets_both_pipelines_and_its_results_open_without_it(tmp_path):
     assert "0 of 2 cells to run" in repro(*run).stderr
     (tmp_path / "vicreg.py").write_text(VICREG.read_text().replace("1e-4", "1e-3"))
     assert json.loads(repro("status", *run[1:6], "--json").stdout)["counts"] == {"stale": 2}
-    assert "1 of 1 cells to run" in repro(*run, "--only", "pipeline=fast").stderr
+    assert "1 of 1 cell to run" in repro(*run, "--only", "pipeline=fast").stderr
     assert json.loads(repro("status", study, "--json").stdout)["counts"] == {"finished": 1, "stale": 1}
 
 
@@ -165,11 +165,11 @@ def test_changed_images_never_reuse_old_results(tmp_path):
         draw(tmp_path / "my pics" / "ab"[number % 2] / f"{number}.png")
     study = write_study(tmp_path, dataset={"folder": "my pics"}, backbone="tiny", batch_size=8, epochs=1)
     run = ["run", study, "--plugin", TINY, "--device", "cpu"]
-    assert "1 of 1 cells to run" in repro(*run).stderr
+    assert "1 of 1 cell to run" in repro(*run).stderr
     assert rows("SELECT dataset, train_images FROM results") == [{"dataset": "my pics", "train_images": 16}]
-    assert "0 of 1 cells to run" in repro(*run).stderr
+    assert "0 of 1 cell to run" in repro(*run).stderr
     draw(tmp_path / "my pics" / "a" / "0.png")
-    assert "1 of 1 cells to run" in repro(*run).stderr
+    assert "1 of 1 cell to run" in repro(*run).stderr
 
 
 def test_a_terminal_gets_bars_and_an_estimate_stores_nothing(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import mmap
 import os
 import sys
 import threading
@@ -79,8 +80,9 @@ def test_torchs_queued_work_is_waited_for_only_on_the_gpus_that_it_uses(rig, mon
 def test_peak_memory_is_each_windows_own(rig):
     with measure() as outer:
         with measure() as full:
-            block = b"x" * 100 * 2**20
-        del block
+            block = mmap.mmap(-1, 100 * 2**20)  # malloc might reuse memory that another test left resident
+            block[:: mmap.PAGESIZE] = b"x" * (len(block) // mmap.PAGESIZE)
+        block.close()
         with measure() as empty:
             pass
     assert outer.peak_memory_bytes >= full.peak_memory_bytes > empty.peak_memory_bytes + 90 * 2**20

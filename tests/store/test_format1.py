@@ -24,6 +24,7 @@ SELECT (SELECT count(*) FROM energy) AS energy, (SELECT count(*) FROM embeddings
 def test_stored_results_open_whole(spec):
     checks = json.loads(repro("verify", *spec, "--json", "--artifacts", FROZEN / "runs").stdout)["checks"]
     assert [check["verdict"] for check in checks] == ["pass", "not_run", "pass"]
+    assert checks[-1]["seeds"] == 1 and "one seed" in checks[-1]["reason"]
     study = ["--study", *spec] if spec else []
     done = repro("query", TOTALS, *study, "--format", "json", "--artifacts", FROZEN / "runs")
     expected = {"energy": 22, "embeddings": 4, "loss": pytest.approx(8.2851488), "accuracy": [80]}

@@ -71,8 +71,11 @@ def _is_measured(column: ColumnSchema) -> bool:
     return column.energy or reads_scores(column.dependency)
 
 
-def _choosers(values: TableValues, cells: Mapping[str, Cell]) -> set[str]:
-    """The columns that scores or energy turn into a text, a truth, a count or the value of a setting."""
+def _choosers(values: TableValues, cells: Mapping[str, Cell], samples: Sequence[Record] = ()) -> set[str]:
+    """The columns that scores or energy turn into a text, a truth, a count or the value of a setting.
+
+    A number may equal a setting by chance, as a gain of 0 does `epochs: 0`. The samples then show others.
+    """
     settings: dict[str, set[float]] = {}
     for cell in values.table.cells:
         for name, setting in cells[cell].settings.items():
@@ -80,7 +83,8 @@ def _choosers(values: TableValues, cells: Mapping[str, Cell]) -> set[str]:
                 settings.setdefault(name, set()).add(setting)
     names = set()
     for name, column in values.table.columns.items():
-        given = {row.entries[name].value for row in values.rows} - {None}
+        given = {row.entries[name].value for row in values.rows}
+        given = given.union(record[name] for record in samples) - {None}
         is_setting = given and any(len(choices) > 1 and given <= choices for choices in settings.values())
         if _is_measured(column) and (is_setting or column.sql_type not in ("DOUBLE", "FLOAT")):
             names.add(name)
@@ -106,6 +110,8 @@ def add_seeds(
     if leaves_rows_out:
         values.by_chance.update(_kept_by_chance(values, answers[seeds:]))
     found = _by_identity(values, answers)
+    if choosers:
+        choosers &= _choosers(values, cells, [record for answer in answers for record in answer])
 
     @cache
     def without_each() -> dict[Hashable, dict[int, list[Record]]]:

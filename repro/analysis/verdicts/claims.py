@@ -207,7 +207,12 @@ def judge(
     answer = rows[0] if len(rows) == 1 else {}
     measured = None if undefined(answer.get(column)) else answer[column]
     interval, seeds = None, None if measured is None else _fewest_seeds(entries)
-    if measured is not None and not stopped:
+    # A claim whose `where` names one seed is openly about that run, and stands for no mean.
+    samples = [entry.sample for entry in entries if entry.sample]
+    one_seed = len({sample.position for sample in samples}) == 1 and samples[0].position is not None
+    if measured is not None and one_seed:
+        seeds = 1
+    elif measured is not None and not stopped:
         answering, planned = _seeds_answering(claim, tables, column, database)
         if 0 < answering < planned:
             stopped, seeds = (Verdict.NOT_COMPARABLE, few_seeds(answering, planned)), answering
@@ -217,7 +222,8 @@ def judge(
         verdict = Verdict.FAIL
         reason = f"the SQL gives no `{column}`" if answer else f"the SQL gives {len(rows)} rows, not one"
     else:
-        redrawn = _redrawn(claim, tables, column, database) if any(map(is_noisy, entries)) else []
+        noisy = not one_seed and any(map(is_noisy, entries))
+        redrawn = _redrawn(claim, tables, column, database) if noisy else []
         if claimed is not None:
             interval = central_interval([value for value in redrawn if value is not None])
         verdict, reason = _decide(measured, claimed, margin, redrawn, interval)
