@@ -1,5 +1,6 @@
 """The `repro` command."""
 
+import gc
 import logging
 import sys
 from importlib.metadata import version
@@ -69,6 +70,7 @@ def _top(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # results are many small objects with few cycles
     output_error = protect_streams()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("repro").setLevel(logging.INFO)
@@ -82,3 +84,5 @@ def main() -> None:
             print(f"Error: Cannot write the output: {failure.strerror}.", file=sys.stderr)
             sys.exit(Exit.BAD_INPUT)
         raise
+    finally:
+        gc.freeze()  # which spares the exit a last collection

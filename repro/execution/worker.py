@@ -1,6 +1,7 @@
 """A process that runs cells on one device, so that a crash takes only that cell with it."""
 
 import ctypes
+import gc
 import logging
 import multiprocessing
 import os
@@ -134,6 +135,10 @@ def _performer(
         from repro.execution.commands import Commands
 
         return Commands(setup.device, setup.threads, stopping, report)
+    # The collector would spend seconds on torch's modules, both as they load and as the process exits.
+    gc.disable()
     from repro.execution.tasks import Tasks
 
+    gc.freeze()
+    gc.enable()
     return Tasks(setup.device, setup.threads, stopping, report)

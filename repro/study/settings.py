@@ -224,10 +224,10 @@ class Settings(Strict):
     @field_validator("*", mode="before")
     @classmethod
     def _no_truth_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:
-        kind = cls.model_fields[str(info.field_name)].annotation
-        numeric = kind in (int, float) or any(get_origin(one) is Annotated for one in get_args(kind))
-        if isinstance(value, bool) and numeric:
-            raise ValueError("must be a number")
+        if isinstance(value, bool):
+            kind = cls.model_fields[str(info.field_name)].annotation
+            if kind in (int, float) or any(get_origin(one) is Annotated for one in get_args(kind)):
+                raise ValueError("must be a number")
         return value
 
     @field_validator("dataset", mode="before")
