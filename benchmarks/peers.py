@@ -70,7 +70,7 @@ def predict(model: str, folder: str) -> None:
     names = sorted(Path(folder).rglob("*.jpg"))
     for start in range(0, len(names), 64):
         batch = names[start : start + 64]
-        pixels = np.stack([Image.open(name).convert("RGB").resize((32, 32)) for name in batch])
+        pixels = np.stack([np.asarray(Image.open(name).convert("RGB").resize((32, 32))) for name in batch])
         logits = session.run(None, {"images": pixels.transpose(0, 3, 1, 2).astype(np.float32) / 255})[0]
         for name, label in zip(batch, logits.argmax(1), strict=True):
             print(name, label)

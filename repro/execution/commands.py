@@ -143,7 +143,7 @@ class Commands(ExitStack):
         """
         usage, announced = meter.split(), False
         while meter.running() and not self.stopping():
-            deadline, epochs = time.monotonic() + IDLE_SECONDS, []
+            deadline, epochs = time.monotonic() + IDLE_SECONDS, reported.read()
             while not epochs and meter.running() and time.monotonic() < deadline:
                 time.sleep(POLL_SECONDS)
                 meter.reap()
