@@ -44,18 +44,12 @@ def seconds(job: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - began
 
 
-def command(*arguments: object, until: str | None = None) -> float:
-    """The seconds until a command ends, or until it first logs this text."""
-    began, logged, lines = time.perf_counter(), None, []
-    words = [str(argument) for argument in arguments]
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as child:
-        for line in child.stderr or ():
-            lines.append(line)
-            if until and until in line and not logged:
-                logged = time.perf_counter()
-    if child.returncode or (until and not logged):
-        sys.exit("".join(lines))
-    return (logged or time.perf_counter()) - began
+def command(*arguments: object) -> float:
+    began = time.perf_counter()
+    child = subprocess.run([str(word) for word in arguments], capture_output=True, text=True)
+    if child.returncode:
+        sys.exit(child.stderr)
+    return time.perf_counter() - began
 
 
 @cache
@@ -107,9 +101,9 @@ def decode(scratch: Path) -> Iterator[Row]:
 
 def start(scratch: Path) -> Iterator[Row]:
     path = study(scratch, "start", SMALL, "method: simclr, epochs: 1, batch_size: 64, max_images: 64")
-    ours = command(*REPRO, "run", path, until=": epoch 1")
-    theirs = command(*PEER, "first_step", image_folder(scratch, SMALL) / "train", until="epoch 1")
-    yield "`repro run`, to the end of the first step", ours, "a lightly script", theirs
+    ours = command(*REPRO, "run", path)
+    theirs = command(*PEER, "first_step", image_folder(scratch, SMALL) / "train")
+    yield "`repro run` of one step, with its scoring", ours, "one step in lightly", theirs
 
 
 def knn(scratch: Path) -> Iterator[Row]:

@@ -25,7 +25,6 @@ def first_step(folder: str) -> None:
     views, _ = next(iter(torch.utils.data.DataLoader(images, batch_size=64, shuffle=True)))
     NTXentLoss()(*map(network, views)).backward()
     optimiser.step()
-    print("epoch 1", file=sys.stderr, flush=True)
 
 
 def decode(folder: str) -> None:

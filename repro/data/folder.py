@@ -4,7 +4,6 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -15,12 +14,10 @@ from PIL import Image
 from repro.data import pixels
 from repro.data.layout import ImageFile, Layout, layout
 from repro.data.raw import NO_LABEL, Example, Pictures, RawDataset, Splits, hold_out_fifth, pixel_key
+from repro.data.readers import read_each
 from repro.data.summary import some
-from repro.energy.host import allowed_cores
 from repro.errors import InputError
 
-MAX_THREADS = 8  # each holds one image at full size
-BATCH_IMAGES = 64
 # Of a picture's copies, the one in the first of these splits is kept, so that none is trained and scored on.
 PRECEDENCE = ("test", "train", "validation", "unlabelled")
 
@@ -106,17 +103,15 @@ class _Folder:
 def _each(
     work: Callable[[ImageFile], Result], files: Sequence[ImageFile]
 ) -> Iterator[tuple[ImageFile, Result]]:
-    """Work on the files in threads, and at the end refuse all those that were broken."""
+    """Work on the files, and at the end refuse all those that were broken."""
     broken = []
-    with ThreadPoolExecutor(min(MAX_THREADS, allowed_cores())) as pool, warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")  # about metadata that is not used
-        for start in range(0, len(files), BATCH_IMAGES):
-            futures = {file: pool.submit(work, file) for file in files[start : start + BATCH_IMAGES]}
-            for file, future in futures.items():
-                try:
-                    yield file, future.result()
-                except pixels.BrokenImage as error:
-                    broken.append(f"{file.path} ({error})")
+        for file, result in zip(files, read_each(work, files, lambda file: file.path), strict=True):
+            if isinstance(result, pixels.BrokenImage):
+                broken.append(f"{file.path} ({result})")
+            else:
+                yield file, result
     if broken:
         raise InputError(
             f"Cannot read {some(broken, 20)}. Repair, convert to 8-bit PNG or JPEG, or remove each."

@@ -195,7 +195,7 @@ def _has_fourth_band(values: np.ndarray, kind: str | None) -> bool:
 def _over_white(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _bare_png(png: bytes) -> bytes:

@@ -6,7 +6,6 @@ import logging
 import statistics
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +14,7 @@ import onnxruntime
 from PIL import Image
 
 from repro.data.pixels import BrokenImage, bits_used, read, square, to_eight_bits
+from repro.data.readers import read_each
 from repro.data.summary import some
 from repro.data.tree import image_files
 from repro.energy.host import allowed_cores
@@ -91,24 +91,23 @@ class Classifier:
 
     def predict(self, images: Sequence[str]) -> Iterator[Prediction]:
         """A prediction for each file, in order. The files are read as the training images were."""
-        with ThreadPoolExecutor(allowed_cores()) as pool:
-            for start in range(0, len(images), BATCH_IMAGES):
-                names = images[start : start + BATCH_IMAGES]
-                decoded = list(pool.map(self._read, names))
-                sound = [pixels for pixels in decoded if not isinstance(pixels, BrokenImage)]
-                logits = iter(self._logits(np.stack(sound)) if sound else ())
-                for name, pixels in zip(names, decoded, strict=True):
-                    if isinstance(pixels, BrokenImage):
-                        yield Prediction(name, problem=str(pixels))
-                    else:
-                        yield self._prediction(name, next(logits))
+        pictures = read_each(self._read, images)
+        for start in range(0, len(images), BATCH_IMAGES):
+            decoded = list(itertools.islice(pictures, BATCH_IMAGES))
+            sound = [pixels for pixels in decoded if not isinstance(pixels, BrokenImage)]
+            logits = iter(self._logits(np.stack(sound)) if sound else ())
+            for name, pixels in zip(images[start : start + BATCH_IMAGES], decoded, strict=True):
+                if isinstance(pixels, BrokenImage):
+                    yield Prediction(name, problem=str(pixels))
+                else:
+                    yield self._prediction(name, next(logits))
 
     def cost(self, images: Sequence[str], seconds: float) -> Cost:
         """Meter the model on some of these readable images, one at a time and over again, for this long.
 
         One pass over a few images is too short for any sensor.
         """
-        inputs = [np.asarray(self._read(name))[None] for name in images[:BATCH_IMAGES]]
+        inputs = [self._read(name)[None] for name in images[:BATCH_IMAGES]]
         self._logits(inputs[0])  # the first call at a batch size allocates its memory
         latencies: list[float] = []
         with measure() as window:
@@ -121,11 +120,8 @@ class Classifier:
                     break
         return Cost(statistics.median(latencies), len(latencies), window)
 
-    def _read(self, name: str) -> np.ndarray | BrokenImage:
-        try:
-            pixels = square(self._decode(Path(name)), self.side)
-        except BrokenImage as error:
-            return error
+    def _read(self, name: str) -> np.ndarray:
+        pixels = square(self._decode(Path(name)), self.side)
         planes = np.frombuffer(pixels, np.uint8).reshape(self.side, self.side, 3).transpose(2, 0, 1)
         return np.ascontiguousarray(planes, np.float32) / 255
 

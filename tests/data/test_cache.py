@@ -69,7 +69,7 @@ def test_several_processes_share_one_decoding(root):
 
 
 def test_decoding_does_not_hold_the_set_in_memory(root, monkeypatch):
-    monkeypatch.setattr("repro.data.folder.BATCH_IMAGES", 4)
+    monkeypatch.setattr("repro.data.readers.BATCH_IMAGES", 4)
     load_folder(fill(root, {"cat": range(10, 200)}))
     tracemalloc.start()
     data = load_folder(root, 256)
