@@ -78,6 +78,7 @@ job=$(basename "$log" _0_log.err)
 scancel --signal USR2 "$job"
 await "grep 'Requeued job' $work/runs/.slurm/${job}_0_log.out"
 await "squeue --noheader --jobs $job --format %T | grep PENDING"
+sleep 11 # slurmd refuses a requeued job until its old credential has expired
 scontrol update JobId="$job" StartTime=now || true
 await "test -z \"\$(squeue --noheader)\""
 

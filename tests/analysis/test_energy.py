@@ -1,8 +1,10 @@
 import pytest
 
 from repro.analysis.results import Results
+from repro.analysis.tables.comparability import Comparability, energy_origin
 from repro.render.layout import lay_out
 from repro.render.terminal import as_text
+from repro.study.tables import Column
 from tests.analysis.fabricate import CPU_HOST, fabricate
 from tests.analysis.studies import EXPERIMENTS, write_study
 
@@ -170,3 +172,11 @@ def test_a_column_is_headed_by_its_own_components_source(tmp_path, component, he
     study = STUDY.replace("  overall:", f"    columns: {{joules: {{component: {component}}}}}\n  overall:")
     plan = fabricate(tmp_path / "runs", write_study(tmp_path, study, cost=COST))
     assert ("", "joules", heading) in lay_out(Results(plan, tmp_path / "runs").measured["cost"]).headings
+
+
+@pytest.mark.parametrize(
+    ("component", "word"), [("gpu", "not metered"), ("cpu", "modelled"), ("clock", "measured")]
+)
+def test_a_component_with_no_reading_is_not_called_measured(component, word):
+    on_a_cpu = Comparability(sources=frozenset({("cpu", "codecarbon_cpu_time", False)}))
+    assert energy_origin([(Column(component=component), on_a_cpu)]) == word

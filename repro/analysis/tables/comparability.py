@@ -63,20 +63,23 @@ def describe_meters(hardware: Iterable[str], sources: Iterable[ComponentSource])
 
 
 def energy_origin(values: Iterable[tuple[Column, Comparability]]) -> str:
-    """How energy values were had: `measured`, `part modelled`, `modelled` or `estimated`.
+    """How energy values were had: `measured`, `part modelled`, `modelled`, `estimated` or `not metered`.
 
     Only a sensor's joules or a clock's seconds, with nothing added, are measured. With no readings
     at all, the word is what the column would be headed if sensors gave them.
     """
-    sensors, assumed = set[bool](), False
+    sensors, assumed, absent = set[bool](), False, False
     for column, comparability in values:
         sources = comparability.sources
         sensors.update(sensor for part, _, sensor in sources if column.component in (None, part))
         assumed = assumed or bool(column.assumes)
+        absent = absent or (bool(sources) and column.component != "clock")
     if sensors == {False}:
         return "modelled"
     if assumed:
         return "estimated"
+    if absent and not sensors:  # such as the GPU of a run on the CPU
+        return "not metered"
     return "part modelled" if False in sensors else "measured"
 
 
