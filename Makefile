@@ -18,7 +18,7 @@ demo: $(READY)
 	@$(BIN)/repro verify spec/smoke.yaml > /dev/null  # only for its exit status
 
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile -m "not gpu"
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder -m "not gpu"
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -25,9 +25,9 @@ defaults:
 experiments:
   untrained:
     set: {epochs: 0}
-    grid: {seed: [0, 1, 2]}
+    grid: &seeds {seed: [0, 1, 2, 3]}   # with three, rounding on another CPU can leave the gain inconclusive
   contrastive:
-    grid: {seed: [0, 1, 2]}
+    grid: *seeds
   labelled:
     set: {method: supervised, batch_size: 10, lr: 0.01, epochs: 15, eval_every: 5}
     grid: {seed: [0, 1, 2]}

@@ -12,6 +12,14 @@ settings.load_profile("seeded")
 REAL_DATA = Path(os.environ["REPRO_DATA"]).resolve() if os.environ.get("REPRO_DATA") else None
 
 
+# These start many processes. Were one left until last, the other cores would wait minutes for it.
+SLOWEST = ("test_faults.py", "test_commands.py", "test_smoke_runs.py", "test_examples.py")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in SLOWEST)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("real_data") and not (REAL_DATA and (REAL_DATA / "cifar10").exists()):
         pytest.skip("REPRO_DATA does not name a folder that holds cifar10/")

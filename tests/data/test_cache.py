@@ -122,7 +122,8 @@ def test_digests_follow_the_pictures_and_open_no_untouched_file(tmp_path, cache_
 
 def test_decoding_threads_keep_to_the_allowed_cores(root, monkeypatch):
     threads, read = set(), pixels.read
-    monkeypatch.setattr("repro.data.folder.allowed_cores", lambda: 1)
+    monkeypatch.setattr("repro.data.readers.allowed_cores", lambda: 1)
+    monkeypatch.setattr("repro.data.readers.SMALL_FILE_BYTES", 0)
     monkeypatch.setattr(pixels, "read", lambda file: threads.add(threading.get_ident()) or read(file))
     load_folder(root)
     assert len(threads) == 1
