@@ -70,6 +70,25 @@ def test_one_chosen_seed_stands_for_no_mean_wherever_it_is_chosen(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "choice",
+    [
+        "WHERE seed = 0",
+        "WHERE seed <> 1",
+        "WHERE seed = (SELECT arg_max(seed, accuracy) FROM results)",
+        "QUALIFY row_number() OVER (PARTITION BY method ORDER BY accuracy DESC) = 1",
+        "ORDER BY seed LIMIT 2",
+    ],
+)
+def test_a_table_with_a_row_for_each_seed_cannot_choose_among_them(tmp_path, choice):
+    tables = {
+        "seeds": {"sql": f"SELECT method, seed, accuracy FROM results {choice}", "keys": ["method", "seed"]},
+        "means": "SELECT method, avg(accuracy) AS accuracy FROM seeds GROUP BY method",
+    }
+    found = verdicts(study(tmp_path, APART, tables, {name: leads(name) for name in tables}))
+    assert found == dict.fromkeys(tables, "not_comparable")
+
+
+@pytest.mark.parametrize(
     ("scores", "true", "false"),
     [
         (CLOSE, "inconclusive", "inconclusive"),

@@ -141,7 +141,24 @@ def add_seeds(
                     without = [_value(fewer.get(number, ()), name) for number in places[needed]]
                     entry = _with_jackknife(entry, (column.cells(key), labels), without)
                 row.entries[name] = entry
+    _object_to_dropped_seeds(values)
     _inherit_doubts(values, earlier)
+
+
+def _object_to_dropped_seeds(values: TableValues) -> None:
+    """Where each seed has a row of its own, SQL that keeps only some of those rows has chosen its seeds."""
+    if "seed" not in values.table.keys:
+        return
+    position = values.table.keys.index("seed")
+    planned, kept = (
+        Counter(key[:position] + key[position + 1 :] for key in keys)
+        for keys in (values.table.rows, values.counts)
+    )
+    for row in values.rows:
+        others = row.key[:position] + row.key[position + 1 :]
+        for name, column in values.table.columns.items():
+            if kept[others] < planned[others] and _is_measured(column):
+                row.entries[name] = row.entries[name].objected_to(few_seeds(kept[others], planned[others]))
 
 
 def _inherit_doubts(values: TableValues, earlier: Mapping[str, TableValues]) -> None:
