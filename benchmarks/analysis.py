@@ -3,18 +3,16 @@
 Run from the checkout: python -m benchmarks.analysis
 """
 
-import os
+import json
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from importlib import import_module
 from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from repro.errors import Exit
 from repro.study.bundled import find_study
 from repro.study.load import load_plan
 
@@ -37,21 +35,16 @@ def with_more_seeds(name: str, factor: int, folder: Path) -> Path:
 
 
 def timed(command: list[str], folder: Path) -> str:
-    """A command's time and peak memory, in words."""
-    began = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as output:
-        words = [sys.executable, "-m", "repro", *command, "--artifacts", "runs"]
-        child = subprocess.Popen(words, cwd=folder, stdout=output, stderr=output)
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        if child.returncode == Exit.BAD_INPUT or "Traceback" in output.read():
-            output.seek(0)
-            sys.exit(output.read())
-    cpu_seconds = usage.ru_utime + usage.ru_stime
-    return (
-        f"{time.perf_counter() - began:5.1f} s ({cpu_seconds:.1f} s of CPU), {usage.ru_maxrss / 1e3:.0f} MB"
-    )
+    """A command's time and peak memory, in words, as `repro measure` gives them."""
+    repro = [sys.executable, "-m", "repro"]
+    words = [*repro, "measure", "--json", "--", *repro, *command, "--artifacts", "runs"]
+    done = subprocess.run(words, cwd=folder, capture_output=True, text=True)
+    *output, figures = done.stdout.splitlines()
+    if not output:
+        sys.exit(done.stderr)
+    (run,) = json.loads(figures)["runs"]
+    megabytes = run["peak_memory_bytes"] / 1e6
+    return f"{run['seconds']:5.1f} s ({run['cpu_seconds']:.1f} s of CPU), {megabytes:.0f} MB"
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -26,6 +26,7 @@ import repro
 from benchmarks import peers
 from repro.data.catalog import load
 from repro.data.dataset import Dataset
+from repro.energy.host import allowed_cores
 from repro.evaluation.knn import knn_predict
 from repro.evaluation.linear import fit_logistic
 
@@ -93,7 +94,7 @@ def study(scratch: Path, name: str, images: int, settings: str, evaluations: str
 def decode(scratch: Path) -> Iterator[Row]:
     for images in (SMALL, LARGE):
         folder = image_folder(scratch, images)
-        theirs = seconds(peers.decode, str(folder))
+        theirs = seconds(peers.decode, str(folder), allowed_cores())
         for when in ("first", "again"):
             ours = seconds(load, folder, scratch, 32)
             yield f"Loading {images:,} JPEG files, {when}", ours, "torchvision's `ImageFolder`", theirs
@@ -163,8 +164,7 @@ def main() -> None:
     if not set(names) <= set(FEATURES):
         sys.exit(f"The features are {', '.join(FEATURES)}.")
     cifar10()  # from the user's own cache
-    say = partial(print, flush=True)
-    say("| What is timed | Seconds | Peer | Its seconds |\n| --- | --- | --- | --- |")
+    print("| What is timed | Seconds | Peer | Its seconds |\n| --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(
             XDG_CACHE_HOME=f"{scratch}/cache", REPRO_ARTIFACTS=f"{scratch}/runs", ORT_DISABLE_TELEMETRY="1"
@@ -172,7 +172,7 @@ def main() -> None:
         command(*REPRO, "measure", "--", "true")  # a host's watts are looked up once
         for name in names:
             for what, ours, peer, theirs in FEATURES[name](Path(scratch)):
-                say(f"| {what} | {ours:.2f} | {peer} | {theirs:.2f} |")
+                print(f"| {what} | {ours:.2f} | {peer} | {theirs:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

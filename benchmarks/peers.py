@@ -3,11 +3,8 @@
 Each job imports what it needs, since a peer that runs as a process is charged for its imports.
 """
 
-import os
 import sys
 from pathlib import Path
-
-CORES = len(os.sched_getaffinity(0))
 
 
 def first_step(folder: str) -> None:
@@ -27,13 +24,13 @@ def first_step(folder: str) -> None:
     optimiser.step()
 
 
-def decode(folder: str) -> None:
-    """Every image of a folder as one array, with a loader worker for each core."""
+def decode(folder: str, workers: int) -> None:
+    """Every image of a folder as one array."""
     import torch
     from torchvision import datasets, transforms
 
     steps = transforms.Compose([transforms.Resize(32), transforms.CenterCrop(32), transforms.PILToTensor()])
-    loader = torch.utils.data.DataLoader(datasets.ImageFolder(folder, steps), 256, num_workers=CORES)
+    loader = torch.utils.data.DataLoader(datasets.ImageFolder(folder, steps), 256, num_workers=workers)
     torch.cat([images for images, _ in loader])
 
 
