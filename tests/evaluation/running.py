@@ -15,10 +15,10 @@ def jobs_of(study, root, plugin=TINY):
     return jobs
 
 
-def run_here(study, root, plugin=TINY, stopping=lambda: False):
+def run_here(study, root, plugin=TINY, stopping=lambda: False, device="cpu"):
     """Each cell's attempt, or None for one that is still unfinished."""
     jobs = jobs_of(study, root, plugin)
-    with Tasks("cpu", None, stopping, lambda event: None) as tasks:
+    with Tasks(device, None, stopping, lambda event: None) as tasks:
         for job in jobs:
             if not job.result():
                 outcome = tasks.perform(Request("train", job))

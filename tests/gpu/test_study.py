@@ -1,0 +1,63 @@
+"""A whole study on the card, from its file to its stored rows."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.evaluation.running import run_here
+from tests.support import repro, write_study
+
+EVALUATIONS = {
+    "neighbours": {"kind": "knn", "k": 5},
+    "geometry": {"kind": "geometry", "images": "views"},
+    "head": {"kind": "classifier"},
+    "probe": {"kind": "linear"},
+    "tuned": {"kind": "finetune", "epochs": 2},
+}
+
+
+def query(root, study, sql):
+    done = repro("query", "--artifacts", root, "--study", study, "--format", "json", sql)
+    assert done.returncode == 0, done.output
+    return json.loads(done.stdout)
+
+
+@pytest.mark.gpu
+def test_the_cpu_scores_a_gpus_weights_as_the_gpu_did(tmp_path):
+    study = write_study(tmp_path, method="supervised", backbone="resnet18", epochs=5, batch_size=64, lr=0.02)
+    study.write_text(json.dumps(json.loads(study.read_text()) | {"evaluations": EVALUATIONS}))
+    scores = {}
+    for device in ("cuda:0", "cpu"):
+        (attempt,) = run_here(study, tmp_path / "runs", device=device)
+        rows = query(tmp_path / "runs", study, "SELECT * FROM metrics WHERE metric IN ('accuracy', 'vci')")
+        scores[device] = {(row["evaluation"], row["metric"]): row["value"] for row in rows}
+        shutil.rmtree(attempt.folder / "evaluations")
+    print(scores)
+    assert attempt.cuda_graph and attempt.device == "cuda:0"
+    assert {name for name, _ in scores["cpu"]} == {"final", *EVALUATIONS}
+    for (name, metric), value in scores["cpu"].items():
+        points = 10 if name == "tuned" else 1.5  # fine-tuning trains, so rounding grows
+        tolerance = points if metric == "accuracy" else 0.01
+        assert scores["cuda:0"][name, metric] == pytest.approx(value, abs=tolerance), name
+
+
+@pytest.mark.gpu
+def test_an_exclusive_cell_has_measured_gpu_energy_that_is_its_own(tmp_path):
+    grid = {"pipeline": ["fast", "reference"]}
+    settings = {"method": "simclr", "backbone": "resnet18", "batch_size": 64, "meter_warmup_epochs": 1}
+    study = write_study(tmp_path, grid, exclusive=True, epochs=6, **settings)
+    done = repro("run", study, "--artifacts", tmp_path / "runs")
+    assert done.returncode == 0, done.output
+    cells = query(
+        tmp_path / "runs",
+        study,
+        """
+        SELECT pipeline, cuda_graph, sum(joules) / sum(e.seconds) AS watts, bool_and(e.measured) AS measured,
+               bool_or(e.shared) AS shared
+        FROM results JOIN energy e USING (cell_id) WHERE component = 'gpu' GROUP BY ALL ORDER BY pipeline
+        """,
+    )
+    print(cells)
+    assert [cell["cuda_graph"] for cell in cells] == [True, False]
+    assert all(cell["measured"] and not cell["shared"] and cell["watts"] > 1 for cell in cells)
