@@ -20,6 +20,7 @@ from repro.energy.usage import Usage
 
 CENSUS_SECONDS = 1.0
 IDLE_SAMPLES = 5
+ADJOINING_SECONDS = 0.1  # one update of a GPU's counter
 
 
 class BaseMeter:
@@ -39,6 +40,7 @@ class BaseMeter:
         self._sensors = [card.sensor for card in self._cards] + self._host
         self._host_load = HostLoad(family, monotonic())
         self._opened_at: float | None = None
+        self._closed_at = float("-inf")
         self._census_at = float("-inf")
         self._idle_watts: float | None = None
 
@@ -79,22 +81,28 @@ class BaseMeter:
             "idle_watts": self._idle_watts,
         }
 
-    def _open(self) -> None:
-        """Open a window while the job is idle."""
+    def _open(self, adjoining_seconds: float = 0) -> None:
+        """Open a window while the job is idle. If the last closed within this time, go on from its end."""
         self._host_load.reason(monotonic())  # so that the time before this window is judged apart
         self._census_if_due()
         for card in self._cards:
             card.watch.sample_utilisation(monotonic())
             card.begin_window()
-        self._opened_at = now = monotonic()
+        now = monotonic()
+        adjoins = self._opened_at is None and now - self._closed_at < adjoining_seconds
+        self._opened_at = self._closed_at if adjoins else now
         for sensor in self._sensors:
-            sensor.open(now)
+            if adjoins:
+                sensor.reopen(self._closed_at)
+            else:
+                sensor.open(now)
 
     def _close(self) -> tuple[float, list[Reading], list[Reading]]:
         """Close the window, and give the time at which it closed, with its GPUs' and its host's readings."""
         if self._opened_at is None:
             raise RuntimeError("There is no window open.")
-        self._opened_at, now = None, monotonic()
+        self._opened_at = None
+        self._closed_at = now = monotonic()
         gpus = [card.sensor.close(now, card.shared) for card in self._cards]
         shared = self._host_load.reason(now) is not None
         return now, gpus, [sensor.close(now, shared) for sensor in self._host]
@@ -144,10 +152,14 @@ class Meter(BaseMeter):
         self._idle_watts = self._measure_idle_watts()
 
     def start(self) -> None:
-        """Open a window. One that a failed cell left open is discarded."""
+        """Open a window. One that a failed cell left open is discarded.
+
+        On a GPU, a window that closely follows another opens on that one's last reading. A reading takes
+        milliseconds, and an update that fell between two of them would take 100 ms of energy with it.
+        """
         self._synchronise()
         with self._lock:
-            self._open()
+            self._open(ADJOINING_SECONDS if self._cards else 0)
 
     def stop(self) -> list[Reading]:
         """Close the window, and give one reading for each component."""

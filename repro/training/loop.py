@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -135,9 +135,11 @@ class Loop:
                 self.evaluate(scorer, scorer.splits)
             elif scorer.splits and (scheduled or epoch == settings.epochs or self.abandoned()):
                 self.evaluate(scorer, ["test"])
-            with self.metered("checkpoint"):
+            saving = time.monotonic() - saved_at >= settings.checkpoint_seconds
+            # A GPU copies its state sooner than its energy can be read, so the copy joins the next window.
+            with self.metered("checkpoint") if saving or trainer.device.type == "cpu" else nullcontext():
                 checkpoint.hold(self.history)
-                if time.monotonic() - saved_at >= settings.checkpoint_seconds:
+                if saving:
                     self.save(checkpoint)
                     saved_at = time.monotonic()
                 if time.monotonic() - shown_at >= LIVE_SECONDS:

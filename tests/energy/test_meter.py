@@ -34,6 +34,27 @@ def test_a_window_left_open_is_discarded(rig):
         meter.stop()
 
 
+def test_quick_epochs_on_a_gpu_lose_no_energy_between_their_windows(rig):
+    """As on an H100: epochs of 110 ms, with 10 ms between them, and a counter that moves every 100 ms."""
+    meter, readings = Meter(UUID, lambda: None), []
+    for _ in range(100):
+        readings.append(rig.window(meter, 0.11)["gpu"])
+        rig.wait(0.01)
+    assert sum(reading.seconds for reading in readings) == approx(11.99)
+    assert sum(reading.joules for reading in readings) == approx(curve_joules(0, 11.9), rel=1e-5)
+    assert {reading.source for reading in readings} == {"nvml_counter"}
+    assert pynvml.nvmlDeviceGetTotalEnergyConsumption.call_count <= 102
+
+
+@pytest.mark.parametrize(("uuid", "pause"), [(UUID, 0.2), (None, 0.01)], ids=["gpu", "cpu"])
+def test_a_pause_between_windows_is_in_neither(rig, uuid, pause):
+    meter = Meter(uuid, lambda: None)
+    rig.window(meter, 1)
+    rig.wait(pause)
+    cpu = rig.window(meter, 1)["cpu"]
+    assert (cpu.seconds, cpu.joules) == approx((1, 60))
+
+
 def test_facts(rig):
     facts = Meter(UUID, lambda: None).facts()
     assert facts == {"driver": "580.82.07", "power_limit_watts": 250, "idle_watts": 150}
