@@ -150,6 +150,8 @@ class Settings(Strict):
     """fast: batched on the device. reference: PIL in loader workers, eager."""
     precision: Annotated[Literal["auto", "fp32", "bf16"], Folded] = "auto"
     """auto is bf16 in the fast pipeline where the device has it natively, and otherwise fp32."""
+    torch_compile: Annotated[bool, NEUTRAL] = False
+    """The fast pipeline compiles its step on a GPU, which pays in cells of several minutes or more."""
     workers: Count = 8
     """The reference pipeline's loader workers, up to the cores that the process is allowed."""
     cudnn_benchmark: Annotated[bool, NEUTRAL] = False

@@ -13,6 +13,7 @@ from repro.data.dataset import Dataset
 from repro.training import graph, randomness
 from repro.training.augment.recipe import View
 from repro.training.backbones import Encoder
+from repro.training.compilation import compile_modules, uncompiled
 from repro.training.methods import contract
 from repro.training.methods.base import Batch, Method
 from repro.training.optimiser import build_optimiser, learning_rate, optimiser_state, set_learning_rate
@@ -28,9 +29,13 @@ from repro.training.sizes import sizes_of
 log = logging.getLogger(__name__)
 
 
+def encoders_of(method: Method) -> list[Encoder]:
+    return [module for module in method.modules() if isinstance(module, Encoder)]
+
+
 def rewrite_encoders(method: Method, device: torch.device) -> None:
     """Put the method's backbones into the form that the fast pipeline runs."""
-    for encoder in [module for module in method.modules() if isinstance(module, Encoder)]:
+    for encoder in encoders_of(method):
         speed_up(encoder.backbone, device)
         encoder.to(memory_format=torch.channels_last)
 
@@ -58,10 +63,15 @@ class Trainer:
         tuned = fast or settings.cudnn_benchmark
         torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = tuned, not tuned
         images = stored_images(dataset)
+        self.wants_graph = fast and device.type == "cuda"
+        self.compiled = self.wants_graph and settings.torch_compile
         self.pipeline: Pipeline
         if fast:
             self.pipeline = FastPipeline(images, device)
             rewrite_encoders(method, device)
+            if self.compiled:
+                augmenters = [self.pipeline.augmenter(view) for own in self.views for view in own]
+                compile_modules([*encoders_of(method), *augmenters])
         else:
             self.pipeline = ReferencePipeline(
                 images, device, settings.workers, settings.pin_memory, self.largest_load()
@@ -69,7 +79,6 @@ class Trainer:
         self.optimiser = build_optimiser(method, settings, device)
         self.step: graph.Step = self.eager_step
         self.frozen_values: list[object] = []  # the Python values that the graph was captured with
-        self.wants_graph = fast and device.type == "cuda"
 
     @property
     def graphed(self) -> bool:
@@ -214,7 +223,8 @@ class Trainer:
         sizes = [min(size, len(rows) - start) for start in range(0, len(rows), size)]
         rng = randomness.generator(self.settings.seed, 0, randomness.ALIGNMENT)
         for loaded in self.pipeline.load([Feed(split, rows, sizes, views, rng)]):
-            (images,) = self.pipeline.finish([views], loaded)
-            with nullcontext() if fp32 else self.autocast():
-                features = [network(view).float() for view in images]
+            with uncompiled(self.compiled):
+                (images,) = self.pipeline.finish([views], loaded)
+                with nullcontext() if fp32 else self.autocast():
+                    features = [network(view).float() for view in images]
             yield features

@@ -25,7 +25,7 @@ from repro.study.plan import Cell, Plan
 from repro.study.tables import Column
 
 # These change how accuracy is computed or sampled, and not what it is.
-HARMLESS_TO_ACCURACY = ("pipeline", "precision", "seed")
+HARMLESS_TO_ACCURACY = ("pipeline", "precision", "torch_compile", "seed")
 
 
 @dataclass(frozen=True)
