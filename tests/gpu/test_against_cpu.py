@@ -14,8 +14,9 @@ def pair(card, method, **on_cpu):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_graphs_first_loss_is_the_cpus(card, method):
-    """The tolerance is for TF32 convolutions, and for pixels that round the other way."""
+def test_a_graphs_first_loss_is_the_cpus(card, method, monkeypatch):
+    """The tolerance is for pixels that round the other way. TF32 would give NNCLR other neighbours."""
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     ours, cpu = pair(card, method)
     ours.capture()
     assert ours.train_epoch(1, steps=1) == pytest.approx(cpu.train_epoch(1, steps=1), rel=0.02, abs=0.02)

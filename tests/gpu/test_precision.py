@@ -26,7 +26,10 @@ def spread(trainer):
 
 @pytest.mark.parametrize("method", RECIPES)
 def test_bf16_learns_as_fp32_does(card, method, tmp_path):
-    """On a GPU this is 308 steps on the bundled digits."""
+    """On a GPU this is 308 steps on the bundled digits, for each of eight seeds.
+
+    One seed shows nothing: any change of rounding moves the epoch at which SimSiam's loss starts to fall.
+    """
     if card.real and not native_bf16(torch.device("cuda")):
         pytest.skip("this card has no native bf16, so `precision: auto` is fp32")
     size = {"batch_size": 32, "epochs": 6, "max_images": 128, "transforms": "d", "lr": 0.05}
@@ -34,11 +37,14 @@ def test_bf16_learns_as_fp32_does(card, method, tmp_path):
         size = {"batch_size": 64, "epochs": 14} | RECIPES[method]
     digits, curves, spreads = catalog.load("digits", tmp_path, 32), {}, {}
     for precision in ("fp32", "bf16"):
-        trainer = card.trainer(method, dataset=digits, precision=precision, **size)
-        trainer.capture()
-        curves[precision] = np.array([trainer.train_epoch(n) for n in range(1, size["epochs"] + 1)])
-        spreads[precision] = spread(trainer)
-    print(curves, spreads)
+        losses, ends = [], []
+        for seed in range(8 if card.real else 1):
+            trainer = card.trainer(method, dataset=digits, precision=precision, seed=seed, **size)
+            trainer.capture()
+            losses.append([trainer.train_epoch(n) for n in range(1, size["epochs"] + 1)])
+            ends.append(spread(trainer))
+        print(precision, np.round(losses, 3)[:, -1], np.round(ends, 2))
+        curves[precision], spreads[precision] = np.mean(losses, axis=0), np.mean(ends)
     fall = curves["fp32"][0] - curves["fp32"][-3:].mean()
     assert fall > 0
     assert 0 < abs(curves["bf16"][-3:].mean() - curves["fp32"][-3:].mean()) < fall / 4
