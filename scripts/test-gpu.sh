@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The acceptance test for a GPU. Each part has a process of its own, since a fault on the device can spoil
-# all that follows. A part that hangs is stopped, so that the whole takes under eight minutes.
+# all that follows. A part that hangs is stopped, so that the whole takes under ten minutes.
 # With --stand-in, the same tests run on a CPU that imitates CUDA's graphs.
 set -u
 cd "$(dirname "$0")/.."
@@ -15,7 +15,7 @@ elif ! "$python" -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'
 fi
 
 # A part may take 150 s, or less where that would not leave 25 s for each of those after it.
-deadline=465 longest=150 reserve=25 parts_left=7
+deadline=585 longest=150 reserve=25 parts_left=9
 summary="" failed=0
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
@@ -48,6 +48,8 @@ part "bf16 against fp32" tests/gpu/test_precision.py
 part "Resuming" tests/gpu/test_resume.py
 part "Falling back from a failed capture" tests/gpu/test_fallback.py
 part "Memory, pinning and augmentation" tests/gpu/test_memory.py tests/training/augment
+part "Compiled steps" tests/gpu/test_compilation.py
+part "Whole studies, alone and side by side" tests/gpu/test_study.py
 
 printf '\n%s' "$summary"
 exit $failed

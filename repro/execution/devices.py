@@ -6,7 +6,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pynvml
@@ -132,11 +132,12 @@ def command_environment(device: str) -> dict[str, str]:
     }
 
 
-def try_kernels(devices: Sequence[str]) -> list[Card]:
-    """Run a kernel on each of these GPUs, in a new process."""
+def try_kernels(devices: Sequence[str], environment: Mapping[str, str] | None = None) -> list[Card]:
+    """Run a kernel on each of these GPUs, in a new process with these further variables."""
     command = [sys.executable, "-P", "-c", TRY_KERNELS, *devices]
+    variables = {**os.environ, **(environment or {})}
     try:
-        child = subprocess.run(command, capture_output=True, text=True, timeout=START_SECONDS)
+        child = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=START_SECONDS)
     except subprocess.TimeoutExpired as error:
         raise InputError(f"CUDA did not start within {START_SECONDS} s. Check `nvidia-smi`.") from error
     if child.returncode:

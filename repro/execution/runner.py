@@ -3,13 +3,13 @@
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from multiprocessing.connection import wait
 
 from repro.energy.host import allowed_cores
 from repro.english import count
 from repro.errors import InputError
-from repro.execution import driver
+from repro.execution import driver, mps
 from repro.execution.devices import ANY_DEVICE, Card, why_lost
 from repro.execution.durations import show_seconds
 from repro.execution.event_files import EventFile
@@ -69,6 +69,8 @@ class Runner:
         # A card for which NVML never answered is not lost when it still does not.
         self.cards = {card.device: card for card in cards if not driver.fault(card.uuid)}
         self.cards_checked_at = time.monotonic()
+        self.mps_servers = ExitStack()
+        self.mps_environments: dict[str, dict[str, str]] = {}  # by device
         self.failed: dict[str, str] = {}
         self.fatal: str | None = None  # why no cell can go on
         self.waiting = False
@@ -79,7 +81,7 @@ class Runner:
 
     def run(self) -> dict[str, str]:
         """Returns the reason for each cell that failed."""
-        with self.progress:
+        with self.progress, self.mps_servers:
             try:
                 while self.queue or self.busy:
                     if self.stop.due or self.fatal:
@@ -126,15 +128,28 @@ class Runner:
         if self.queue and not self.busy and not self.waiting:
             self.waiting = True
             self.progress.say("Waiting for another run on this results folder.")
-            for slot in self.slots:
-                slot.dismiss()  # an idle CUDA context would make the other run's GPU look shared
+            self.vacate(self.slots)
+
+    def vacate(self, slots: Sequence[Slot]) -> None:
+        """End these idle workers and MPS, whose CUDA contexts would make a GPU look shared."""
+        for slot in self.slots if self.mps_environments else slots:
+            slot.dismiss()
+        self.mps_servers.close()
+        self.mps_environments.clear()
+
+    def mps_environment(self, device: str) -> dict[str, str]:
+        """What lets workers use this GPU at the same time. Its server starts when it is first needed."""
+        if device not in self.mps_environments and device in self.cards:
+            self.mps_environments[device] = self.mps_servers.enter_context(
+                mps.private_server(self.cards[device])
+            )
+        return self.mps_environments.get(device, {})
 
     def start(self, slot: Slot, job: Job) -> None:
         shared: frozenset[str] = frozenset()
         threads = None if job.cell.command else allowed_cores()
         if job.cell.exclusive:
-            for other in self.slots[1:]:
-                other.dismiss()
+            self.vacate(self.slots[1:])
         elif len(self.slots) > 1:
             shared = HOST_COMPONENTS
             if sum(other.device == slot.device for other in self.slots) > 1:
@@ -142,6 +157,8 @@ class Runner:
             threads = max(1, allowed_cores() // len(self.slots))
         device = ANY_DEVICE if job.cell.command and not self.devices_named else slot.device
         setup = Setup(device, threads, bool(job.cell.command), keep_memory=bool(shared) and device == "cpu")
+        if "gpu" in shared and not job.cell.command and (environment := self.mps_environment(device)):
+            setup = replace(setup, device="cuda:0", environment=environment)
         if slot.worker and slot.worker.setup != setup:
             slot.dismiss()
         slot.worker = slot.worker or Worker(setup)

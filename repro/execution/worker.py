@@ -10,7 +10,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
 
@@ -37,6 +37,7 @@ class Setup:
     threads: int | None  # the most that it may use; None leaves a command its own choice
     commands: bool = False  # it runs cells' commands, and imports no torch
     keep_memory: bool = False  # freed memory is kept, which spares a CPU step its page faults
+    environment: dict[str, str] = field(default_factory=dict)  # further variables, set before CUDA starts
 
 
 class Worker:
@@ -112,6 +113,7 @@ def _serve(connection: Connection, setup: Setup) -> None:
     for number in (*STOP_SIGNALS, *fatal):
         signal.signal(number, lambda *_: stopping.set())
     threading.Thread(target=_die_with_parent, daemon=True).start()
+    os.environ.update(setup.environment)
     os.dup2(2, 1)  # a plugin's prints are logs, and stdout is for results
     protect_streams()
     if setup.keep_memory and sys.platform == "linux":

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from repro.execution import mps
 from tests.evaluation.running import run_here
 from tests.support import repro, write_study
 
@@ -43,21 +44,26 @@ def test_the_cpu_scores_a_gpus_weights_as_the_gpu_did(tmp_path):
 
 
 @pytest.mark.gpu
-def test_an_exclusive_cell_has_measured_gpu_energy_that_is_its_own(tmp_path):
-    grid = {"pipeline": ["fast", "reference"]}
-    settings = {"method": "simclr", "backbone": "resnet18", "batch_size": 64, "meter_warmup_epochs": 1}
-    study = write_study(tmp_path, grid, exclusive=True, epochs=6, **settings)
-    done = repro("run", study, "--artifacts", tmp_path / "runs")
+def test_cells_that_share_the_card_leave_the_exclusive_ones_after_them_unspoiled(tmp_path):
+    study = write_study(
+        tmp_path, {"seed": [1, 2]}, method="simclr", backbone="resnet18", batch_size=64, epochs=5
+    )
+    content = json.loads(study.read_text())
+    content["experiments"]["alone"] = {"exclusive": True, "grid": {"pipeline": ["fast", "reference"]}}
+    study.write_text(json.dumps(content))
+    done = repro("run", study, "--jobs", 2, "--artifacts", tmp_path / "runs")
     assert done.returncode == 0, done.output
+    assert ("take turns" in done.output) == (shutil.which(mps.CONTROL) is None), done.output
     cells = query(
         tmp_path / "runs",
         study,
         """
-        SELECT pipeline, cuda_graph, sum(joules) / sum(e.seconds) AS watts, bool_and(e.measured) AS measured,
-               bool_or(e.shared) AS shared
-        FROM results JOIN energy e USING (cell_id) WHERE component = 'gpu' GROUP BY ALL ORDER BY pipeline
+        SELECT seed, pipeline, cuda_graph, idle_watts, sum(joules) / sum(e.seconds) AS watts,
+               bool_and(e.measured) AS measured, bool_or(e.shared) AS shared
+        FROM results JOIN energy e USING (cell_id) WHERE component = 'gpu' GROUP BY ALL ORDER BY ALL
         """,
     )
     print(cells)
-    assert [cell["cuda_graph"] for cell in cells] == [True, False]
-    assert all(cell["measured"] and not cell["shared"] and cell["watts"] > 1 for cell in cells)
+    assert [cell["cuda_graph"] for cell in cells] == [True, False, True, True]
+    assert [cell["shared"] for cell in cells] == [False, False, True, True]
+    assert all(cell["measured"] and cell["watts"] > 1 for cell in cells)
