@@ -21,6 +21,7 @@ from repro.energy.meter import Meter
 from repro.energy.reading import Reading
 from repro.study.settings import Settings
 from repro.training.catalog import build_method
+from repro.training.compilation import uncompiled
 from repro.training.graph import CaptureError
 from repro.training.selection import select
 from repro.training.trainer import Trainer
@@ -32,7 +33,7 @@ SCRIPTS = ("plain", "tuned")
 
 @dataclass(frozen=True)
 class Job:
-    contender: str  # plain, tuned, reference or fast
+    contender: str  # plain, tuned, reference, fast or compiled
     settings: Settings  # one epoch of these is one round
     trains: bool  # or else only makes the views
     device: torch.device
@@ -74,6 +75,8 @@ class Packaged:
         settings = job.settings
         if job.contender == "reference":
             settings = settings.model_copy(update={"pipeline": "reference", "precision": "fp32"})
+        elif job.contender == "compiled":
+            settings = settings.model_copy(update={"torch_compile": True})
         method = build_method(settings, len(dataset.classes))
         self.trainer = Trainer(method, dataset, select(dataset, settings), job.device)
         self.precision = self.trainer.precision if job.trains else "fp32"
@@ -109,7 +112,8 @@ def serve(job: Job, connection: Connection) -> None:
         contender = Plain(job, dataset) if job.contender in SCRIPTS else Packaged(job, dataset)
         formulas = {torch.ops.aten.convolution_backward: _convolution_backward_flops}
         first = next(contender.inputs(1))  # outside the counter, which loader workers would inherit
-        with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+        counter = FlopCounterMode(display=False, custom_mapping=formulas)
+        with uncompiled(job.contender == "compiled"), counter:
             contender.step(first)
         cuda_graph = contender.capture()
         synchroniser(job.device)()

@@ -1,7 +1,7 @@
 """The yardsticks: training as lightly's examples write it, and the same script as a careful user tunes it.
 
-Both have PIL transforms in loader workers. The tuned one adds channels-last, fused SGD, persistent workers,
-the fast pipeline's precision and, on a GPU, pinned batches and cuDNN's benchmark mode.
+Both have PIL transforms in loader workers. The tuned one adds channels-last, fused SGD, a persistent worker
+for each core, the fast pipeline's precision and, on a GPU, pinned batches and cuDNN's benchmark mode.
 
 The script takes the unmodified backbones and the settings from `repro`, so that the mathematics is the same.
 lightly has no SupCon loss and nothing of CCSSL, so those parts are `repro`'s own. Its Barlow Twins loss
@@ -171,7 +171,7 @@ class Script:
                 batch_size=stream.batch_size,
                 shuffle=True,
                 drop_last=True,
-                num_workers=min(settings.workers, allowed_cores()),
+                num_workers=allowed_cores() if tuned else min(settings.workers, allowed_cores()),
                 multiprocessing_context="fork",
                 persistent_workers=tuned,
                 pin_memory=self.pinned,

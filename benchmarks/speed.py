@@ -42,7 +42,7 @@ CASES = {
     "ccssl-resnet18_cifar": Case("ccssl", "resnet18_cifar", cpu_batch_size=3),
 }
 SHORT_CASES = ("augmentation", "simclr-resnet18", "ccssl-resnet18_cifar")
-CONTENDERS = (*SCRIPTS, "reference", "fast")
+CONTENDERS = (*SCRIPTS, "reference", "fast", "compiled")
 COLUMNS = (
     "Case",
     "Batch",
@@ -83,8 +83,9 @@ def race(jobs: Sequence[Job], rounds: int) -> list[list[Round]]:
             theirs.close()
             stack.callback(process.join)
             stack.callback(ours.close)  # it then ends by itself, and so stops its persistent loader workers
-            ours.recv()
             connections.append(ours)
+        for connection in connections:
+            connection.recv()
         results: list[list[Round]] = [[] for _ in jobs]
         for number in range(rounds):
             for turn in range(len(jobs)):
@@ -116,17 +117,19 @@ def rows(
     """A case's rows of the table, and the fast pipeline's ratio to the better of the scripts."""
     case = CASES[name]
     settings = case_settings(case, options)
-    jobs = [Job(contender, settings, case.trains, options.device, options.data) for contender in CONTENDERS]
+    compiles = case.trains and options.device.type == "cuda"
+    contenders = [one for one in CONTENDERS if one not in options.without and (compiles or one != "compiled")]
+    jobs = [Job(contender, settings, case.trains, options.device, options.data) for contender in contenders]
     results = race(jobs, options.rounds)
     sizes = settings.batch_sizes(settings.subset_size(TRAINING_IMAGES))
     epoch_images = sum(settings.batch_sizes(TRAINING_IMAGES))
     medians = {
         contender: statistics.median(sum(sizes) / result.seconds for result in rounds)
-        for contender, rounds in zip(CONTENDERS, results, strict=True)
+        for contender, rounds in zip(contenders, results, strict=True)
     }
     best_script = max(medians[script] for script in SCRIPTS)
     table = []
-    for contender, rounds in zip(CONTENDERS, results, strict=True):
+    for contender, rounds in zip(contenders, results, strict=True):
         rates, last = [sum(sizes) / result.seconds for result in rounds], rounds[-1]
         rate = medians[contender]
         memory = f"{last.host_bytes / 1e9:.1f}"
@@ -158,6 +161,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     add = parser.add_argument
     add("--cases", nargs="+", choices=CASES, metavar="CASE", help=f"default: all of {', '.join(CASES)}")
+    add("--without", nargs="+", choices=("reference", "compiled"), default=(), help="contenders to leave out")
     add("--device", default="cuda:0" if torch.cuda.is_available() else "cpu", help="cpu, cuda or cuda:N")
     add("--steps", type=positive, help="in a round; default: 2 on a CPU (8 for augmentation), 48 on a GPU")
     add("--rounds", type=positive, default=3, help="timed rounds for each contender; default: 3")
