@@ -1,6 +1,6 @@
 """What one component used in one window."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 
@@ -19,6 +19,12 @@ class Reading:
 def in_total(readings: Sequence[Reading]) -> Sequence[Reading]:
     """The readings that add up to a window's total: the board's where there is one, and otherwise all."""
     return [reading for reading in readings if reading.component == "board"] or readings
+
+
+def origin_of(measured: Iterable[bool]) -> str:
+    """What to call a sum, given which of its parts came from a sensor."""
+    kinds = set(measured)
+    return "modelled" if True not in kinds else "partly modelled" if False in kinds else "measured"
 
 
 def sum_joules(readings: Sequence[Reading]) -> float | None:

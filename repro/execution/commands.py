@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from repro.energy.command import IDLE_SECONDS, CommandMeter, is_idle
+from repro.energy.reading import origin_of
 from repro.energy.usage import Usage
 from repro.english import count
 from repro.errors import InputError
@@ -167,8 +168,8 @@ class Commands(ExitStack):
         for epoch in epochs:
             values, usage = reported.epochs[epoch], windows.all[-1].usage
             watts = usage.joules / usage.seconds if usage.joules is not None and usage.seconds else None
-            measured = all(reading.measured for reading in usage.readings)
-            self.report(EpochReport(epoch, values.get("loss"), values.get("accuracy"), watts, measured))
+            origin = origin_of(reading.measured for reading in usage.readings)
+            self.report(EpochReport(epoch, values.get("loss"), values.get("accuracy"), watts, origin))
             self.report(float(epoch))
 
 

@@ -25,7 +25,7 @@ class EventFile:
             raise WriteError(f"Cannot write {folder}: {error.strerror}") from error
 
     def add(self, report: EpochReport) -> None:
-        watts = "watts" if report.watts_measured else "watts_modelled"
+        watts = "watts" if report.watts_origin == "measured" else "watts_modelled"
         for name, value in {"loss": report.loss, "accuracy": report.accuracy, watts: report.watts}.items():
             if value is not None:
                 self._writer.add_scalar(name, value, report.epoch)

@@ -28,7 +28,7 @@ class EpochReport:
     loss: float | None = None
     accuracy: float | None = None  # in per cent, if this epoch was evaluated
     watts: float | None = None
-    watts_measured: bool = False  # whether every component's joules came from a sensor
+    watts_origin: str = "modelled"  # or measured, or partly modelled
     chance: float | None = None  # the accuracy of always guessing the commonest class
 
 

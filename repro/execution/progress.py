@@ -41,9 +41,8 @@ def _figures(report: EpochReport) -> dict[str, str]:
     if report.accuracy is not None:
         figures["accuracy"] = f"accuracy {report.accuracy:.2f}%"
     if report.watts is not None:
-        figures["watts"] = (
-            f"{report.watts:.0f} W" if report.watts_measured else f"{report.watts:.0f} W (modelled)"
-        )
+        caveat = "" if report.watts_origin == "measured" else f" ({report.watts_origin})"
+        figures["watts"] = f"{report.watts:.0f} W{caveat}"
     return figures
 
 

@@ -13,6 +13,7 @@ import torch
 
 from repro.data import catalog
 from repro.energy.meter import Meter
+from repro.energy.reading import origin_of
 from repro.errors import InputError
 from repro.evaluation.final import FinalScorer
 from repro.evaluation.network import TrainedNetwork
@@ -141,5 +142,5 @@ class Tasks(ExitStack):
     def report_epoch(self, row: dict[str, Any], energy: EnergyRows, chance: float | None) -> None:
         joules = total_joules(energy)
         watts = None if joules is None else joules / row["seconds"]
-        measured = all(reading["measured"] for reading in in_total(energy))
-        self.report(EpochReport(row["epoch"], row["loss"], row.get("accuracy"), watts, measured, chance))
+        origin = origin_of(reading["measured"] for reading in in_total(energy))
+        self.report(EpochReport(row["epoch"], row["loss"], row.get("accuracy"), watts, origin, chance))

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from repro.energy.foreground import Run
-from repro.energy.reading import Reading, in_total
+from repro.energy.reading import Reading, in_total, origin_of
 from repro.energy.usage import Usage
 from repro.english import count, listed
 from repro.render.grid import Grid
@@ -111,9 +111,7 @@ def _peak(sizes: list[int | None]) -> str:
 def _kind(readings: list[Reading]) -> str:
     if any(reading.joules is None for reading in readings):
         return ""
-    if all(reading.measured for reading in readings):
-        return "measured"
-    return "partly modelled" if any(reading.measured for reading in readings) else "modelled"
+    return origin_of(reading.measured for reading in readings)
 
 
 def _origin(readings: list[Reading], gpus: list[str]) -> str:

@@ -60,12 +60,12 @@ def test_progress_shows_the_latest_figures_and_a_collapse_once(jobs, monkeypatch
     monkeypatch.setattr("repro.execution.progress.LINE_SECONDS", 0)
     progress, job = Progress(jobs), jobs[1]
     progress.begin(job, "cpu")
-    progress.report(job, EpochReport(10, 5.1, 48.0, 90.0, True, 10.0))
-    progress.report(job, EpochReport(11, 4.9, None, 95.2, True, 10.0))
+    progress.report(job, EpochReport(10, 5.1, 48.0, 90.0, "measured", 10.0))
+    progress.report(job, EpochReport(11, 4.9, None, 95.2, "measured", 10.0))
     progress.advance(job, 11.5)
     assert "epoch 11 of 100, loss 4.9, accuracy 48.00%, 95 W" in capsys.readouterr().err
     for epoch in (20, 30):
-        progress.report(job, EpochReport(epoch, 6.9, 10.0, 50.0, False, 10.0))
+        progress.report(job, EpochReport(epoch, 6.9, 10.0, 50.0, "partly modelled", 10.0))
     progress.advance(job, 30.5)
     shown = capsys.readouterr().err
-    assert shown.count("is not learning") == 1 and "50 W (modelled), collapsed?" in shown
+    assert shown.count("is not learning") == 1 and "50 W (partly modelled), collapsed?" in shown
