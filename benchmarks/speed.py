@@ -15,7 +15,7 @@ import torch
 from benchmarks.contenders import SCRIPTS, Job, Round, matmul_flops_per_second, serve
 from repro.data.catalog import TRAIN_IMAGES, load
 from repro.energy.host import allowed_cores
-from repro.energy.neighbours import SPAN_SECONDS
+from repro.energy.neighbours import SPAN_SECONDS, why_not_quiet
 from repro.energy.reading import in_total, sum_joules
 from repro.errors import InputError
 from repro.study.methods import METHODS
@@ -106,8 +106,9 @@ def energy(rounds: Sequence[Round], epochs: float) -> str:
         origin = f"{'+'.join(measured)} measured, {'+'.join(modelled)} modelled"
     else:
         origin = "measured" if measured else "modelled"
-    # A shorter round inherits the verdict on the other contenders' turns.
-    shared = ", machine shared" if any(r.shared and r.seconds >= SPAN_SECONDS for r in readings) else ""
+    # A shorter round inherits the verdict on the other contenders' turns, and they all hold the GPU's memory.
+    judged = [r for r in readings if r.seconds >= SPAN_SECONDS and r.component != "gpu"]
+    shared = ", host shared" if any(reading.shared for reading in judged) else ""
     return f"{joules / epochs / 1000:.3g} ({origin}{shared})"
 
 
@@ -187,6 +188,10 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     options = parse_options()
+    on_gpu = options.device.type == "cuda"
+    uuids = [str(torch.cuda.get_device_properties(options.device).uuid)] if on_gpu else []
+    for reason in why_not_quiet(uuids):
+        logging.warning("The figures may be disturbed: %s.", reason)
     rates: dict[str, float] = {}
 
     def matmul_rate(precision: str) -> float:
@@ -203,7 +208,7 @@ def main() -> None:
             ratios[name] = ratio
         for row in table:
             print(f"| {' | '.join(row)} |", flush=True)
-    gpu = f"{torch.cuda.get_device_name(options.device)}, " if options.device.type == "cuda" else ""
+    gpu = f"{torch.cuda.get_device_name(options.device)}, " if on_gpu else ""
     print(
         f"\n{gpu}{allowed_cores()} CPU cores, torch {torch.__version__}. Medians of {options.rounds} rounds."
     )

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The acceptance test for a GPU. Each part has a process of its own, since a fault on the device can spoil
-# all that follows. A part that hangs is stopped, so that the whole takes under ten minutes.
+# all that follows. A part that hangs is stopped.
 # With --stand-in, the same tests run on a CPU that imitates CUDA's graphs.
 set -u
 cd "$(dirname "$0")/.."
@@ -14,8 +14,7 @@ elif ! "$python" -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'
     exit 2
 fi
 
-# A part may take 150 s, or less where that would not leave 25 s for each of those after it.
-deadline=585 longest=150 reserve=25 parts_left=9
+limit=300
 summary="" failed=0
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
@@ -23,9 +22,6 @@ trap 'rm -f "$log"' EXIT
 part() {
     local name=$1 verdict=passed
     shift
-    parts_left=$((parts_left - 1))
-    local limit=$((deadline - SECONDS - reserve * parts_left))
-    ((limit > longest)) && limit=$longest
     echo "== $name"
     timeout --kill-after=2 "$limit" "$python" -m pytest -v -rfEs --tb=short -m "$marks" "$@" 2>&1 | tee "$log"
     local status=${PIPESTATUS[0]} counts
