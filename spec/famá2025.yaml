@@ -143,6 +143,8 @@ experiments:
       method: *three_methods
       backbone: *backbones
       fraction: [0.2, 1.0]            # stated
+    evaluations:
+      subset_bank: &subset_bank {kind: knn, bank: subset}
   energy:                             # Table I and Fig. 3
     exclusive: true
     set: &metered
@@ -155,7 +157,7 @@ experiments:
     set: {method: simclr}
     grid: {backbone: *backbones, fraction: [1.0, 0.2]}
     evaluations:                      # the second reading: two choices that the paper leaves open, taken the other way
-      subset_bank: {kind: knn, bank: subset}
+      subset_bank: *subset_bank
       projector: {kind: geometry, layer: projector, images: test}
   data_accuracy:                      # Fig. 2
     grid: &figure2_grid
@@ -240,8 +242,8 @@ tables:
         decimals: 2
         if_missed: &bank_or_seed >-
           The paper does not say which images form the kNN bank. This study uses all training images; with only
-          the training subset, the SimCLR networks that were tried at 20% score 1.4 to 2.1 points less. The
-          paper also gives no number of runs, so its value may be one seed's.
+          the training subset, the SimCLR networks that were tried at 20% score 1.4 to 2.5 points less. That
+          cannot explain a miss of many points. The paper also gives no number of runs, so its value may be one seed's.
       energy:
         from: [energy]
         label: Energy
@@ -280,14 +282,15 @@ tables:
         if_missed: >-
           The paper names no layer. This study takes the backbone's output. On SqueezeNet at 20%, the
           projector's output is within tolerance, but that reading was chosen after the miss was seen.
+          On MobileNet, both layers are.
       vci:
         label: VCI
         decimals: 4
         better: lower
         if_missed: >-
           The paper names neither the layer nor the images. This study takes the backbone's output on the test
-          images. On the networks that were tried, augmented views of the training subset come within tolerance,
-          but that was found after the miss was seen.
+          images. On ResNet-18 and SqueezeNet at 20%, augmented views of the training subset come within
+          tolerance, but that was found after the miss was seen.
       uniformity: {label: Uniformity, decimals: 3}
       divergence_mean: {label: Mean divergence, decimals: 3}
       divergence_max: {label: Max divergence, decimals: 3}

@@ -36,7 +36,8 @@ def test_the_published_verdicts_fit_a_screen_and_have_one_count(capsys, runs):
     assert len(lines) <= 60
     assert max(map(len, lines)) <= 100
     assert next(line for line in lines if line.startswith(("pass", "fail", "not_run"))).startswith("fail")
-    assert "No energy value has been checked." in lines
+    assert "No energy value has been checked." not in lines
+    assert "No energy value has been checked." in repro(capsys, "verify", "pereira2025", "--published").out
 
     record = repro(capsys, "verify", "--published", "--json").json()
     evidence = [c["verdict"] for c in record["checks"] if c.get("decides", True) and not c["repeats"]]

@@ -37,4 +37,4 @@ def test_published_cells_are_the_studies_own_by_todays_mathematics_from_a_commit
             assert attempt.finished
             assert attempt.method_revision == str(METHODS[json.loads(attempt.settings)["method"]].revision)
             assert re.fullmatch(r"[0-9a-f]{40}(; [0-9a-f]{40})*", attempt.code_version)
-            assert {path.suffix for path in attempt.folder.iterdir()} == {".parquet"}
+            assert {path.suffix for path in attempt.folder.rglob("*") if path.is_file()} == {".parquet"}
