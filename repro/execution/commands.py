@@ -49,6 +49,7 @@ class Commands(ExitStack):
     ):
         super().__init__()
         self.device, self.stopping, self.report = device, stopping, report
+        self.shown_at = time.monotonic()
         self.environment = os.environ | command_environment(device)
         if threads:
             self.environment.setdefault("OMP_NUM_THREADS", str(threads))
@@ -116,23 +117,20 @@ class Commands(ExitStack):
         self, attempt: Attempt, meter: CommandMeter, reported: Reported, windows: Windows
     ) -> int | None:
         """Meter the command to its end. Returns its exit status, or None if the run is stopping."""
-        shown_at = time.monotonic()
+        self.shown_at = time.monotonic()
         while (status := meter.reap()) is None:
             if self.stopping():
                 return None
             if epochs := reported.read():
                 windows.add(epochs, meter.split())
-                self.announce(epochs, reported, windows)
-                if time.monotonic() - shown_at >= LIVE_SECONDS:
-                    write_rows(attempt.folder / LIVE_EPOCHS, _epoch_rows(attempt, reported, windows), EPOCHS)
-                    shown_at = time.monotonic()
+                self.announce(attempt, epochs, reported, windows)
             time.sleep(POLL_SECONDS)
         if status == 0:
             usage = self.follow_the_rest(attempt, meter, reported, windows)
             if not self.stopping():
                 epochs = reported.read(to_end=True)
                 windows.add(epochs, usage)
-                self.announce(epochs, reported, windows)
+                self.announce(attempt, epochs, reported, windows)
         return status
 
     def follow_the_rest(
@@ -155,7 +153,7 @@ class Commands(ExitStack):
             usage += more
             if epochs:
                 windows.add(epochs, usage)
-                self.announce(epochs, reported, windows)
+                self.announce(attempt, epochs, reported, windows)
                 usage = meter.split()
             if running and not announced:
                 announced = True
@@ -164,13 +162,16 @@ class Commands(ExitStack):
         meter.stop()
         return usage
 
-    def announce(self, epochs: Sequence[int], reported: Reported, windows: Windows) -> None:
+    def announce(self, attempt: Attempt, epochs: Sequence[int], reported: Reported, windows: Windows) -> None:
         for epoch in epochs:
             values, usage = reported.epochs[epoch], windows.all[-1].usage
             watts = usage.joules / usage.seconds if usage.joules is not None and usage.seconds else None
             origin = origin_of(reading.measured for reading in usage.readings)
             self.report(EpochReport(epoch, values.get("loss"), values.get("accuracy"), watts, origin))
             self.report(float(epoch))
+        if time.monotonic() - self.shown_at >= LIVE_SECONDS:
+            write_rows(attempt.folder / LIVE_EPOCHS, _epoch_rows(attempt, reported, windows), EPOCHS)
+            self.shown_at = time.monotonic()
 
 
 def _check_inputs(job: Job, when: str) -> None:
