@@ -26,10 +26,16 @@ def pareto_charts(results: Results) -> list[Chart]:
     return charts
 
 
+def _trained_by(one: Candidate) -> str:
+    """A cell of no epochs has a method among its settings, which did nothing to it."""
+    return one.settings["method"] if one.settings["epochs"] else route(one)
+
+
 def _chart(results: Results, setup: Setup, candidates: list[Candidate]) -> Chart:
     words = Wording(results.plan)
     backbones = list(dict.fromkeys(one.settings["backbone"] for one in candidates))
-    methods = [m for m in words.methods if any(one.settings["method"] == m for one in candidates)]
+    colours = list(dict.fromkeys([*words.methods, *map(_trained_by, candidates)]))
+    methods = [method for method in colours if method in map(_trained_by, candidates)]
     basis = ", ".join(dict.fromkeys(word for one in candidates for word in one.basis))
     pricings, notes = {"Training": Constraints()}, []
     if cost := label_cost(results.plan.study.params):
@@ -43,14 +49,13 @@ def _chart(results: Results, setup: Setup, candidates: list[Candidate]) -> Chart
     unit = unit_for(max(pricing.total(one) for pricing in pricings.values() for one in candidates))
 
     def style(one: Candidate) -> Style:
-        colour = words.methods.index(one.settings["method"])
+        colour = colours.index(_trained_by(one))
         return Style(colour, backbones.index(one.settings["backbone"]) if backbones[1:] else colour)
 
     def described(one: Candidate) -> str:
         names = ["backbone"] if len(backbones) > 1 else []
         named = {name: one.settings.get(name) for name in ("method", *names, "fraction", "label_fraction")}
-        if not one.settings["epochs"]:
-            named["method"] = route(one)
+        named["method"] = _trained_by(one)
         if one.evaluation != FINAL:
             named["evaluation"] = one.evaluation
         return words.phrase((named | dict(one.extras)).items())
@@ -85,7 +90,7 @@ def _chart(results: Results, setup: Setup, candidates: list[Candidate]) -> Chart
         )
     legend = []
     for method in methods:
-        colour = words.methods.index(method)
+        colour = colours.index(method)
         legend.append((words.value("method", method), Style(colour, None if backbones[1:] else colour)))
     if len(backbones) > 1:
         legend += [

@@ -102,6 +102,18 @@ def test_a_study_with_no_tables_has_curves_and_a_front(tmp_path):
     assert front.numbered == ["moco, 20% data"]
 
 
+def test_an_untrained_network_is_not_drawn_as_its_method(tmp_path):
+    text = """
+name: x
+defaults: {dataset: digits, method: simclr}
+experiments: {main: {exclusive: true, grid: {epochs: [0, 3]}}}
+"""
+    (chart,) = pareto_charts(findings_of(tmp_path, text=text))
+    legend = dict(chart.legend)
+    assert list(legend) == ["simclr", "no training"]
+    assert {trace.style.colour for trace in chart.panels[0].traces} == {s.colour for s in legend.values()}
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
