@@ -53,6 +53,7 @@ class Results:
         self.plan, self.root = plan, root
         self.lineage = trace(plan)
         self._claims_database = claims_database(plan)
+        self._audited: dict[str, Check] = {}
 
     def __repr__(self) -> str:
         return f"<Results of {self.plan.heading} in {self.root}>"
@@ -193,7 +194,10 @@ class Results:
         return replace(check, audit=Verdict.NOT_RUN if unanswered else audit.verdict)
 
     def _audit_claim(self, name: str) -> Check:
-        return audit_claim(self.plan, self.lineage.claims[name], self.printed, self._claims_database)
+        if name not in self._audited:
+            claim = self.lineage.claims[name]
+            self._audited[name] = audit_claim(self.plan, claim, self.printed, self._claims_database)
+        return self._audited[name]
 
 
 def load(

@@ -1,9 +1,7 @@
 """The report put together and written."""
 
-import base64
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -18,49 +16,19 @@ from repro.english import count
 from repro.files import atomic
 from repro.render import listing
 from repro.render.wording import noise
-from repro.report.chart import Chart
 from repro.report.curves import learning_curves, running_curves
 from repro.report.declared import declared_charts
-from repro.report.drawing import draw
 from repro.report.evaluations import evaluations_grid
 from repro.report.glance import glance
 from repro.report.pareto import pareto_charts
+from repro.report.pictures import Pictures, drawing_in_parallel
 from repro.report.provenance import trace_back
 from repro.report.spending import energy_curves
 from repro.report.tables import report_table
 from repro.study.bundled import published_folder
-from repro.study.cells import slug
-from repro.study.plan import Plan
 
 
-@dataclass(frozen=True)
-class Picture:
-    chart: Chart
-    address: str | None = None
-    """The SVG, as a data address. None if nothing was run."""
-    file: str | None = None
-
-
-def _pictures(plan: Plan, charts: Sequence[Chart], pdfs: dict[str, bytes]) -> list[Picture]:
-    """Draw each chart, and add its PDF to `pdfs` under a name of its own."""
-    stamp = f"From the study {plan.heading}."
-    if plan.smoke:
-        stamp += " These runs were shortened."
-    pictures = []
-    for chart in charts:
-        if not chart.panels:
-            pictures.append(Picture(chart))
-            continue
-        svg, pdf = draw(chart, stamp)
-        stem = "-".join([slug(plan.heading), *map(slug, chart.name.split()[:4])])
-        names = [f"{stem}.pdf", *(f"{stem}-{number}.pdf" for number in range(2, len(pdfs) + 2))]
-        file = next(name for name in names if name not in pdfs)
-        pdfs[file] = pdf
-        pictures.append(Picture(chart, f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}", file))
-    return pictures
-
-
-def _chapter(results: Results, pdfs: dict[str, bytes]) -> dict[str, Any]:
+def _chapter(results: Results, pictures: Pictures) -> dict[str, Any]:
     plan = results.plan
     check_figures(results.lineage)
     checks, audit = results.verify(), results.audit()
@@ -83,18 +51,17 @@ def _chapter(results: Results, pdfs: dict[str, bytes]) -> dict[str, Any]:
         "audit": audit,
         "audit_card": scorecard(audit),
         "evaluations": evaluations_grid(results),
-        "figures": _pictures(plan, declared_charts(results) if plan.cells else [], pdfs),
-        "curves": _pictures(plan, learning_curves(results), pdfs),
-        "running": _pictures(plan, running_curves(results), pdfs),
-        "spending": _pictures(plan, energy_curves(results), pdfs),
-        "fronts": _pictures(plan, pareto_charts(results), pdfs),
+        "figures": pictures.add(plan, declared_charts(results) if plan.cells else []),
+        "curves": pictures.add(plan, learning_curves(results)),
+        "running": pictures.add(plan, running_curves(results)),
+        "spending": pictures.add(plan, energy_curves(results)),
+        "fronts": pictures.add(plan, pareto_charts(results)),
         "provenance": trace_back(results),
     }
 
 
 def write_report(studies: Sequence[Results], out: Path) -> list[Path]:
     """Write the page to `out` and the figures beside it. Returns the figures' paths."""
-    pdfs: dict[str, bytes] = {}
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("repro.report"),
         autoescape=True,
@@ -104,7 +71,9 @@ def write_report(studies: Sequence[Results], out: Path) -> list[Path]:
     )
     environment.filters |= {"counted": count, "figure": listing.figure, "headline": listing.headline}
     environment.globals |= {"noise": noise, "uncounted": listing.uncounted, "Footnotes": listing.Footnotes}
-    chapters = [_chapter(results, pdfs) for results in studies]
+    with drawing_in_parallel() as pictures:
+        chapters = [_chapter(results, pictures) for results in studies]
+        pdfs = pictures.pdfs()
     page = environment.get_template("report.html").render(
         chapters=chapters,
         card=scorecard(check for chapter in chapters for check in chapter["checks"]),

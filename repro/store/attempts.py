@@ -1,6 +1,7 @@
 """Attempts: ROOT/cells/CELL/ATTEMPT/, each one try at a cell."""
 
 import json
+import os
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -224,7 +225,7 @@ def new_folder(root: Path, cell_id: str) -> Path:
 
 def _record(folder: Path) -> Path | None:
     """The file that has an attempt's latest row."""
-    names = {path.name for path in folder.iterdir()}
+    names = os.listdir(folder)  # noqa: PTH208 (far quicker)
     rescored = sorted((name for name in names if name.startswith("rescored-")), reverse=True)
     return next((folder / name for name in (*rescored, RECORD, PROGRESS) if name in names), None)
 

@@ -109,13 +109,12 @@ class TrainedCells:
         merged = {key: entry for layer in layers for key, entry in layer.items()}
         model = self._model(merged)
         self._check_label_fraction(model, layers, merged)
+        fields = model.model_fields
         for layer in layers:
-            for key, (_, location) in layer.items():
-                self.layers.offered.add(location)
-                if key in model.model_fields:
-                    self.layers.used.add(location)
+            self.layers.offered.update([location for _, location in layer.values()])
+            self.layers.used.update([location for key, (_, location) in layer.items() if key in fields])
         try:
-            return model.model_validate({k: v for k, (v, _) in merged.items() if k in model.model_fields})
+            return model.model_validate({k: v for k, (v, _) in merged.items() if k in fields})
         except ValidationError as error:
             inner, message = first_problem(error, model)
             if inner and inner[0] in merged:

@@ -34,10 +34,14 @@ claims:
 """
 
 
+def blank(chart, stamp):
+    return b"<svg/>", b""
+
+
 @pytest.fixture
 def written(tmp_path, monkeypatch):
     """The page of a study, with its figures left blank, since drawing is slow."""
-    monkeypatch.setattr(page, "draw", lambda chart, stamp: (b"<svg/>", b""))
+    monkeypatch.setattr("repro.report.pictures.draw", blank)
 
     def write(plan):
         page.write_report([Results(plan, tmp_path)], tmp_path / "page.html")

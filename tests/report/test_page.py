@@ -37,6 +37,18 @@ def written(tmp_path_factory):
     return out
 
 
+def test_a_killed_report_leaves_no_drawing_process():
+    code = """
+import multiprocessing, os
+from repro.report.pictures import drawing_in_parallel
+with drawing_in_parallel():
+    print(len(multiprocessing.active_children()), flush=True)
+    os.kill(os.getpid(), 9)
+"""
+    # The output ends only when every process that inherited it has.
+    assert int(subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=120).stdout) > 0
+
+
 def test_the_table_has_printed_measured_and_difference(written):
     page = read_page(written)
     (simclr,) = (row for row in page.rows if row[:1] == ["SimCLR"])

@@ -1,0 +1,85 @@
+"""A report's charts, drawn in other processes while this one computes the rest."""
+
+import base64
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from repro.energy.host import allowed_cores
+from repro.report.chart import Chart
+from repro.report.drawing import draw
+from repro.study.cells import slug
+from repro.study.plan import Plan
+
+MOST_PROCESSES = 4  # more would wait for their charts
+
+
+@dataclass(frozen=True)
+class Picture:
+    chart: Chart
+    file: str | None = None
+    drawing: Future[tuple[bytes, bytes]] | None = None
+    """The SVG and the PDF. None if nothing was run."""
+
+    @property
+    def address(self) -> str | None:
+        """The SVG, as a data address."""
+        if not self.drawing:
+            return None
+        return f"data:image/svg+xml;base64,{base64.b64encode(self.drawing.result()[0]).decode()}"
+
+
+@dataclass
+class Pictures:
+    pool: ProcessPoolExecutor
+    drawings: dict[str, Future[tuple[bytes, bytes]]] = field(default_factory=dict)  # by the PDF's name
+
+    def add(self, plan: Plan, charts: Sequence[Chart]) -> list[Picture]:
+        """Start to draw each chart, and give its PDF a name of its own."""
+        stamp = f"From the study {plan.heading}."
+        if plan.smoke:
+            stamp += " These runs were shortened."
+        pictures = []
+        for chart in charts:
+            if not chart.panels:
+                pictures.append(Picture(chart))
+                continue
+            stem = "-".join([slug(plan.heading), *map(slug, chart.name.split()[:4])])
+            names = [f"{stem}.pdf", *(f"{stem}-{number}.pdf" for number in range(2, len(self.drawings) + 2))]
+            file = next(name for name in names if name not in self.drawings)
+            self.drawings[file] = self.pool.submit(draw, chart, stamp)
+            pictures.append(Picture(chart, file, self.drawings[file]))
+        return pictures
+
+    def pdfs(self) -> dict[str, bytes]:
+        return {name: drawing.result()[1] for name, drawing in self.drawings.items()}
+
+
+@contextmanager
+def drawing_in_parallel() -> Iterator[Pictures]:
+    # Forked, since a new process would spend longer on importing matplotlib than on a small report.
+    context = multiprocessing.get_context("fork")
+    pool = ProcessPoolExecutor(min(allowed_cores(), MOST_PROCESSES), context, _follow_the_parent)
+    try:
+        pool.submit(int)  # forks now, before the results fill this process's memory
+        yield Pictures(pool)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _follow_the_parent() -> None:
+    """Leave Ctrl-C to the parent, and end if it is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def wait() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
