@@ -82,7 +82,11 @@ def estimate(
                 break
             name = " ".join(job.cell.settings[key] for key in ("method", "backbone", "pipeline"))
             log.info("Timing %d of %d: %s on %s", number, len(largest), name, device)
-            worker = worker or Worker(Setup(device, allowed_cores()))
+            setup = Setup(device, allowed_cores(), keep_memory=device == "cpu" and job.fast)
+            if worker and worker.setup != setup:
+                worker.close()
+                worker = None
+            worker = worker or Worker(setup)
             outcome = _time(worker, job, stop)
             if outcome.kind == "stopped":
                 break

@@ -45,6 +45,11 @@ class Job:
         """How many it trains for. That of a command is not known, and counts as 0."""
         return 0 if self.cell.command else int(self.cell.settings["epochs"])
 
+    @property
+    def fast(self) -> bool:
+        """Whether it trains in the fast pipeline. The reference one runs as an ordinary script would."""
+        return not self.cell.command and self.cell.settings["pipeline"] == "fast"
+
     def result(self) -> Attempt | None:
         """The finished and evaluated attempt that makes running this job needless, if there is one."""
         attempt = self.trained()

@@ -156,7 +156,8 @@ class Runner:
                 shared |= {"gpu"}
             threads = max(1, allowed_cores() // len(self.slots))
         device = ANY_DEVICE if job.cell.command and not self.devices_named else slot.device
-        setup = Setup(device, threads, bool(job.cell.command), keep_memory=bool(shared) and device == "cpu")
+        keep_memory = device == "cpu" and (bool(shared) or job.fast)
+        setup = Setup(device, threads, bool(job.cell.command), keep_memory)
         if "gpu" in shared and not job.cell.command and (environment := self.mps_environment(device)):
             setup = replace(setup, device="cuda:0", environment=environment)
         if slot.worker and slot.worker.setup != setup:

@@ -26,6 +26,7 @@ from repro.store.attempts import Attempt, validation_subject
 from repro.store.evaluations import needs_scoring
 from repro.study.registry import Registry, load_registry
 from repro.training import provenance
+from repro.training.allocator import return_freed_memory
 from repro.training.catalog import build_method
 from repro.training.loop import Conditions, Loop, StoppedError
 from repro.training.metering import EnergyRows, Metering, in_total, total_joules
@@ -86,6 +87,7 @@ class Tasks(ExitStack):
         """Let go of the last network, its optimiser and its graph."""
         gc.collect()
         torch.cuda.empty_cache()
+        return_freed_memory()
 
     def tick(self, epochs_done: float | None = None) -> None:
         if self.stopping():

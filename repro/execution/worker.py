@@ -1,12 +1,10 @@
 """A process that runs cells on one device, so that a crash takes only that cell with it."""
 
-import ctypes
 import gc
 import logging
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -18,6 +16,7 @@ import psutil
 
 from repro.execution.messages import Event, Launched, Outcome, Request, how_it_ended
 from repro.streams import protect_streams
+from repro.training.allocator import keep_freed_memory
 
 if TYPE_CHECKING:
     from repro.execution.commands import Commands
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 FROM_THE_TERMINAL = (signal.SIGHUP, signal.SIGQUIT)
 EXIT_SECONDS = 10
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 @dataclass(frozen=True)
@@ -116,9 +114,8 @@ def _serve(connection: Connection, setup: Setup) -> None:
     os.environ.update(setup.environment)
     os.dup2(2, 1)  # a plugin's prints are logs, and stdout is for results
     protect_streams()
-    if setup.keep_memory and sys.platform == "linux":
-        for parameter, value in ((M_TRIM_THRESHOLD, -1), (M_MMAP_MAX, 0)):
-            ctypes.CDLL(None).mallopt(parameter, value)
+    if setup.keep_memory:
+        keep_freed_memory()
     logger = logging.getLogger("repro")
     logger.addHandler(_Forward(connection))
     logger.setLevel(logging.INFO)

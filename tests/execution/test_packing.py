@@ -56,6 +56,18 @@ def test_threads_are_shares_of_the_allowed_cores(jobs, monkeypatch):
         assert run.slots[0].worker.setup.threads == threads
 
 
+@pytest.mark.parametrize(
+    ("device", "pipeline", "keeps"),
+    [("cpu", "fast", True), ("cpu", "reference", False), ("cuda:0", "fast", False)],
+)
+def test_only_the_fast_pipeline_on_a_cpu_changes_the_allocator(jobs, monkeypatch, device, pipeline, keeps):
+    monkeypatch.setattr(runner, "Worker", lambda setup: Mock(setup=setup))
+    jobs[0].cell.settings["pipeline"] = pipeline
+    run = runner.Runner(jobs, [device], 1, Stop())
+    run.start(run.slots[0], jobs[0])
+    assert run.slots[0].worker.setup.keep_memory == keeps
+
+
 def test_progress_shows_the_latest_figures_and_a_collapse_once(jobs, monkeypatch, capsys):
     monkeypatch.setattr("repro.execution.progress.LINE_SECONDS", 0)
     progress, job = Progress(jobs), jobs[1]
