@@ -20,6 +20,7 @@ from repro.data.dataset import Dataset
 from repro.energy.meter import Meter
 from repro.energy.reading import Reading
 from repro.study.settings import Settings
+from repro.training.allocator import keep_freed_memory
 from repro.training.catalog import build_method
 from repro.training.compilation import uncompiled
 from repro.training.graph import CaptureError
@@ -28,12 +29,13 @@ from repro.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-SCRIPTS = ("plain", "tuned")
+# In bfloat16, some of torch's CPU kernels are slower than in fp32, so a careful user would try both.
+SCRIPTS = ("plain", "tuned_fp32", "tuned")
 
 
 @dataclass(frozen=True)
 class Job:
-    contender: str  # plain, tuned, reference, fast or compiled
+    contender: str  # one of SCRIPTS, or reference, fast or compiled
     settings: Settings  # one epoch of these is one round
     trains: bool  # or else only makes the views
     device: torch.device
@@ -55,7 +57,10 @@ class Plain:
     def __init__(self, job: Job, dataset: Dataset):
         self.trains = job.trains
         rows = select(dataset, job.settings).subset
-        self.script = Script(job.settings, dataset.train, rows, job.device, tuned=job.contender == "tuned")
+        settings = job.settings
+        if job.contender == "tuned_fp32":
+            settings = settings.model_copy(update={"precision": "fp32"})
+        self.script = Script(settings, dataset.train, rows, job.device, tuned=job.contender != "plain")
         self.precision = self.script.precision if job.trains else "fp32"
 
     def inputs(self, epoch: int) -> Iterator[Any]:
@@ -106,6 +111,8 @@ def serve(job: Job, connection: Connection) -> None:
     on_gpu = job.device.type == "cuda"
     if on_gpu:
         torch.cuda.set_device(job.device)
+    elif job.contender == "fast":
+        keep_freed_memory()  # as a run's worker does
     uuid = str(torch.cuda.get_device_properties(job.device).uuid) if on_gpu else None
     with Meter(uuid, synchroniser(job.device)) as meter, suppress(EOFError, BrokenPipeError):
         dataset = load("cifar10", job.data_dir, job.settings.image_size)

@@ -20,6 +20,7 @@ from repro.energy.reading import in_total, sum_joules
 from repro.errors import InputError
 from repro.study.methods import METHODS
 from repro.study.settings import Settings
+from repro.training.precision import resolve_precision
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,9 @@ class Case:
 CASES = {
     "augmentation": Case("simclr", "squeezenet", trains=False),
     **{f"{method}-resnet18": Case(method, "resnet18") for method in ("simclr", "moco", "barlow_twins")},
-    "simclr-squeezenet": Case("simclr", "squeezenet"),
     **{
-        f"simclr-{backbone}": Case("simclr", backbone, cpu_batch_size=128)
-        for backbone in ("efficientnet_b0", "efficientnet_b1", "efficientnet_b2", "mobilenet")
+        f"simclr-{backbone}": Case("simclr", backbone)
+        for backbone in ("squeezenet", "efficientnet_b0", "efficientnet_b1", "efficientnet_b2", "mobilenet")
     },
     "supcon-resnet18_cifar": Case("supcon", "resnet18_cifar", cpu_batch_size=32),
     "ccssl-resnet18_cifar": Case("ccssl", "resnet18_cifar", cpu_batch_size=3),
@@ -83,9 +83,8 @@ def race(jobs: Sequence[Job], rounds: int) -> list[list[Round]]:
             theirs.close()
             stack.callback(process.join)
             stack.callback(ours.close)  # it then ends by itself, and so stops its persistent loader workers
+            ours.recv()
             connections.append(ours)
-        for connection in connections:
-            connection.recv()
         results: list[list[Round]] = [[] for _ in jobs]
         for number in range(rounds):
             for turn in range(len(jobs)):
@@ -115,11 +114,15 @@ def energy(rounds: Sequence[Round], epochs: float) -> str:
 def rows(
     name: str, options: argparse.Namespace, matmul_rate: Callable[[str], float]
 ) -> tuple[list[list[str]], float]:
-    """A case's rows of the table, and the fast pipeline's ratio to the better of the scripts."""
+    """A case's rows of the table, and the fast pipeline's ratio to the best of the scripts."""
     case = CASES[name]
     settings = case_settings(case, options)
-    compiles = case.trains and options.device.type == "cuda"
-    contenders = [one for one in CONTENDERS if one not in options.without and (compiles or one != "compiled")]
+    left_out = set(options.without)
+    if not case.trains or options.device.type != "cuda":
+        left_out.add("compiled")
+    if not case.trains or resolve_precision(settings, options.device) == "fp32":
+        left_out.add("tuned_fp32")
+    contenders = [contender for contender in CONTENDERS if contender not in left_out]
     jobs = [Job(contender, settings, case.trains, options.device, options.data) for contender in contenders]
     results = race(jobs, options.rounds)
     sizes = settings.batch_sizes(settings.subset_size(TRAINING_IMAGES))
@@ -128,7 +131,7 @@ def rows(
         contender: statistics.median(sum(sizes) / result.seconds for result in rounds)
         for contender, rounds in zip(contenders, results, strict=True)
     }
-    best_script = max(medians[script] for script in SCRIPTS)
+    best_script = max(rate for contender, rate in medians.items() if contender in SCRIPTS)
     table = []
     for contender, rounds in zip(contenders, results, strict=True):
         rates, last = [sum(sizes) / result.seconds for result in rounds], rounds[-1]
@@ -141,7 +144,7 @@ def rows(
             [
                 name,
                 "+".join(str(stream.batch_size) for stream in settings.streams(TRAINING_IMAGES)),
-                f"{contender}, {last.precision}{', graph' if last.cuda_graph else ''}",
+                f"{contender.removesuffix('_fp32')}, {last.precision}{', graph' if last.cuda_graph else ''}",
                 f"{rate:,.0f} ({min(rates):,.0f} to {max(rates):,.0f})",
                 f"{rate / best_script:.2f}",
                 memory,
@@ -162,7 +165,13 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     add = parser.add_argument
     add("--cases", nargs="+", choices=CASES, metavar="CASE", help=f"default: all of {', '.join(CASES)}")
-    add("--without", nargs="+", choices=("reference", "compiled"), default=(), help="contenders to leave out")
+    add(
+        "--without",
+        nargs="+",
+        choices=("plain", "reference", "compiled"),
+        default=(),
+        help="contenders to leave out",
+    )
     add("--device", default="cuda:0" if torch.cuda.is_available() else "cpu", help="cpu, cuda or cuda:N")
     add("--steps", type=positive, help="in a round; default: 2 on a CPU (8 for augmentation), 48 on a GPU")
     add("--rounds", type=positive, default=3, help="timed rounds for each contender; default: 3")
