@@ -1,4 +1,4 @@
-# What --jobs gains on a GPU. Run it into two folders, with --jobs 1 and with --jobs 4, and divide four times
+# What --jobs gains. Run it into two folders, with --jobs 1 and with --jobs 4, and divide four times
 # the first's seconds an epoch by the second's.
 name: jobs
 requires: gpu

@@ -1,4 +1,4 @@
-"""Time the fast and reference pipelines beside a plain and a tuned lightly script, on CIFAR-10."""
+"""Time the fast and reference pipelines beside plain and tuned lightly scripts, on CIFAR-10."""
 
 import argparse
 import logging
