@@ -12,9 +12,8 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
 
-import psutil
-
 from repro.execution.messages import Event, Launched, Outcome, Request, how_it_ended
+from repro.processes import die_with_parent
 from repro.streams import protect_streams
 from repro.training.allocator import keep_freed_memory
 
@@ -92,17 +91,6 @@ class _Forward(logging.Handler):
         self.connection.send(self.format(record))
 
 
-def _die_with_parent() -> None:
-    """The parent holds the locks, so without it another process may already have this cell."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            child.kill()
-    os._exit(1)
-
-
 def _serve(connection: Connection, setup: Setup) -> None:
     stopping = threading.Event()
     # A terminal's signals end the parent and never reach a command, so this process must live to end that.
@@ -110,7 +98,7 @@ def _serve(connection: Connection, setup: Setup) -> None:
     fatal = [number for number in FROM_THE_TERMINAL if signal.getsignal(number) != signal.SIG_IGN]
     for number in (*STOP_SIGNALS, *fatal):
         signal.signal(number, lambda *_: stopping.set())
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    die_with_parent()  # it holds the locks, so without it another process may already have this cell
     os.environ.update(setup.environment)
     os.dup2(2, 1)  # a plugin's prints are logs, and stdout is for results
     protect_streams()

@@ -2,15 +2,14 @@
 
 import base64
 import multiprocessing
-import os
 import signal
-import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from repro.energy.host import allowed_cores
+from repro.processes import die_with_parent
 from repro.report.chart import Chart
 from repro.report.drawing import draw
 from repro.study.cells import slug
@@ -75,11 +74,4 @@ def drawing_in_parallel() -> Iterator[Pictures]:
 def _follow_the_parent() -> None:
     """Leave Ctrl-C to the parent, and end if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def wait() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent
-        parent.join()
-        os._exit(1)
-
-    threading.Thread(target=wait, daemon=True).start()
+    die_with_parent()
