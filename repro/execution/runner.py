@@ -132,7 +132,7 @@ class Runner:
 
     def vacate(self, slots: Sequence[Slot]) -> None:
         """End these idle workers and MPS, whose CUDA contexts would make a GPU look shared."""
-        for slot in self.slots if self.mps_environments else slots:
+        for slot in slots:
             slot.dismiss()
         self.mps_servers.close()
         self.mps_environments.clear()
@@ -149,7 +149,8 @@ class Runner:
         shared: frozenset[str] = frozenset()
         threads = None if job.cell.command else allowed_cores()
         if job.cell.exclusive:
-            self.vacate(self.slots[1:])
+            # The first worker may stay for this cell, unless it is a client of MPS.
+            self.vacate(self.slots if self.mps_environments else self.slots[1:])
         elif len(self.slots) > 1:
             shared = HOST_COMPONENTS
             if sum(other.device == slot.device for other in self.slots) > 1:
