@@ -143,8 +143,8 @@ experiments:
       method: *three_methods
       backbone: *backbones
       fraction: [0.2, 1.0]            # stated
-    evaluations:
-      subset_bank: &subset_bank {kind: knn, bank: subset}
+    evaluations: &other_bank
+      subset_bank: {kind: knn, bank: subset}
   energy:                             # Table I and Fig. 3
     exclusive: true
     set: &metered
@@ -156,14 +156,16 @@ experiments:
   representations:                    # Table II: SimCLR's cells of `accuracy`, not new ones
     set: {method: simclr}
     grid: {backbone: *backbones, fraction: [1.0, 0.2]}
-    evaluations:                      # the second reading: two choices that the paper leaves open, taken the other way
-      subset_bank: *subset_bank
+    evaluations:                      # the choices that the paper leaves open, taken the other way
+      <<: *other_bank
       projector: {kind: geometry, layer: projector, images: test}
+      views: {kind: geometry, layer: backbone, images: views}
   data_accuracy:                      # Fig. 2
     grid: &figure2_grid
       backbone: resnet18_lightly      # stated for experiments on ResNet-18 alone
       method: &four_methods [simclr, moco, simsiam, barlow_twins]
       fraction: [0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0]   # stated
+    evaluations: *other_bank
   data_energy:
     exclusive: true
     set: *metered
@@ -174,6 +176,7 @@ experiments:
       method: *four_methods
       transforms: [a, ab, abc, abcd, abcde]   # upstream
       fraction: [0.2, 0.4]            # stated
+    evaluations: *other_bank
   transforms_energy:
     exclusive: true
     set: *metered
