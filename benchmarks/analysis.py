@@ -48,7 +48,7 @@ def timed(command: list[str], folder: Path) -> str:
 
 
 def main() -> None:
-    fabricate = import_module("tests.analysis.fabricate").fabricate
+    fabricate = import_module("tests.tables.fabricate").fabricate
     for factor in (1, 10):
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)

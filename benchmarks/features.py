@@ -26,9 +26,9 @@ import repro
 from benchmarks import peers
 from repro.data.catalog import load
 from repro.data.dataset import Dataset
-from repro.energy.host import allowed_cores
 from repro.evaluation.knn import knn_predict
 from repro.evaluation.linear import fit_logistic
+from repro.machine.host import allowed_cores
 
 REPRO = (sys.executable, "-m", "repro")
 PEER = (sys.executable, "-m", "benchmarks.peers")

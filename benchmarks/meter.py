@@ -16,9 +16,9 @@ import tempfile
 import time
 from dataclasses import dataclass
 
-from repro.energy.host import allowed_cores, cpu_name
 from repro.energy.neighbours import why_not_quiet
 from repro.energy.ratings import SILENT_TRACKER
+from repro.machine.host import allowed_cores, cpu_name
 from repro.render.grid import Grid
 from repro.render.terminal import Paragraph, show
 

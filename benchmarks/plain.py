@@ -24,7 +24,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from repro.data.dataset import Split
-from repro.energy.host import allowed_cores
+from repro.machine.host import allowed_cores
 from repro.training.augment.pil import pil_transform
 from repro.training.backbones import BACKBONES, Encoder
 from repro.training.catalog import build_method

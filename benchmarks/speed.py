@@ -14,10 +14,10 @@ import torch
 
 from benchmarks.contenders import SCRIPTS, Job, Round, matmul_flops_per_second, serve
 from repro.data.catalog import TRAIN_IMAGES, load
-from repro.energy.host import allowed_cores
 from repro.energy.neighbours import SPAN_SECONDS, why_not_quiet
 from repro.energy.reading import in_total, sum_joules
 from repro.errors import InputError
+from repro.machine.host import allowed_cores
 from repro.study.methods import METHODS
 from repro.study.settings import Settings
 from repro.training.precision import resolve_precision

@@ -10,13 +10,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from repro.analysis.results import load
     from repro.energy.window import measure
+    from repro.results import load
 
 __all__ = ["load", "measure"]
 
 # Imported on first use, which keeps `import repro` and `repro --help` quick.
-_MODULES = {"load": "repro.analysis.results", "measure": "repro.energy.window"}
+_MODULES = {"load": "repro.results", "measure": "repro.energy.window"}
 
 
 def __getattr__(name: str) -> Any:

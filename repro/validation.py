@@ -1,9 +1,9 @@
 """Checking a study's SQL, references, figures and advice, with no data."""
 
 from repro.advice.declared import check_advice
-from repro.analysis.figures import check_figures
-from repro.analysis.tables.lineage import trace
 from repro.study.plan import Plan
+from repro.tables.figures import check_figures
+from repro.tables.lineage import trace
 
 
 def check_study(plan: Plan) -> list[str]:

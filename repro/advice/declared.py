@@ -7,16 +7,16 @@ from typing import Any
 
 from repro.advice.candidates import NAMING, Candidate, Setup, bank_size, common_settings, exact, varying
 from repro.advice.runs import Scores, measured_candidate, why_unscored, why_unsound
-from repro.analysis.figures import require_known, require_numbers
-from repro.analysis.results import Results
-from repro.analysis.tables.compute import Entry
-from repro.analysis.tables.lineage import Lineage
 from repro.errors import InputError
+from repro.results import Results
 from repro.study.advice import AdviceTable
 from repro.study.evaluations import FINAL
 from repro.study.methods import METHODS
 from repro.study.plan import Plan
 from repro.study.settings import JOULES
+from repro.tables.compute import Entry
+from repro.tables.figures import require_known, require_numbers
+from repro.tables.lineage import Lineage
 
 
 def from_tables(results: Results, scores: Scores, selected: set[str], printed: bool) -> list[Candidate | str]:

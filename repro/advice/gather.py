@@ -13,8 +13,8 @@ from repro.advice.candidates import (
 )
 from repro.advice.declared import check_advice, from_tables
 from repro.advice.runs import SCORES, from_runs
-from repro.analysis.results import Results
 from repro.errors import InputError
+from repro.results import Results
 
 
 def gather(

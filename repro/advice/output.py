@@ -10,8 +10,6 @@ from typing import Any
 from repro.advice.candidates import Candidate, Setup, is_pretrained
 from repro.advice.constraints import Constraints
 from repro.advice.ranking import BreakEven, break_even, closest, ranked, within_noise
-from repro.analysis.tables.schema import describe
-from repro.analysis.verdicts.seeds import mean_interval
 from repro.english import count, listed
 from repro.errors import InputError
 from repro.render.grid import Field, Grid
@@ -20,6 +18,8 @@ from repro.render.wording import noise, seeds_note
 from repro.study.evaluations import FINAL
 from repro.study.plan import Plan
 from repro.study.settings import JOULES
+from repro.tables.schema import describe
+from repro.verdicts.seeds import mean_interval
 
 RUNNERS_UP = 4
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from repro.advice.candidates import Candidate
 from repro.advice.constraints import Constraints
-from repro.analysis.verdicts.seeds import differ
+from repro.verdicts.seeds import differ
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,13 @@ from repro.advice.candidates import (
     exact,
     is_pretrained,
 )
-from repro.analysis.results import Results
-from repro.analysis.tables.comparability import Comparability, describe_meters, energy_origin
-from repro.analysis.tables.metering import SHARED
-from repro.analysis.tables.schema import Needs
+from repro.results import Results
 from repro.study.evaluations import FINAL
 from repro.study.plan import Cell
 from repro.study.tables import Column
+from repro.tables.comparability import Comparability, describe_meters, energy_origin
+from repro.tables.metering import SHARED
+from repro.tables.schema import Needs
 
 STALE = "with a stale result, which `repro run` renews"
 DIVERGED = "with a cell that diverged"

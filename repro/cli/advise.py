@@ -11,7 +11,7 @@ from repro.cli import options
 from repro.errors import Exit, InputError
 
 if TYPE_CHECKING:
-    from repro.analysis.results import Results
+    from repro.results import Results
 
 Budget = Annotated[
     str | None,
@@ -63,10 +63,10 @@ def advise(
     from repro.advice.constraints import label_cost, read_constraints
     from repro.advice.gather import gather
     from repro.advice.output import Recommendation, as_blocks, as_record
-    from repro.analysis.results import load_all
     from repro.english import count
     from repro.render import formats
     from repro.render.terminal import Paragraph, show
+    from repro.results import load_all
 
     if printed and (spec is None or smoke or any(not o.startswith("params.") for o in overrides or ())):
         raise InputError("--printed needs a SPEC as the paper ran it: no --smoke, and --set for params only.")
@@ -120,7 +120,7 @@ def advise(
 
 def _study_arguments(results: "Results", spec: str | None, plugins: list[Path]) -> list[str]:
     """The arguments with which another command reads these same results."""
-    from repro.analysis.results import results_folder
+    from repro.results import results_folder
     from repro.study.values import show
 
     plan = results.plan

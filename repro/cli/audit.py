@@ -21,10 +21,10 @@ def audit(
 
     It needs no run. With no SPEC and no results, it audits the bundled papers.
     """
-    from repro.analysis.results import load, load_all
-    from repro.analysis.verdicts.checks import exit_status
     from repro.render import formats, listing, summary, terminal
+    from repro.results import load, load_all
     from repro.study.bundled import bundled_studies
+    from repro.verdicts.checks import exit_status
 
     studies = load_all(
         spec, artifacts=artifacts, published=published, overrides=overrides, smoke=smoke, plugins=plugins

@@ -11,7 +11,7 @@ from repro.errors import Exit
 
 def doctor(artifacts: Artifacts = ARTIFACTS, data: Data = DATA, as_json: Json = False) -> None:
     """Check driver, GPU, sensors, load, data, disk and shared memory, and give each problem's remedy."""
-    from repro.execution.doctor import examine
+    from repro.doctor import examine
     from repro.render.grid import Field, Grid
     from repro.render.terminal import show
 

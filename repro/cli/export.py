@@ -29,9 +29,9 @@ def export(
     artifacts: Artifacts = ARTIFACTS,
 ) -> None:
     """Write the cell that --only picks as a whole ONNX model, or as weights."""
-    from repro.analysis.plans import open_plans
     from repro.deploy.export import check_out, export_model
     from repro.store.counted import counted_attempts
+    from repro.store.plans import open_plans
     from repro.study.registry import load_registry
     from repro.study.values import show
 

@@ -32,10 +32,10 @@ def query(
     """Run SQL over results, metrics, evaluations, epochs, energy and more."""
     import pyarrow.parquet as pq
 
-    from repro.analysis.results import load
     from repro.files import atomic
     from repro.render import formats
     from repro.render.grid import Grid
+    from repro.results import load
     from repro.study.values import show
 
     if out and (out.suffix.lower() != ".parquet" or form != Format.text):

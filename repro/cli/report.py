@@ -28,7 +28,7 @@ def report(
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
     """Write verdicts, tables and figures as one HTML file, and the figures as PDF."""
-    from repro.analysis.results import load_all, results_folder
+    from repro.results import load_all, results_folder
 
     out = out.expanduser()
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):

@@ -76,11 +76,12 @@ def run(
     data: Data = DATA,
 ) -> None:
     """Train and meter every cell that is not finished."""
-    from repro.execution import launch, volumes
+    from repro.execution import launch
     from repro.execution.devices import parse_devices
     from repro.execution.durations import parse_seconds
     from repro.execution.event_files import check_tensorboard
     from repro.execution.slurm import Cluster
+    from repro.machine import volumes
 
     _refuse_idle_options(context, slurm, parse_devices(device))
     if tensorboard:

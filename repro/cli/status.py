@@ -45,9 +45,9 @@ def status(
     data: Data = DATA,
 ) -> None:
     """Show each cell's state."""
-    from repro.analysis.plans import open_plans
-    from repro.analysis.results import results_folder
     from repro.execution.states import FINISHED, cell_states
+    from repro.results import results_folder
+    from repro.store.plans import open_plans
 
     root = results_folder(artifacts, published)
     prediction = None

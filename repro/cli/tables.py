@@ -10,8 +10,8 @@ from repro.cli import options
 from repro.errors import Exit, InputError
 
 if TYPE_CHECKING:
-    from repro.analysis.results import Results
-    from repro.analysis.tables.compute import TableValues
+    from repro.results import Results
+    from repro.tables.compute import TableValues
 
 
 class Format(StrEnum):
@@ -39,8 +39,8 @@ def tables(
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
     """Print a study's tables, measured beside printed."""
-    from repro.analysis.results import load_all, results_folder
     from repro.render import formats, summary, terminal
+    from repro.results import load_all, results_folder
     from repro.study.values import nearest
 
     studies = load_all(
@@ -77,8 +77,8 @@ def tables(
 
 
 def _described(study: "Results", values: "TableValues") -> dict[str, Any]:
-    from repro.analysis.tables.records import records
     from repro.render.layout import notes
+    from repro.tables.records import records
 
     table = values.table
     if not study.plan.cells:  # a printed value must not come out under the name of a measured one

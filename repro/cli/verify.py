@@ -19,9 +19,9 @@ def verify(
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
     """Judge each printed value and claim against what was measured."""
-    from repro.analysis.results import load_all, results_folder
-    from repro.analysis.verdicts.checks import exit_status
     from repro.render import formats, listing, summary, terminal
+    from repro.results import load_all, results_folder
+    from repro.verdicts.checks import exit_status
 
     studies = load_all(
         spec,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from repro.data.pixels import BrokenImage
-from repro.energy.host import allowed_cores
+from repro.machine.host import allowed_cores
 
 MAX_THREADS = 8  # each holds one image at full size
 BATCH_IMAGES = 64

@@ -17,9 +17,9 @@ from repro.data.pixels import BrokenImage, bits_used, read, square, to_eight_bit
 from repro.data.readers import read_each
 from repro.data.summary import some
 from repro.data.tree import image_files
-from repro.energy.host import allowed_cores
 from repro.energy.window import Window, measure
 from repro.errors import InputError
+from repro.machine.host import allowed_cores
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import psutil
 
-from repro.energy import host
 from repro.energy.ratings import ratings
 from repro.energy.sensors import Absent, Sensor, SensorError
+from repro.machine import host
 
 SOURCES = {"cpu": "codecarbon_cpu_time", "ram": "codecarbon_ram_share"}
 

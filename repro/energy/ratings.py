@@ -12,8 +12,9 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 
-from repro.energy import host, memo
+from repro.energy import memo
 from repro.energy.sensors import SensorError
+from repro.machine import host
 
 LOOKUP_SECONDS = 120
 

@@ -5,7 +5,6 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from repro.analysis.tables.lineage import required_cells
 from repro.english import count
 from repro.execution.durations import show_seconds
 from repro.execution.estimate import estimate, wall_seconds
@@ -14,6 +13,7 @@ from repro.execution.stopping import Stop
 from repro.store.counted import counted_attempts
 from repro.study.plan import Plan
 from repro.study.registry import Registry
+from repro.tables.lineage import required_cells
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ import pynvml
 
 from repro.english import count
 from repro.errors import InputError
-from repro.execution import driver
+from repro.machine import driver
 from repro.study.plan import Plan
 
 log = logging.getLogger(__name__)

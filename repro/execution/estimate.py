@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from multiprocessing.connection import wait
 from typing import Any
 
-from repro.energy.host import allowed_cores
 from repro.execution.jobs import Job
 from repro.execution.messages import Outcome, Request
 from repro.execution.stopping import Stop
 from repro.execution.worker import Setup, Worker
+from repro.machine.host import allowed_cores
 from repro.study.plan import Cell
 from repro.study.registry import Registry
 from repro.training.pace import Pace

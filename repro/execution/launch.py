@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from repro.analysis.results import Results
 from repro.energy.neighbours import why_not_quiet
 from repro.english import count, listed
 from repro.errors import InputError
@@ -24,6 +23,7 @@ from repro.execution.runner import POLL_SECONDS, Runner
 from repro.execution.stopping import Stop
 from repro.execution.summary import Summary
 from repro.render.summary import show_results
+from repro.results import Results
 from repro.store.attempts import now
 from repro.store.counted import counted_attempts
 from repro.store.snapshots import located, read_snapshots, save_snapshot, with_stored_digests

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from repro.analysis.tables.lineage import trace
-from repro.energy.host import allowed_cores, allowed_memory_bytes
 from repro.execution.jobs import Job
 from repro.execution.preflight import needed_memory
+from repro.machine.host import allowed_cores, allowed_memory_bytes
 from repro.study.plan import Plan
 from repro.study.registry import Registry
+from repro.tables.lineage import trace
 
 WORKER_BYTES = 2**30  # Python and torch, before any network
 ALLOCATOR_FACTOR = 2  # the estimate is a lower bound, and a packed worker keeps what it frees

@@ -13,8 +13,8 @@ from repro.execution.devices import Card
 from repro.execution.estimate import kind_of
 from repro.execution.jobs import Job
 from repro.execution.memory import check_memory
-from repro.execution.quoting import as_typed
-from repro.execution.volumes import lasting_storage_advice, vanishes
+from repro.machine.volumes import lasting_storage_advice, vanishes
+from repro.quoting import as_typed
 from repro.store.attempts import validation_subject
 from repro.study.evaluations import Linear
 from repro.study.plan import Cell, Plan

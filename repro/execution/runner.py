@@ -6,10 +6,9 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import wait
 
-from repro.energy.host import allowed_cores
 from repro.english import count
 from repro.errors import InputError
-from repro.execution import driver, mps
+from repro.execution import mps
 from repro.execution.devices import ANY_DEVICE, Card, why_lost
 from repro.execution.durations import show_seconds
 from repro.execution.event_files import EventFile
@@ -19,6 +18,8 @@ from repro.execution.messages import EpochReport, Outcome, Request
 from repro.execution.progress import Progress
 from repro.execution.stopping import Stop
 from repro.execution.worker import Setup, Worker
+from repro.machine import driver
+from repro.machine.host import allowed_cores
 from repro.store.attempts import Attempt
 
 POLL_SECONDS = 0.2

@@ -18,7 +18,7 @@ from repro.streams import protect_streams
 from repro.training.allocator import keep_freed_memory
 
 if TYPE_CHECKING:
-    from repro.execution.commands import Commands
+    from repro.execution.scripts.running import Commands
     from repro.execution.tasks import Tasks
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -119,7 +119,7 @@ def _performer(
 ) -> "Commands | Tasks":
     """Imported late, so that the signal handlers are in place before torch loads."""
     if setup.commands:
-        from repro.execution.commands import Commands
+        from repro.execution.scripts.running import Commands
 
         return Commands(setup.device, setup.threads, stopping, report)
     # The collector would spend seconds on torch's modules, both as they load and as the process exits.

@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from repro.analysis.tables.comparability import describe_meters, energy_origin
-from repro.analysis.tables.compute import Entry, Row, TableValues, undefined
-from repro.analysis.tables.schema import NUMERIC, ColumnSchema, Key, TableSchema
-from repro.analysis.verdicts.checks import Check, Verdict
 from repro.english import count, listed
 from repro.render.grid import Field, Grid
 from repro.render.wording import key_label, noise, number, phrase, seeds_note, sentence
+from repro.tables.comparability import describe_meters, energy_origin
+from repro.tables.compute import Entry, Row, TableValues, undefined
+from repro.tables.schema import NUMERIC, ColumnSchema, Key, TableSchema
+from repro.verdicts.checks import Check, Verdict
 
 NOT_RUN = Field("not run", "absent")
 SIGNS = {Verdict.PASS: "✓", Verdict.FAIL: "✗", Verdict.INCONCLUSIVE: "?", Verdict.NOT_COMPARABLE: "*"}

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from repro.analysis.verdicts.checks import Check, Verdict
-from repro.analysis.verdicts.scorecard import COUNTED, Scorecard, scorecard
 from repro.english import count, listed
 from repro.render.grid import Field, Grid
 from repro.render.layout import is_rank
 from repro.render.wording import noise, phrase, seeds_note
 from repro.study.model import Study
 from repro.study.values import show
+from repro.verdicts.checks import Check, Verdict
+from repro.verdicts.scorecard import COUNTED, Scorecard, scorecard
 
 FINDINGS = (Verdict.FAIL, Verdict.INCONCLUSIVE)
 SHORT_REMARK = 30

@@ -7,11 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from repro.analysis.results import Results, results_folder
-from repro.analysis.tables.compute import TableValues
-from repro.analysis.tables.records import selected_rows
-from repro.analysis.verdicts.checks import Check, Verdict
-from repro.analysis.verdicts.scorecard import JUDGED, counted, scorecard
 from repro.english import count, listed
 from repro.render.grid import Field, Grid
 from repro.render.layout import LEFT_OUT, is_unrun, lay_out, without_unrun
@@ -25,8 +20,13 @@ from repro.render.listing import (
     value_grids,
 )
 from repro.render.terminal import Block, Paragraph, show
+from repro.results import Results, results_folder
 from repro.study.bundled import bundled_studies, published_folder
 from repro.study.values import show as typed
+from repro.tables.compute import TableValues
+from repro.tables.records import selected_rows
+from repro.verdicts.checks import Check, Verdict
+from repro.verdicts.scorecard import JUDGED, counted, scorecard
 
 FEW_CHECKS = 10
 FEW_ROWS = 10

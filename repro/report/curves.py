@@ -7,13 +7,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from repro.analysis.results import Results
-from repro.analysis.sql.database import plain
-from repro.analysis.verdicts.seeds import mean_interval
 from repro.english import count
 from repro.render.wording import seeds_note
 from repro.report.chart import Chart, Panel, Style, Trace, Wording
+from repro.results import Results
 from repro.study.plan import Cell
+from repro.tables.database import plain
+from repro.verdicts.seeds import mean_interval
 
 FEW_CELLS = 12
 FEW_POINTS = 5

@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from repro.analysis.results import Results
-from repro.analysis.tables.comparability import describe_meters, energy_origin
-from repro.analysis.tables.compute import Entry, Row, undefined
-from repro.analysis.tables.schema import NUMERIC
 from repro.english import count, listed
 from repro.errors import InputError
 from repro.render.layout import column_label, remarks
 from repro.render.wording import seeds_note
 from repro.report.chart import AXIS_NAMES, Chart, Panel, Style, Trace, Wording
+from repro.results import Results
 from repro.study.figures import Figure
+from repro.tables.comparability import describe_meters, energy_origin
+from repro.tables.compute import Entry, Row, undefined
+from repro.tables.schema import NUMERIC
 
 # The hardware, meters and conditions, and the pipeline, behind an energy value.
 Meter = tuple[str, str]

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from repro.analysis.results import Results
-from repro.analysis.tables.comparability import Comparability, describe_meters
-from repro.analysis.verdicts.seeds import mean_interval
 from repro.render.grid import Field, Grid
 from repro.render.wording import noise, number, seeds_note, sentence
 from repro.report.chart import Wording
 from repro.report.curves import distinguishing, family, seed_groups
 from repro.report.spending import metering, origin
 from repro.report.tables import shortened
+from repro.results import Results
 from repro.store.evaluations import Missing
 from repro.study.evaluations import FINAL
+from repro.tables.comparability import Comparability, describe_meters
+from repro.verdicts.seeds import mean_interval
 
 _STORED = """
     SELECT cell_id, evaluation,

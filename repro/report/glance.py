@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from repro.analysis.results import Results
-from repro.analysis.verdicts.checks import Check, Verdict
-from repro.analysis.verdicts.scorecard import Scorecard, scorecard
 from repro.render.listing import FINDINGS, HEADINGS, figure, finding, headline, quantity, subject
 from repro.render.wording import noise
+from repro.results import Results
+from repro.verdicts.checks import Check, Verdict
+from repro.verdicts.scorecard import Scorecard, scorecard
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,6 @@ from typing import Any
 
 import jinja2
 
-from repro.analysis.figures import check_figures
-from repro.analysis.results import Results
-from repro.analysis.verdicts.scorecard import COUNTED, scorecard
 from repro.english import count
 from repro.files import atomic
 from repro.render import listing
@@ -25,7 +22,10 @@ from repro.report.pictures import Pictures, drawing_in_parallel
 from repro.report.provenance import trace_back
 from repro.report.spending import energy_curves
 from repro.report.tables import report_table
+from repro.results import Results
 from repro.study.bundled import published_folder
+from repro.tables.figures import check_figures
+from repro.verdicts.scorecard import COUNTED, scorecard
 
 
 def _chapter(results: Results, pictures: Pictures) -> dict[str, Any]:

@@ -5,13 +5,13 @@ from repro.advice.constraints import Constraints, label_cost
 from repro.advice.gather import gather
 from repro.advice.output import digits, route, unit_for
 from repro.advice.ranking import pareto_front
-from repro.analysis.results import Results
-from repro.analysis.verdicts.seeds import mean_interval
 from repro.english import count
 from repro.render.wording import seeds_note
 from repro.report.chart import Chart, Panel, Style, Trace, Wording
+from repro.results import Results
 from repro.study.evaluations import FINAL
 from repro.study.settings import JOULES
+from repro.verdicts.seeds import mean_interval
 
 WIDE_RANGE = 6
 

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from repro.energy.host import allowed_cores
+from repro.machine.host import allowed_cores
 from repro.processes import die_with_parent
 from repro.report.chart import Chart
 from repro.report.drawing import draw

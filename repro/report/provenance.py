@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from repro.analysis.results import Results
 from repro.english import count, listed
+from repro.results import Results
 from repro.store.attempts import Attempt
 
 _METERS = """

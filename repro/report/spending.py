@@ -3,9 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from repro.analysis.results import Results
-from repro.analysis.tables.comparability import Comparability, describe_meters, energy_origin
-from repro.analysis.tables.schema import Needs
 from repro.english import count, listed
 from repro.render.wording import seeds_note
 from repro.report.chart import Chart, Panel, Style, Trace, Wording
@@ -18,9 +15,12 @@ from repro.report.curves import (
     seed_groups,
     trained_groups,
 )
+from repro.results import Results
 from repro.study.evaluations import FINAL
 from repro.study.plan import Cell
 from repro.study.tables import Column
+from repro.tables.comparability import Comparability, describe_meters, energy_origin
+from repro.tables.schema import Needs
 
 LINES_IN_A_CHART = 20
 UNITS = {"kWh": 3.6e6, "Wh": 3600.0, "J": 1.0}

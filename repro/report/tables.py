@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from repro.analysis.tables.compute import TableValues
-from repro.analysis.tables.schema import describe
-from repro.analysis.verdicts.checks import Check
 from repro.render.grid import Grid
 from repro.render.layout import column_label, is_rank, is_unrun, lay_out
 from repro.study.tables import Tolerance
+from repro.tables.compute import TableValues
+from repro.tables.schema import describe
+from repro.verdicts.checks import Check
 
 MOST_ROWS = 1000
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from importlib.metadata import distribution, version
 from pathlib import Path
 
-from repro.energy.host import allowed_cores, cpu_name
+from repro.machine.host import allowed_cores, cpu_name
 
 DISTRIBUTION = "edge-ssl-repro"
 

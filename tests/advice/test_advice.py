@@ -11,8 +11,8 @@ from repro.advice.candidates import Candidate, Setup
 from repro.advice.constraints import Constraints
 from repro.advice.ranking import break_even, pareto_front
 from repro.study.load import load_plan
-from tests.analysis.fabricate import CPU_HOST, fabricate
-from tests.analysis.studies import repro, write_study
+from tests.tables.fabricate import CPU_HOST, fabricate
+from tests.tables.studies import repro, write_study
 
 OWN = """
 name: own

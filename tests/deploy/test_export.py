@@ -13,7 +13,6 @@ import pytest
 import safetensors.numpy
 from PIL import Image
 
-from repro.analysis.plans import open_plans
 from repro.data import catalog
 from repro.data.subsets import stratified_order
 from repro.deploy.export import export_model
@@ -22,11 +21,12 @@ from repro.deploy.predict import Classifier, find_images
 from repro.errors import InputError
 from repro.store.counted import counted_attempts
 from repro.store.evaluations import evaluations_of
+from repro.store.plans import open_plans
 from repro.study.evaluations import Finetune
 from repro.study.registry import load_registry
-from tests.analysis.studies import repro as repro_here
 from tests.data.samples import deep_png
 from tests.support import TINY, repro
+from tests.tables.studies import repro as repro_here
 
 CLASSES = ["café", "two words", "z"]
 STUDY = """

@@ -78,5 +78,5 @@ def test_the_thread_polls_until_the_meter_closes(rig, monkeypatch):
 
 
 def test_metering_and_the_doctor_need_no_torch():
-    code = "import sys, repro.energy.meter, repro.execution.doctor; sys.exit('torch' in sys.modules)"
+    code = "import sys, repro.energy.meter, repro.doctor; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -4,10 +4,11 @@ import time
 import pytest
 from pytest import approx
 
-from repro.energy import host, memo, models, ratings
+from repro.energy import memo, models, ratings
 from repro.energy.family import Family
 from repro.energy.meter import Meter
 from repro.energy.sensors import SensorError
+from repro.machine import host
 from tests.energy.rig import RATINGS, by_component
 
 # Any use of a socket is refused and noted, since CodeCarbon would swallow the error.

@@ -8,9 +8,10 @@ import torch
 
 from repro.data import catalog
 from repro.errors import InputError
-from repro.execution import devices, driver, launch
+from repro.execution import devices, launch
 from repro.execution.devices import Card, check_gpus, choose_devices
 from repro.execution.memory import GIB, check_memory
+from repro.machine import driver
 from repro.study.load import load_plan
 from tests.support import plan_of, write_study
 

@@ -8,10 +8,11 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from repro import doctor
 from repro.cli.doctor import doctor as command
 from repro.energy.meter import Meter
-from repro.execution import doctor, driver
 from repro.execution.devices import Card
+from repro.machine import driver
 from tests.energy.rig import UUID, Rig, deny_rapl
 
 CARD = Card("cuda:0", "GeForce GTX 1660 Ti", UUID, 6 * 2**30, native_bf16=False)

@@ -8,14 +8,14 @@ import sys
 import pytest
 from rich.cells import cell_len
 
-from repro.analysis.results import Results
 from repro.render import formats
 from repro.render.grid import Field, Grid
 from repro.render.summary import chosen_tables, table_grid
 from repro.render.terminal import as_text, show
+from repro.results import Results
 from repro.study.bundled import find_study
 from repro.study.load import load_plan
-from tests.analysis.fabricate import fabricate
+from tests.tables.fabricate import fabricate
 
 ODD = r"\input{x} 5% <b>|* [a] ~^_#$& --smoke -1.5 ≤ α Δ ↓ ± × Famá “quoted”"
 

@@ -6,9 +6,9 @@ import repro as package
 from repro.render.summary import show_results
 from repro.study.bundled import find_study
 from repro.study.load import load_plan
-from tests.analysis.fabricate import fabricate
-from tests.analysis.studies import AS_PRINTED, MINI, repro, scoring, write_study
 from tests.report.pages import PRINTED, STUDY, by_share, read_page
+from tests.tables.fabricate import fabricate
+from tests.tables.studies import AS_PRINTED, MINI, repro, scoring, write_study
 
 THREE_SEEDS = MINI.replace("seed: [0, 1]", "seed: [0, 1, 2]")
 

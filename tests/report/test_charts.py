@@ -2,15 +2,15 @@ import math
 
 import pytest
 
-from repro.analysis.results import Results
 from repro.errors import InputError
 from repro.report.curves import learning_curves
 from repro.report.declared import declared_charts
 from repro.report.pareto import pareto_charts
 from repro.report.spending import energy_curves
-from tests.analysis.fabricate import CPU_HOST, fabricate
-from tests.analysis.studies import EXPERIMENTS, repro, write_study
+from repro.results import Results
 from tests.report.pages import PRINTED, STUDY, by_share
+from tests.tables.fabricate import CPU_HOST, fabricate
+from tests.tables.studies import EXPERIMENTS, repro, write_study
 
 
 def findings_of(folder, adjust=lambda cell, outcome: None, without=None, text=STUDY):

@@ -4,17 +4,17 @@ import json
 
 import pytest
 
-from repro.analysis.results import Results, load_all
 from repro.report import page
 from repro.report.curves import learning_curves, running_curves
 from repro.report.evaluations import evaluations_grid
 from repro.report.provenance import trace_back
 from repro.report.spending import energy_curves
+from repro.results import Results, load_all
 from repro.store.attempts import LIVE_EPOCHS, Attempt, new_folder
 from repro.store.parquet import EPOCHS, write_rows
-from tests.analysis.fabricate import fabricate
-from tests.analysis.studies import AS_PRINTED, EXPERIMENTS, repro, write_study
 from tests.report.pages import read_page
+from tests.tables.fabricate import fabricate
+from tests.tables.studies import AS_PRINTED, EXPERIMENTS, repro, write_study
 
 SCRIPT = """
 name: script

@@ -6,13 +6,13 @@ import sys
 
 import pytest
 
-from repro.analysis.results import Results
 from repro.report.page import write_report
+from repro.results import Results
 from repro.study.bundled import find_study
 from repro.study.load import load_plan
-from tests.analysis.fabricate import fabricate
-from tests.analysis.studies import repro, write_study
 from tests.report.pages import PRINTED, STUDY, by_share, read_page
+from tests.tables.fabricate import fabricate
+from tests.tables.studies import repro, write_study
 
 ODD = r'<script>alert(1)</script> $\frac{$ {{ 7*7 }} "&'
 HEADLINE = "Of 8 checks, 6 passed and 2 failed"

@@ -3,7 +3,7 @@
 import csv
 import io
 
-from tests.analysis.fabricate import GPU_HOST
+from tests.tables.fabricate import GPU_HOST
 
 FIGURE2_FRACTIONS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0)
 FIGURE2 = {

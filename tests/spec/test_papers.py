@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from repro.analysis.results import Results
-from repro.analysis.verdicts.checks import exit_status
 from repro.render.layout import lay_out
 from repro.render.terminal import as_text
+from repro.results import Results
 from repro.study.bundled import find_study
 from repro.study.load import load_plan
-from tests.analysis.fabricate import CPU_HOST, fabricate
+from repro.verdicts.checks import exit_status
 from tests.spec.reproductions import like_fama, like_pereira
+from tests.tables.fabricate import CPU_HOST, fabricate
 
 # What the printed tables give. None stands for a claim that gives `holds`.
 CONTRADICTED = {

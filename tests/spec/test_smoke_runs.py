@@ -4,11 +4,11 @@ import functools
 
 import pytest
 
-from repro.analysis.results import Results
 from repro.data import catalog
 from repro.execution import tasks
 from repro.execution.preflight import prepare_jobs
 from repro.execution.worker import Request
+from repro.results import Results
 from repro.study.bundled import find_study
 from repro.study.load import load_plan
 from repro.study.registry import Registry

@@ -5,11 +5,11 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 
-from repro.analysis.plans import all_runs
 from repro.errors import InputError
 from repro.execution.states import cell_states
 from repro.store.attempts import CHECKPOINT, RECORD, read_attempts
 from repro.store.counted import counted_attempts
+from repro.store.plans import all_runs
 from repro.store.snapshots import located, read_snapshots, save_snapshot, stored_variants, with_stored_digests
 from repro.study.load import load_plan
 from tests.support import stored_attempt, write_study

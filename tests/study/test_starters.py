@@ -10,8 +10,8 @@ import pytest
 import repro as package
 from repro.study.load import load_plan
 from repro.validation import check_study
-from tests.analysis.studies import repro
 from tests.support import CHECKOUT
+from tests.tables.studies import repro
 
 EXAMPLE = CHECKOUT / "examples" / "script"
 

@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from repro.energy.host import allowed_cores
+from repro.machine.host import allowed_cores
 from repro.training.augment.pil import pil_transform
 from repro.training.augment.recipe import View
 from repro.training.pipelines.base import Feed

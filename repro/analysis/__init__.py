@@ -1,1 +1,0 @@
-"""Tables and verdicts from stored results. Imports no torch."""

@@ -1,1 +1,0 @@
-"""Judging printed values and claims."""

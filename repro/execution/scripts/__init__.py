@@ -1,0 +1,1 @@
+"""Running and metering a cell that is a command. Nothing here imports torch."""

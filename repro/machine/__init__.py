@@ -1,0 +1,1 @@
+"""What this machine has: its cores and memory, its GPU driver and its volumes."""

@@ -1,0 +1,1 @@
+"""The database, its views, and the values of a study's tables."""

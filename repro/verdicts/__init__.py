@@ -1,0 +1,1 @@
+"""Checks of printed values and of claims, the audit, and the scorecard."""

@@ -1,0 +1,281 @@
+import itertools
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from repro.errors import InputError
+from repro.references.reading import read_reference, reference_columns
+from repro.study.tables import Table
+from repro.tables.lineage import trace
+from tests.tables.studies import MINI, write_study
+
+STUDY = MINI.replace("SELECT method,", "SELECT method, fraction,").replace("BY method", "BY ALL")
+STUDY = STUDY.replace("keys: [method]", "keys: [method, fraction]")
+
+
+def printed(folder, text):
+    column = trace(write_study(folder, STUDY, accuracy=text)).tables["accuracy"].columns["accuracy"]
+    return {key: str(value) for key, value in column.printed.items()}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "method,fraction,accuracy\nsimclr,0.2,62.40\nmoco,0.2,70\n",
+        "\ufeffmethod,fraction,accuracy\r\nsimclr,0.2,62.40\r\nmoco,0.2,70",
+        "method;fraction;accuracy\nsimclr;0,2;62,40\nmoco;0,2;70\n",
+        'method,fraction,accuracy\nsimclr,"0,2","62,40"\nmoco,"0,2",70\n',
+        "Table 1, as printed\n\n Accuracy \tMETHOD\tFraction\t\n62.40%\tSimCLR\t20%\n\t\t\n70\t MoCo\t20 %\n",
+        "method,remarks,fraction,accuracy\nsimclr,best of 3,0.2,６２.40\nmoco,,0.2,70\nSource: the paper\n",
+        "sep=;\nmethod;fraction;accuracy\nsimclr;.2;62.40\nmoco;0.20;70\nbyol;0.2;-\n",
+    ],
+)
+def test_files_as_people_save_them(tmp_path, text):
+    assert printed(tmp_path, text) == {("simclr", 0.2): "62.40", ("moco", 0.2): "70"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no header row"),
+        ("method,accuracy\nsimclr,1\n", "no header row that names method, fraction"),
+        ("method,fraction,accuracy\n", "no rows"),
+        ("method,fraction,accuracy,vci\nsimclr,0.2,1,1\n", "'vci', which the SQL does not give"),
+        ("method,fraction,accuracy,Accuracy\nsimclr,0.2,1,1\n", "'accuracy' twice"),
+        ("method,fraction,accuracy\nsimclr,0.2,1\nSimCLR,20%,1\n", "row method=simclr fraction=0.2 twice"),
+        ("method,fraction,accuracy\nsimclr,0.2,62,4\n", "under no heading"),
+        ("method,fraction,accuracy\nsimclr,0.2,NaN\n", "not a number"),
+        ('method,fraction,accuracy\nsimclr,1,"1,234"\n', "a decimal or thousands"),
+        ("method;fraction;accuracy\nsimclr;1;1.234\n", "a decimal or thousands"),
+        ("method;fraction;accuracy\nsimclr;0.2;62,4\n", "mixes decimal points"),
+    ],
+)
+def test_an_unclear_file_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=rf"study\.yaml:\d+: table 'accuracy': accuracy\.csv .*{message}"):
+        printed(tmp_path, text)
+
+
+PLANNED = {"method": ["simclr", "barlow_twins"], "fraction": [0.2, 1.0], "dataset": ["cifar10", "eurosat"]}
+
+
+def read(text, keys=("method",), columns=("accuracy",), **declared):
+    """Each printed value, by its keys and column."""
+    table = Table.model_validate({"sql": "SELECT", "keys": keys} | declared)
+    rows = list(itertools.product(*(PLANNED[key] for key in keys))) if table.sql else []
+    return {
+        (*record.key, name): value
+        for record in read_reference(text, table, columns, rows)
+        for name, value in record.values.items()
+    }
+
+
+def values(*arguments, **keywords):
+    return {key: printed.value for key, printed in read(*arguments, **keywords).items()}
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("67.3 ± 0.2", (67.3, 1, 0.2)),
+        ("67.30+/-0.25", (67.3, 2, 0.25)),
+        ("67.3% (± 0.2%)", (67.3, 1, 0.2)),
+        (r"$\mathbf{67.3}_{\pm 0.2}$", (67.3, 1, 0.2)),
+        ("**67.3** ± 0.2", (67.3, 1, 0.2)),
+        ("<b>67.3</b>", (67.3, 1, None)),
+        ("__67.3__", (67.3, 1, None)),
+        ("𝟔𝟕.𝟑", (67.3, 1, None)),
+        ("67¹", (67, 0, None)),
+        ("¹67", (67, 0, None)),
+        ("67.3¹² ± 0.2³", (67.3, 1, 0.2)),
+        ("67.3†", (67.3, 1, None)),
+        ("67.3*", (67.3, 1, None)),
+        ("67<sup>1</sup>", (67, 0, None)),
+        ("$67^{1}$", (67, 0, None)),
+        ("67.3 [12]", (67.3, 1, None)),
+        ("−0.5", (-0.5, 1, None)),
+        ("1.2×10³", (1200, -2, None)),
+        ("11.5M", (11_500_000, -5, None)),
+        ("11.5 ± 0.1 M", (11_500_000, -5, 100_000)),
+    ],
+)
+def test_a_number_as_papers_print_it(cell, expected):
+    (printed,) = read(f"method\taccuracy\nsimclr\t{cell}\n").values()
+    assert (printed.value, printed.decimals, printed.spread) == expected
+
+
+@pytest.mark.parametrize(
+    "cell", ["67₁", "67①", "6¹7", "67½", "10³", "67.3 (0.2)", "~67", "<1", "67 kJ", "6 7"]
+)
+def test_a_cell_with_another_meaning_is_refused(cell):
+    with pytest.raises(InputError, match="on line 2"):
+        read(f"method\taccuracy\nsimclr\t{cell}\n")
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "column", "expected"),
+    [
+        ("Params", "11.5M", {"label": "Params (M)"}, 11.5),
+        ("Params (M)", "11.5", {"label": "Params (M)"}, 11.5),
+        ("Params (M)", "850K", {"label": "Params", "unit": "M"}, 0.85),
+        ("# Params (M)", "11.5", {"label": "Params"}, 11_500_000),
+        ("Size (↓)", "7.8 kJ", {"unit": "kJ"}, 7.8),
+        ("Size ↓", "7.8", {}, 7.8),
+    ],
+)
+def test_scales_and_units(heading, cell, column, expected):
+    table = Table.model_validate({"sql": "SELECT", "keys": "method", "columns": {"size": column}})
+    (record,) = read_reference(f"method,{heading}\nsimclr,{cell}", table, ["size"], [("simclr",)])
+    assert record.values["size"].value == expected
+
+
+def test_a_heading_in_another_unit_is_refused():
+    table = {"columns": {"energy": {"unit": "Wh"}}, "tolerance": {"energy": {"rel": 0.2}}, "keys": "method"}
+    with pytest.raises(InputError, match="in another unit"):
+        read_reference(
+            "method,Energy (kJ)\nsimclr,1", Table.model_validate(table | {"sql": "SELECT"}), ["energy"]
+        )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "| Method | Accuracy (%) |\n|---|:---:|\n| **SimCLR** | 67.3 |\n| Barlow Twins | 60.1 |\n",
+        "# Results\n\nMethod | Accuracy ↑\n:- | -:\n[SimCLR](a.md) | 67.3\n"
+        "BT (ours) | 60.1\n\n*Mean of 3, on 1 GPU.",
+        'Framework,Accuracy\nSimCLR†,67.3\n"Barlow-Twins (Zbontar et al., 2021)",60.1\n'
+        "† Ours, with 2 views\n",
+        "\\begin{tabular}{l|r}\n\\toprule\nMethod & Accuracy (\\%) \\\\ \\midrule\n% old & 1 \\\\\n"
+        "SimCLR~\\cite{chen} & \\textbf{67.3} \\\\\nBarlow Twins & $60.1$ \\\\\n\\bottomrule\n\\end{tabular}",
+        'method,"Accuracy\n(%)",remarks\nsimclr,67.3,"two\nlines"\n'
+        'method,"Accuracy\n(%)",remarks\nBT,60.1,5" screen',
+        "method,accuracy\n,(%)\nsimclr,67.3\nbarlow_twins,60.1",
+    ],
+)
+def test_a_table_as_it_is_pasted(text):
+    expected = {("simclr", "accuracy"): 67.3, ("barlow_twins", "accuracy"): 60.1}
+    assert values(text, labels={"barlow_twins": "BT"}) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Method,20%,100%\nSimCLR,1,2\nBarlow Twins,3,4",
+        'Method,"Accuracy, 20%",Accuracy (100%)\nSimCLR,1,2\nBarlow Twins,3,4',
+        "Method,Accuracy,\n,20% of the data,100% of the data\nSimCLR,1,2\nBarlow Twins,3,4",
+        ",0.2,1.0\nMethod,Accuracy,Accuracy\nSimCLR,1,2\nBarlow Twins,3,4",
+        "% Data,SimCLR,Barlow Twins\n20%,1,3\n100%,2,4",
+        "Model,% Data,Accuracy\nSimCLR,20%,1\n,100%,2\nBarlow Twins,20%,3\n,100%,4",
+        "Fraction,Accuracy\nSimCLR\n20%,1\n100%,2\nBarlow Twins,\n20%,3\n100%,4",
+        "Method & \\multicolumn{2}{c}{Accuracy} \\\\\n & 20\\% & 100\\% \\\\\n"
+        "SimCLR & 1 & 2 \\\\\nBarlow Twins & 3 & 4",
+    ],
+)
+def test_every_layout_gives_the_same_values(text):
+    found = values(text, ("method", "fraction"))
+    rows = itertools.product(PLANNED["method"], ("0.2", "1.0"))
+    assert found == {(*row, "accuracy"): value for value, row in enumerate(rows, 1)}
+
+
+WIDE = (
+    "Model\t% Data\t# Params\tCIFAR-10\t\tEuroSAT\t\n"
+    "\t\t\tAcc (%)\tEnergy (kWh)\tAcc (%)\tEnergy (kWh)\n"
+    "SimCLR\t20%\t11.5M\t1\t2 ± 0.1\t3\t4\n"
+    "\t100%\t11.5M\t5\t6\t–\t8\n"
+)
+
+
+def test_groups_of_columns_under_two_rows_of_headings():
+    table = {"sql": "SELECT", "keys": list(PLANNED), "columns": {"accuracy": {"label": "Acc"}}}
+    rows = list(itertools.product(*PLANNED.values()))
+    records = read_reference(WIDE, Table.model_validate(table), ["params", "accuracy", "energy_kwh"], rows)
+    assert {r.key[1:]: {name: p.value for name, p in r.values.items()} for r in records} == {
+        ("0.2", "cifar10"): {"params": 11.5e6, "accuracy": 1, "energy_kwh": 2},
+        ("0.2", "eurosat"): {"params": 11.5e6, "accuracy": 3, "energy_kwh": 4},
+        ("1.0", "cifar10"): {"params": 11.5e6, "accuracy": 5, "energy_kwh": 6},
+        ("1.0", "eurosat"): {"params": 11.5e6, "energy_kwh": 8},
+    }
+
+
+def test_a_table_with_no_sql_takes_its_columns_and_values_from_the_file():
+    table = Table.model_validate(
+        {"keys": ["model", "data", "dataset"], "across": "dataset", "labels": {"eurosat": "EuroSAT"}}
+    )
+    assert reference_columns(WIDE, table) == ["params", "acc", "energy_kwh"]
+    assert [record.key for record in read_reference(WIDE, table)][:2] == [
+        ("SimCLR", "20%", "CIFAR-10"),
+        ("SimCLR", "20%", "eurosat"),
+    ]
+    assert values("Method,Top-1,Venue\nDINO,77.0%,ICCV", sql="") == {("DINO", "top_1"): 77}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('simclr,68.0,Table 1\nmoco,90.0,"\nbyol,95.0,"\n', "a quote on line 3"),
+        ('simclr,68.0,"as in Table 1\nmoco,90.0,Table 1\n', "a quote on line 2"),
+        ('simclr,68.0,a\n"moco,90.0,b', "a quote on line 3"),
+        ("simclr,68.0,a\nbarlow_twins;90.0\n", "in one cell on line 3"),
+        ("simclr,68.0,a\nbarlow_twins,,90.0\n", "the column 'source'"),
+        (",68.0,a\n", "no rows|gives no method"),
+    ],
+)
+def test_no_row_is_lost_in_silence(text, message):
+    with pytest.raises(InputError, match=message):
+        read(f"method,accuracy,source\n{text}")
+
+
+def test_a_row_that_slipped_left_is_refused():
+    with pytest.raises(InputError, match="too few cells on line 3"):
+        read("method,fraction,accuracy\nsimclr,0.2,60\nbarlow_twins,70", ("method", "fraction"))
+
+
+@given(
+    st.lists(st.decimals(0, 999, places=2), min_size=2, max_size=2),
+    st.sampled_from(["{}", "**{}**", "{}¹", "{} ± 1.25", "{}%", "\\textbf{{{}}}"]),
+    st.sampled_from(",;\t|&"),
+    st.text('"a ,', max_size=3),
+)
+def test_each_number_is_read_right_or_the_file_is_refused(numbers, style, delimiter, remark):
+    rows = [(method, style.format(n), remark) for method, n in zip(PLANNED["method"], numbers, strict=True)]
+    text = "\n".join(map(delimiter.join, [("method", "accuracy", "remarks"), *rows]))
+    try:
+        assert list(values(text).values()) == list(map(float, numbers))
+    except InputError:
+        assert '"' in remark or delimiter in remark
+
+
+def values_of(text):
+    table = Table.model_validate({"sql": "SELECT 1", "keys": "method"})
+    records = read_reference(text, table, ["accuracy", "parameters"], [("simclr",), ("moco",)])
+    return [printed.value for record in records for printed in record.values.values()]
+
+
+@pytest.mark.parametrize("cell", ["67<sub>2</sub>", r"67\tiny{2}", r"67.3\small{2}", "**67**1", "67↑ 200"])
+def test_a_number_in_other_type_is_never_joined_to_the_one_before(cell):
+    with pytest.raises(InputError, match="not a number"):
+        values_of(f"| Method | Accuracy |\n|-|-|\n| SimCLR | {cell} |")
+
+
+@pytest.mark.parametrize(
+    ("row", "values"),
+    [
+        (r"67.3$^*$ & 1\,200", [67.3, 1200]),
+        (r"\cellcolor[HTML]{EFEFEF}67.3 & 9", [67.3, 9]),
+        (r"67.3% & 9", [67.3, 9]),
+        (r"67.3 & 9 \\" + "\n" + r"\label{ours} MoCo & 60.1 & 8", [67.3, 9, 60.1, 8]),
+    ],
+)
+def test_latex_hides_no_printed_value(row, values):
+    assert values_of("Method & Accuracy & Parameters \\\\\n" + f"SimCLR & {row} \\\\") == values
+
+
+@pytest.mark.parametrize("scale", ["×10⁶", r"$\times 10^{6}$", "M"])
+def test_a_headings_power_of_ten_scales_its_values(scale):
+    assert values_of(f"Method,Parameters ({scale})\nSimCLR,11.5") == [11_500_000]
+
+
+@pytest.mark.parametrize("cell", ["88.1 (0.2)", "88.1 / 92.0", "<0.1"])
+def test_a_column_of_unreadable_results_is_not_taken_for_remarks(cell):
+    with pytest.raises(InputError, match="has the column 'Top-5'"):
+        values_of(f"Method,Accuracy,Top-5\nSimCLR,67.3,{cell}")

@@ -1,0 +1,293 @@
+"""What is stale, partial, broken or unlike never passes, and no check vanishes."""
+
+import json
+import math
+import random
+import shutil
+
+import pytest
+
+from repro.results import Results, load
+from repro.store.attempts import cell_folder
+from repro.tables.lineage import required_cells
+from repro.validation import check_study
+from repro.verdicts.checks import exit_status
+from tests.tables.fabricate import fabricate
+from tests.tables.studies import ACCURACY, AS_PRINTED, EXPERIMENTS, MINI, write_study
+
+MORE = MINI.replace(
+    "claims:\n",
+    """  gain:
+    sql: SELECT method, avg(accuracy) - (SELECT avg(accuracy) FROM results WHERE method = 'simclr') AS gain
+      FROM results GROUP BY method
+    keys: [method]
+    reference: gain.csv
+    tolerance: {gain: {abs: 0.5}}
+  cost:
+    sql: SELECT method, avg(train_joules) AS joules, avg(seconds) AS time, min(vci) AS vci
+      FROM results JOIN epochs USING (cell_id) GROUP BY method
+    keys: [method]
+  worst: {sql: "SELECT arg_max(method, vci) AS method FROM results"}
+claims:
+  cheaper: {text: t, sql: "SELECT arg_min(method, joules) = 'moco' AS holds FROM cost"}
+  quicker: {text: t, sql: "SELECT arg_min(method, time) = 'moco' AS holds FROM cost"}
+  low_vci: {text: t, sql: SELECT max(vci) < 0.6 AS holds FROM cost}
+  worst_vci: {text: t, sql: SELECT method = 'simclr' AS holds FROM worst}
+""",
+)
+GAIN = "method,gain\nmoco,7.6\n"
+OLD_VCI = json.dumps(dict.fromkeys(("accuracy", "best_accuracy", "alignment", "uniformity", "vci"), 1))
+
+
+def agreeing(cell, outcome):
+    AS_PRINTED(cell, outcome)
+    outcome.record["packages"] = '{"torch": "2.14"}'
+    moco = cell.settings["method"] == "moco"
+    outcome.train_seconds, outcome.record["vci"] = (10, 0.4) if moco else (20, 0.5)
+
+
+def verdicts(checks):
+    return {check.claim or f"{check.table} {check.key['method']}": check.verdict for check in checks}
+
+
+def not_passed(folder, change=None, study=MORE, seeds=(1,), cells=slice(None)):
+    """The checks that no longer pass once `change` is made to SimCLR's cells with these seeds."""
+
+    def adjust(cell, outcome):
+        agreeing(cell, outcome)
+        if change and cell.settings["method"] == "simclr" and cell.settings["seed"] in seeds:
+            outcome.record |= change
+
+    plan = write_study(folder, study, gain=GAIN)
+    checks = Results(fabricate(folder / "runs", plan, plan.cells[cells], adjust), folder / "runs").verify()
+    assert len(checks) == 8
+    return {name: verdict for name, verdict in verdicts(checks).items() if verdict != "pass"}
+
+
+def test_the_study_passes_when_nothing_is_wrong(tmp_path):
+    assert not_passed(tmp_path) == {}
+
+
+def test_sql_that_reads_another_row_waits_for_it(tmp_path):
+    waiting = not_passed(tmp_path, cells=slice(1, None))
+    assert waiting["gain moco"] == "not_run" and "accuracy moco" not in waiting
+
+
+def test_a_diverged_cell_matches_its_printed_value_and_wins_nothing(tmp_path):
+    found = not_passed(tmp_path, {"status": "diverged", "epochs_done": 1}, seeds=(0, 1))
+    names = ["gain moco", "cheaper", "quicker", "low_vci", "worst_vci", "moco_leads"]
+    assert found == dict.fromkeys(names, "not_comparable")
+
+
+def test_a_diverged_cell_that_kept_stepping_keeps_its_energy(tmp_path):
+    assert {"cheaper", "quicker"}.isdisjoint(not_passed(tmp_path, {"status": "diverged"}))
+
+
+def test_nan_neither_ranks_above_a_number_nor_hides_below_one(tmp_path):
+    assert not_passed(tmp_path, {"vci": math.nan}, seeds=(0, 1)) == {"low_vci": "fail", "worst_vci": "fail"}
+
+
+@pytest.mark.parametrize(
+    "change", [{"power_limit_watts": 100.0}, {"precision_used": "bf16"}, {"packages": '{"torch": "2.11"}'}]
+)
+def test_energy_and_time_under_other_conditions_are_not_compared(tmp_path, change):
+    found = not_passed(tmp_path, change, seeds=(0, 1))
+    assert found == {"cheaper": "not_comparable", "quicker": "not_comparable"}
+
+
+def test_a_study_may_compare_precisions_on_purpose(tmp_path):
+    study = MORE + "rules: [{when: {method: simclr}, set: {precision: bf16}}]\n"
+    assert not_passed(tmp_path, {"precision_used": "bf16"}, study, seeds=(0, 1)) == {}
+
+
+def test_a_mended_metric_makes_only_its_own_values_stale(tmp_path, caplog):
+    found = not_passed(tmp_path, {"metric_revisions": OLD_VCI}, seeds=(0, 1))
+    assert found == {"low_vci": "stale", "worst_vci": "stale"}
+    stale = load(tmp_path / "study.yaml", artifacts=tmp_path / "runs").query(
+        "SELECT vci FROM results WHERE list_contains(stale_metrics, 'vci')"
+    )
+    assert stale.to_pylist() == [{"vci": 0.5}] * 2 and "'vci'" in caplog.text
+
+
+def test_a_cell_of_an_earlier_revision_is_stale_and_says_why(tmp_path):
+    found = not_passed(tmp_path, {"method_revision": "0"})
+    assert set(found.values()) == {"stale"} and len(found) == 7
+    results = load(tmp_path / "study.yaml", artifacts=tmp_path / "runs")
+    assert results.verify()[0].reason == "1 of 2 cells is stale: its method has been revised"
+    assert results.table("accuracy")["accuracy_status"].to_pylist() == ["stale", "ok"]
+    assert exit_status(results.verify()) == 3
+
+
+OPTIONAL = (
+    MINI.replace("tables:", "  extra: {set: {method: byol}, optional: true}\ntables:").replace(
+        "[main]", "[main, extra]"
+    )
+    + """  names_it: {text: t, sql: "SELECT bool_or(method = 'byol') AS holds FROM accuracy"}
+  about_it: {text: t, where: {method: byol}, sql: SELECT accuracy > 0 AS holds FROM accuracy}
+"""
+)
+
+
+def test_an_optional_experiment_drops_only_its_own_rows_and_they_are_named(tmp_path):
+    plan = write_study(tmp_path, OPTIONAL, accuracy=ACCURACY + "byol,50\n")
+    results = Results(fabricate(tmp_path, plan, plan.select(), AS_PRINTED), tmp_path)
+    assert verdicts(results.verify()) == {
+        "accuracy simclr": "pass",
+        "accuracy moco": "pass",
+        "moco_leads": "pass",
+        "names_it": "not_run",
+    }
+    assert results.unchecked() == [
+        "In accuracy, only optional experiments bear on 1 printed value.",
+        "The claim about_it is left out, since only optional experiments bear on it.",
+    ]
+    assert len(required_cells(plan)) == 4
+
+
+def test_validate_names_a_printed_row_that_matches_no_cell(tmp_path):
+    (sentence,) = check_study(write_study(tmp_path, accuracy=ACCURACY + "byol,80\n"))
+    assert sentence.endswith("the row method=byol of accuracy.csv matches no cell.")
+
+
+def test_a_value_printed_twice_is_one_piece_of_evidence(tmp_path):
+    table = MINI[MINI.index("  accuracy:\n") : MINI.index("claims:")]
+    study = MINI.replace(
+        "claims:", table.replace("  accuracy:\n", "  again:\n").replace("accuracy.csv", "b.csv") + "claims:"
+    )
+    plan = write_study(tmp_path, study, b="method,accuracy\nsimclr,62.41\nmoco,71\n")
+    checks = Results(fabricate(tmp_path, plan, adjust=AS_PRINTED), tmp_path).verify()
+    assert [check.repeats for check in checks] == [False, False, True, False, False]
+    assert [check.kind for check in checks] == [*["accuracy"] * 4, "claims"]
+
+
+def test_an_observation_is_no_contradiction(tmp_path):
+    claim = "  other: {text: t, observation: true, sql: SELECT max(accuracy) > 99 AS holds FROM accuracy}\n"
+    results = Results(write_study(tmp_path, MINI + claim), tmp_path)
+    assert [(check.verdict, check.measured) for check in results.audit()] == [
+        ("pass", True),
+        ("observation", False),
+    ]
+    assert exit_status(results.audit()) == 0 and "other" in results.unchecked()[0]
+
+
+DAMAGE = [
+    {"accuracy": math.nan, "vci": math.nan},
+    {"accuracy": None, "vci": None},
+    {"accuracy": 10.0, "vci": None, "status": "diverged", "epochs_done": 1},
+    {"method_revision": "0"},
+    {"metric_revisions": OLD_VCI},
+    {"hardware": "Another", "power_limit_watts": 50.0},
+    "drop",
+    "edit",
+]
+
+
+@pytest.mark.parametrize("seed", range(len(DAMAGE)))
+def test_no_damage_turns_a_verdict_into_a_pass(tmp_path, seed):
+    """One seed of each method spoils every check, so losing or hiding that seed is what would let it pass."""
+    chance = random.Random(seed)
+    study = MORE.replace("seed: [0, 1]", "seed: [0, 1, 2]")
+    plan = write_study(tmp_path, study, gain=GAIN)
+    outliers = {method: chance.randrange(3) for method in ("simclr", "moco")}
+
+    def with_outliers(cell, outcome):
+        agreeing(cell, outcome)
+        if outliers[method := cell.settings["method"]] == cell.settings["seed"]:
+            sign = 1 if method == "moco" else -1
+            outcome.record["accuracy"] -= sign * chance.uniform(15, 25)
+            outcome.record["vci"] = 0.7 + sign * 0.09
+            outcome.train_seconds = 60 if method == "moco" else 6
+
+    root = tmp_path / "runs"
+    before = verdicts(Results(fabricate(root, plan, adjust=with_outliers), root).verify())
+    bad = [cell for cell in plan.cells if outliers[cell.settings["method"]] == cell.settings["seed"]]
+    damaged = chance.choice([bad, bad[:1], bad[1:], [*bad, *chance.sample(plan.cells, 1)]])
+    for cell in damaged:
+        shutil.rmtree(cell_folder(root, cell.id), ignore_errors=True)
+    if (damage := DAMAGE[seed]) == "edit":
+        write_study(tmp_path, study.replace("epochs: 2", "epochs: 3"), gain=GAIN)
+    elif damage != "drop":
+        fabricate(root, plan, damaged, lambda cell, o: (with_outliers(cell, o), o.record.update(damage)))
+    after = verdicts(load(tmp_path / "study.yaml", artifacts=root).verify())
+    assert after.keys() == before.keys()
+    failing = [name for name, verdict in before.items() if verdict != "pass"]
+    assert len(failing) >= 7 and not [name for name in failing if after[name] == "pass"]
+
+
+EVALUATED = f"""{EXPERIMENTS}
+evaluations:
+  probe: {{kind: linear}}
+  shape: {{kind: geometry}}
+tables:
+  scores:
+    sql: |
+      SELECT method, avg(value) FILTER (evaluation = 'final') AS knn,
+             max(value) FILTER (evaluation = 'probe') AS probe
+      FROM results JOIN metrics USING (cell_id) WHERE metric = 'accuracy' GROUP BY ALL
+    keys: [method]
+  long:
+    sql: SELECT method, evaluation, avg(value) AS score FROM results JOIN metrics USING (cell_id)
+      WHERE metric = 'accuracy' GROUP BY ALL
+    keys: [method, evaluation]
+  loose:
+    sql: FROM long
+    keys: [method]
+  cost:
+    sql: |
+      SELECT method, avg(joules) AS own, avg(joules_with_training) AS whole, max(labels) AS labels
+      FROM results JOIN evaluations USING (cell_id) WHERE evaluation = 'probe' GROUP BY ALL
+    keys: [method]
+claims:
+  every_score: {{text: t, sql: SELECT min(score) > 0 AS holds FROM loose}}
+"""
+
+
+def evaluated(folder, change, seeds=(1,)):
+    def adjust(cell, outcome):
+        agreeing(cell, outcome)
+        if cell.settings["method"] == "moco" and cell.settings["seed"] in seeds:
+            change(outcome.evaluations)
+
+    return Results(fabricate(folder, write_study(folder, EVALUATED), adjust=adjust), folder)
+
+
+def statuses(results, table):
+    rows = results.table(table).to_pylist()
+    return [
+        {name[:-7]: word for name, word in row.items() if name.endswith("_status") and word != "ok"}
+        for row in rows
+    ]
+
+
+def test_an_evaluations_cost_is_added_to_its_training(tmp_path):
+    results = evaluated(tmp_path, lambda found: found.pop("shape"))
+    moco = results.table("cost").to_pylist()[1]
+    # 200 W for the evaluation's 10 s, and for the run's 2 + 15 + 10 + 1 + 3 s.
+    assert (moco["own"], moco["whole"], moco["labels"]) == (2000, 8200, 100)
+    assert statuses(results, "cost") == statuses(results, "scores") == [{}, {}]
+    assert results.verify()[0].verdict == "pass"
+
+
+@pytest.mark.parametrize("seeds", [(1,), (0, 1)])
+def test_only_the_values_that_need_a_missing_evaluation_are_not_run(tmp_path, seeds):
+    results = evaluated(tmp_path, lambda found: found.pop("probe"), seeds)
+    assert statuses(results, "scores") == [{}, {"probe": "not_run"}]
+    assert (
+        statuses(results, "cost") == [{}, dict.fromkeys(["own", "whole", "labels"], "not_run")]
+        or len(seeds) == 1
+    )
+    waiting = [row.key for row in results.measured["long"].rows if row.entries["score"].comparability.missing]
+    assert waiting == [("moco", "probe")]
+    (check,) = results.verify()
+    assert check.verdict == "not_run" and "'probe' needs the cell trained again" in check.reason
+
+
+def test_a_revised_evaluation_is_stale(tmp_path):
+    results = evaluated(tmp_path, lambda found: vars(found["probe"]).update(revisions='{"linear": 0}'))
+    assert statuses(results, "scores") == [{}, {"probe": "stale"}]
+
+
+@pytest.mark.parametrize(("name", "spoiled"), [("probe", ["own", "whole"]), ("shape", [])])
+def test_an_evaluations_energy_obeys_the_rules_for_energy(tmp_path, name, spoiled):
+    results = evaluated(tmp_path, lambda found: found[name].energy[0].update(shared=True))
+    assert statuses(results, "cost") == [{}, dict.fromkeys(spoiled, "not_comparable")]
