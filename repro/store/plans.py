@@ -23,7 +23,7 @@ from repro.store.staleness import with_current_digests
 from repro.study.bundled import find_study
 from repro.study.load import load_with_plugins
 from repro.study.model import Study
-from repro.study.plan import SAME, Cell, Plan
+from repro.study.plan import Cell, Plan
 from repro.study.registry import PluginRecord, Registry, load_registry
 
 log = logging.getLogger(__name__)
@@ -86,7 +86,7 @@ def _open(
 ) -> tuple[Plan, Registry]:
     recalled = _recalled(snapshots, root, origin_of(path, root), path.absolute())
     plan, registry = load_with_plugins(path, overrides, smoke, plugins, recalled)
-    return with_stored_digests(located(plan, root, snapshots), snapshots), registry
+    return with_stored_digests(located(plan, root), snapshots), registry
 
 
 def _reopen(
@@ -149,7 +149,6 @@ def all_runs(root: Path, plugins: Sequence[Path] | None = None) -> Plan:
     cells: dict[str, Cell] = {}
     digests: dict[str, str] = {}
     for plan in _current(opened, root, plugins or ()):
-        digests |= {key: digest for key, digest in plan.digests.items() if key.startswith(SAME)}
         for cell in plan.cells:
             cells[cell.id] = scoped = _scoped(cell, plan.origin, cells.get(cell.id))
             names = zip(_digest_keys(cell), _digest_keys(scoped), strict=True)

@@ -18,7 +18,7 @@ from repro.store.parquet import FORMAT_VERSION, check_version
 from repro.study.bundled import bundled_studies, spelling
 from repro.study.cells import slug
 from repro.study.methods import METHODS
-from repro.study.plan import SAME, Plan
+from repro.study.plan import Plan
 from repro.study.registry import PluginFile, PluginRecord
 from repro.study.settings import Settings
 
@@ -119,11 +119,7 @@ def _is_same_study(earlier: Plan, later: Plan) -> bool:
     def substance(plan: Plan) -> tuple[Any, ...]:
         return plan.heading, plan.references, plan.study, plan.cells
 
-    def agree(subject: str) -> bool:
-        old, new = earlier.digests[subject], later.digests.get(subject)
-        return new in (old, later.digests.get(SAME + old, old))
-
-    return substance(earlier) == substance(later) and all(map(agree, earlier.digests))
+    return substance(earlier) == substance(later) and earlier.digests.items() <= later.digests.items()
 
 
 def with_stored_digests(plan: Plan, snapshots: list[Plan]) -> Plan:
@@ -153,15 +149,9 @@ def origin_of(path: Path, root: Path) -> str:
     return hashlib.sha256(os.fsencode(place)).hexdigest()[:12]
 
 
-def located(plan: Plan, root: Path, snapshots: list[Plan] | None = None) -> Plan:
-    """A plan fresh from its file, with its origin.
-
-    It also learns which of format 1's plugin digests stand for which code.
-    """
-    digests = dict(plan.digests)
-    for snapshot in read_snapshots(root) if snapshots is None else snapshots:
-        digests = {key: digest for key, digest in snapshot.digests.items() if key.startswith(SAME)} | digests
-    return plan.model_copy(update={"origin": origin_of(Path(plan.path), root), "digests": digests})
+def located(plan: Plan, root: Path) -> Plan:
+    """A plan fresh from its file, with its origin."""
+    return plan.model_copy(update={"origin": origin_of(Path(plan.path), root)})
 
 
 def study_file(snapshot: Plan, root: Path) -> Path | None:

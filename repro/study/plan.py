@@ -17,8 +17,6 @@ from repro.study.values import Strict, matches, nearest, show
 
 # Subjects whose names are paths, and so may mean other files in another study.
 LOCAL = ("folder:", "inputs:", "file:", "validation:folder:")
-# `same:OLD` is the digest of a plugin's code, where OLD is that of its bytes, which format 1 recorded.
-SAME = "same:"
 
 
 class Cell(Strict):
@@ -69,14 +67,10 @@ class Cell(Strict):
             "method_revision": "its method has been revised",
             "plugin_digest": f"its {'plugin or weights file' if self.weights else 'plugin'} has changed",
         }
-
-        def meaning(digest: str | None) -> str | None:
-            return digests.get(f"{SAME}{digest}", digest)
-
         return [
             changes[name]
             for name, subject in self.subjects().items()
-            if meaning(recorded[name]) != meaning(digests.get(subject))
+            if recorded[name] != digests.get(subject)
         ]
 
 
@@ -153,17 +147,13 @@ class Plan(Strict):
             found = _of_command(cell, digests) if cell.command else _of_training(cell, digests, registry)
             subjects = cell.subjects()
             digests |= {subjects[name]: digest for name, digest in found.items() if digest is not None}
-            if not cell.command and not cell.weights:
-                method, backbone = cell.settings["method"], cell.settings["backbone"]
-                if old := registry.digest_of_bytes(method, backbone):
-                    digests.setdefault(SAME + old, registry.plugin_digest(method, backbone))
         return self.model_copy(update={"digests": digests})
 
     def digests_of(self, cell: Cell) -> dict[str, str]:
         """Those of its digests that decide which of a cell's attempts count."""
         subjects = cell.subjects().values()
         wanted = {*subjects, *(f"validation:{subject}" for subject in subjects)}
-        return {key: digest for key, digest in self.digests.items() if key in wanted or key.startswith(SAME)}
+        return {key: digest for key, digest in self.digests.items() if key in wanted}
 
     def select(self, only: Sequence[str] = ()) -> list[Cell]:
         """The cells that `--only` filters leave. Optional experiments must be asked for by name."""

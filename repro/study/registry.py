@@ -74,7 +74,7 @@ class Registry:
     backbones: list[str] = field(default_factory=lambda: list(BACKBONES))
     method_plugins: dict[str, ModuleType] = field(default_factory=dict)
     backbone_plugins: dict[str, ModuleType] = field(default_factory=dict)
-    plugin_code: dict[ModuleType, bytes] = field(default_factory=dict)  # as it was when loaded
+    loaded: int = 0  # how many plugins were run
     files: list[PluginFile] = field(default_factory=list)  # of the loaded plugins, then of recalled ones
     revisions_from: dict[str, str] = field(default_factory=dict)
 
@@ -101,7 +101,7 @@ class Registry:
     def refresh(self) -> dict[str, list[str]]:
         """Read the recalled plugins' files again. Returns, by each one's path, what is gone of it."""
         gone = {}
-        for index, file in list(enumerate(self.files))[len(self.plugin_code) :]:
+        for index, file in list(enumerate(self.files))[self.loaded :]:
             self.files[index], gone[file.path] = file.as_now()
         return gone
 
@@ -132,7 +132,8 @@ class Registry:
             if base := _revision_from(options):
                 self.revisions_from[name] = base
         path = Path(str(plugin.__file__))
-        self.plugin_code[plugin] = code = getattr(plugin, "__source__", None) or path.read_bytes()
+        code = getattr(plugin, "__source__", None) or path.read_bytes()
+        self.loaded += 1
         self.backbones += backbones
         self.backbone_plugins |= dict.fromkeys(backbones, plugin)
         self.files.append(
@@ -151,13 +152,6 @@ class Registry:
         weights_digest = files_digest(weights.parent, weights.name) if weights else None
         return with_weights(digest_of(parts) if parts else "", weights_digest)
 
-    def digest_of_bytes(self, method: str, backbone: str) -> str:
-        """What format 1 recorded for the loaded plugins behind a cell. Empty if it uses none."""
-        plugins = [p for p in (self.method_plugins.get(method), self.backbone_plugins.get(backbone)) if p]
-        if not plugins or len(plugins) < (method not in METHODS) + (not is_builtin(backbone)):
-            return ""
-        return hashlib.sha256(b"".join(self.plugin_code[plugin] for plugin in plugins)).hexdigest()[:16]
-
     def record(self) -> PluginRecord:
         return PluginRecord(
             methods={
@@ -172,7 +166,7 @@ class Registry:
                 for method in self.method_plugins
             },
             backbones=tuple(self.backbone_plugins),
-            files=tuple(self.files[: len(self.plugin_code)]),
+            files=tuple(self.files[: self.loaded]),
             revisions_from={m: base for m, base in self.revisions_from.items() if m in self.method_plugins},
         )
 

@@ -10,7 +10,7 @@ import pytest
 
 from repro.store.attempts import read_attempts
 from repro.training import precision
-from tests.evaluation.running import run_here
+from tests.evaluation.running import jobs_of, run_here
 from tests.support import repro
 
 FROZEN = Path(__file__).with_name("format1")
@@ -35,6 +35,11 @@ def test_a_stored_checkpoint_resumes_to_the_losses_of_an_unbroken_run(tmp_path, 
     monkeypatch.setattr(precision, "native_bf16", lambda device: False)  # as where it was stored
     caplog.set_level("INFO", "repro")
     root = shutil.copytree(FROZEN / "runs", tmp_path / "runs")
+    # Format 1 recorded another digest of a plugin. A cell with no plugin needs no such help.
+    _, job = jobs_of(FROZEN / "study.yaml", root, FROZEN / "plugin.py")
+    (attempt,) = read_attempts(root, job.cell.id)
+    attempt.plugin_digest = job.new_attempt().plugin_digest
+    attempt.save()
     _, resumed = run_here(FROZEN / "study.yaml", root, FROZEN / "plugin.py")
     assert "after epoch 2" in caplog.text
     assert resumed.folder.name == "20270101T002317Z-9078111d"

@@ -125,21 +125,19 @@ def test_a_comment_in_a_plugin_retrains_nothing(project):
     assert finish(project / "study.yaml", project / "runs", [project / "p.py"]) == 0
 
 
-def test_the_first_formats_plugin_results_stay_current_until_the_code_changes(tmp_path):
+def test_the_first_formats_plugin_results_open_and_are_stale_beside_the_plugin(tmp_path):
     frozen = shutil.copytree(Path(__file__).parents[1] / "store" / "format1", tmp_path / "frozen")
     study, root, plugin = frozen / "study.yaml", frozen / "runs", frozen / "plugin.py"
 
-    def counted(plugins=None):
-        (plan,) = open_plans(None, root, None, False, plugins)
+    def counted(plugins=None, spec=None):
+        (plan,) = open_plans(spec, root, None, False, plugins)
         return [attempt.plugin_digest for attempt in counted_attempts(root, plan).values()]
 
     old = hashlib.sha256(plugin.read_bytes()).hexdigest()[:16]
-    assert counted() == counted([plugin]) == [old]
-    assert finish(study, root, [plugin]) == 1
-    edit(plugin, "BACKBONES", "# a comment\nBACKBONES")
-    assert len(counted()) == 2 and finish(study, root, [plugin]) == 0
-    edit(plugin, "ReLU", "GELU")
-    assert counted() == []
+    assert counted() == [old]
+    assert counted([plugin]) == []
+    assert finish(study, root, [plugin]) == 2
+    assert len(now := counted(spec=str(study))) == 2 and old not in now
 
 
 def test_a_command_with_no_spec_reads_the_files_again(project):
