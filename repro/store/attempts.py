@@ -107,6 +107,9 @@ class Attempt:
     threads_used: int | None = None
     peak_training_bytes: int | None = None
     total_labels: int | None = None  # of training, the kNN bank and `stop_at`, each image counted once
+    compiled: bool | None = None  # whether its steps ran through torch.compile
+    pixel_mean_used: list[float] | None = None
+    pixel_std_used: list[float] | None = None
 
     @property
     def finished(self) -> bool:
@@ -202,6 +205,7 @@ def same_validation(digest: str | None, cell: Cell, digests: Mapping[str, str]) 
 
 def _schema() -> pa.Schema:
     kinds = {int: pa.int64(), float: pa.float64(), bool: pa.bool_(), list[str]: pa.list_(pa.string())}
+    kinds[list[float]] = pa.list_(pa.float64())
     kinds |= {kind | None: arrow for kind, arrow in kinds.items()}  # type: ignore[misc]
     hints = get_type_hints(Attempt)
     return pa.schema({f.name: kinds.get(hints[f.name], pa.string()) for f in fields(Attempt)[1:]})

@@ -23,6 +23,7 @@ VIEWS = (*MEASUREMENTS, "params")
 # Every trained cell should have these. Only some have a validation split.
 METRICS = tuple(name for name in FINAL_METRICS if name != "validation_accuracy")
 _SQL_TYPES = {"int64": "BIGINT", "double": "DOUBLE", "bool": "BOOLEAN", "string": "VARCHAR"}
+_SQL_TYPES["list<item: double>"] = "DOUBLE[]"
 RECORDED = {f.name: _SQL_TYPES.get(str(f.type), "VARCHAR[]") for f in ATTEMPT if f.name != "settings"}
 METRIC_COLUMNS = dict.fromkeys(("cell_id", "evaluation", "split", "metric"), "VARCHAR") | {"value": "DOUBLE"}
 EVALUATION_COLUMNS = {
