@@ -36,6 +36,8 @@ class Inferred(Strict):
     """What the study uses."""
     reason: str
     """Why."""
+    otherwise: dict[str, dict[str, str]] = {}
+    """Other ways to read the paper, by name. Each gives, for a metric, the evaluation that stands in for it."""
 
 
 class Rule(Strict):
