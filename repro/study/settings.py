@@ -150,8 +150,8 @@ class Settings(Strict):
     """fast: batched on the device. reference: PIL in loader workers, eager."""
     precision: Annotated[Literal["auto", "fp32", "bf16"], Folded] = "auto"
     """auto is bf16 in the fast pipeline where the device has it natively, and otherwise fp32."""
-    torch_compile: Annotated[bool, NEUTRAL] = False
-    """The fast pipeline compiles its step on a GPU, which pays in cells of several minutes or more."""
+    torch_compile: Annotated[bool | None, NEUTRAL] = None
+    """Compile the fast pipeline's step on a GPU. If left out, a long cell that is not exclusive does."""
     workers: Count = 8
     """The reference pipeline's loader workers, up to the cores that the process is allowed."""
     cudnn_benchmark: Annotated[bool, NEUTRAL] = False
@@ -323,4 +323,7 @@ class Settings(Strict):
                 NEUTRAL in field.metadata and getattr(self, name) == field.default
             ):
                 del values[name]
+        # Compiling changes only rounding, so a cell that forbids it is the cell that leaves it open.
+        if not self.torch_compile:
+            values.pop("torch_compile", None)
         return values

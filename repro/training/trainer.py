@@ -64,7 +64,7 @@ class Trainer:
         torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = tuned, not tuned
         images = stored_images(dataset)
         self.wants_graph = fast and device.type == "cuda"
-        self.compiled = self.wants_graph and settings.torch_compile
+        self.compiled = self.wants_graph and bool(settings.torch_compile)
         self.pipeline: Pipeline
         if fast:
             self.pipeline = FastPipeline(images, device)

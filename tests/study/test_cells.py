@@ -40,6 +40,12 @@ def test_the_hash_is_of_what_a_cell_is():
     assert cell_id(here) == cell_id(there) != plain
 
 
+def test_only_a_request_to_compile_makes_another_cell():
+    left_out, refused, asked = (cell_id(SimCLRSettings(torch_compile=one)) for one in (None, False, True))
+    assert left_out == refused == cell_id(SimCLRSettings())
+    assert asked.endswith("867e7e24406c")
+
+
 @given(st.sampled_from(["seed", "epochs", "batch_size", "knn_k", "lr", "temperature"]), st.integers(600, 999))
 def test_any_other_change_is_another_cell(key, value):
     assert cell_id(SimCLRSettings(**{key: value})) != cell_id(SimCLRSettings())
