@@ -155,11 +155,12 @@ class Results:
         """Say what the answer to a query cannot: that cells are left out of it, or that numbers are old."""
         if cells := len(self.stored.stale):
             log.warning("The views leave out %s. See `repro status`.", count(cells, "stale cell"))
-        if metrics := sorted(set().union(*self.stored.stale_metrics.values())):
+        stale = list(filter(None, map(self.stored.stale_metrics, self.attempts)))
+        if metrics := sorted(set().union(*stale)):
             log.warning(
                 "The stored %s of %s %s stale. See the column `stale_metrics` of `results`.",
                 listed(map(repr, metrics)),
-                count(len(self.stored.stale_metrics), "cell"),
+                count(len(stale), "cell"),
                 "is" if len(metrics) == 1 else "are",
             )
 

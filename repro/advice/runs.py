@@ -122,9 +122,7 @@ def why_unscored(
     states = {getattr(stored.evaluations(cell).get(name), "state", "") for cell in finished if name != FINAL}
     stale = "stale" in states
     if name == FINAL:
-        stale = any(
-            metric.endswith("accuracy") for cell in finished for metric in stored.stale_metrics.get(cell, ())
-        )
+        stale = any(metric.endswith("accuracy") for cell in finished for metric in stored.stale_metrics(cell))
     if stale or stored.stale.keys() & cells:
         return STALE
     if any(stored.attempts[cell].status == "diverged" for cell in finished):

@@ -185,7 +185,7 @@ def _missing_evaluations(
 
 def _stale_metrics(stored: StoredCells, cells: Collection[str], dependency: Dependency) -> Iterator[Gap]:
     for name in FINAL_METRICS:
-        stale = [cell for cell, metrics in stored.stale_metrics.items() if name in metrics and cell in cells]
+        stale = [cell for cell in cells if name in stored.stale_metrics(cell)]
         if stale and (("results", name) in dependency.reads or dependency.columns_of("metrics")):
             results = f"UPDATE stored.results SET {name} = {_VALUE} WHERE cell_id IN ({_LISTED})"
             metrics = (

@@ -170,7 +170,7 @@ class Views:
 
     def _result(self, cell_id: str) -> dict[str, Any]:
         cell, attempt = self._stored.cells[cell_id], self._stored.attempts[cell_id]
-        stale = self._stored.stale_metrics.get(cell_id, frozenset())
+        stale = self._stored.stale_metrics(cell_id)
         row = {name: value for name in RECORDED if (value := getattr(attempt, name)) is not None}
         # avg() would skip a NULL, and show the mean of the seeds that did not diverge as that of all.
         row = dict.fromkeys(METRICS, math.nan) | row
