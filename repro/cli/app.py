@@ -3,6 +3,7 @@
 import gc
 import logging
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
@@ -69,13 +70,13 @@ def _top(
     pass
 
 
-def main() -> None:
+def main(program: Callable[[], object] = app) -> None:
     gc.set_threshold(50_000)  # results are many small objects with few cycles
     output_error = protect_streams()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("repro").setLevel(logging.INFO)
     try:
-        app()
+        program()
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(Exit.BAD_INPUT)

@@ -77,6 +77,7 @@ def run(
 ) -> None:
     """Train and meter every cell that is not finished."""
     from repro.execution import launch
+    from repro.execution.chosen import ChosenCells
     from repro.execution.devices import parse_devices
     from repro.execution.durations import parse_seconds
     from repro.execution.event_files import check_tensorboard
@@ -91,7 +92,7 @@ def run(
         device, _parse_jobs(per_device), budget_seconds, rerun, tensorboard, allow_commands
     )
     root = artifacts.expanduser()
-    chosen = launch.ChosenCells.load(spec, root, data, only or (), overrides or (), smoke, plugins or ())
+    chosen = ChosenCells.load(spec, root, data, only or (), overrides or (), smoke, plugins or ())
 
     if slurm:
         minutes = math.ceil(parse_seconds(time_limit) / 60)

@@ -52,7 +52,8 @@ def status(
     root = results_folder(artifacts, published)
     prediction = None
     if estimate:
-        from repro.execution.launch import ChosenCells, estimate_here
+        from repro.execution.chosen import ChosenCells
+        from repro.execution.launch import estimate_here
 
         chosen = ChosenCells.load(spec, root, data, only or (), overrides or (), smoke, plugins or ())
         plan, prediction = estimate_here(chosen, device)

@@ -1,7 +1,11 @@
 """What one component used in one window."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
+from typing import TypeVar
+
+Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
@@ -16,9 +20,9 @@ class Reading:
     note: str | None  # why joules is None, or what was corrected
 
 
-def in_total(readings: Sequence[Reading]) -> Sequence[Reading]:
-    """The readings that add up to a window's total: the board's where there is one, and otherwise all."""
-    return [reading for reading in readings if reading.component == "board"] or readings
+def in_total(parts: Sequence[Part], component: Callable[[Part], str] = attrgetter("component")) -> list[Part]:
+    """The readings, or rows, that add up to a total: the board's where there is one, and otherwise all."""
+    return [part for part in parts if component(part) == "board"] or list(parts)
 
 
 def origin_of(measured: Iterable[bool]) -> str:

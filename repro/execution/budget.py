@@ -10,10 +10,7 @@ from repro.execution.durations import show_seconds
 from repro.execution.estimate import estimate, wall_seconds
 from repro.execution.jobs import Job
 from repro.execution.stopping import Stop
-from repro.store.counted import counted_attempts
-from repro.study.plan import Plan
 from repro.study.registry import Registry
-from repro.tables.lineage import required_cells
 
 log = logging.getLogger(__name__)
 
@@ -21,14 +18,18 @@ TIMING_SHARE = 0.25  # of the budget, at most
 
 
 def within_budget(
-    plan: Plan, pending: Sequence[Job], devices: Sequence[str], registry: Registry, stop: Stop
+    checks: Iterable[frozenset[str]],
+    finished: Collection[str],
+    pending: Sequence[Job],
+    devices: Sequence[str],
+    registry: Registry,
+    stop: Stop,
 ) -> list[Job]:
     """The jobs to run, in order. The chosen ones are followed by the rest, in case time is left over."""
     costs = estimate(pending, devices[0], registry, stop, TIMING_SHARE * stop.seconds_left)
     jobs = {job.cell.id: job for job in pending}
     seconds = {name: wall_seconds(cost, jobs[name], len(devices)) for name, cost in costs.items()}
-    finished = counted_attempts(pending[0].root, plan).keys() - jobs.keys()
-    chosen, settled = choose(required_cells(plan), finished, seconds, stop.seconds_left)
+    chosen, settled = choose(checks, set(finished) - jobs.keys(), seconds, stop.seconds_left)
     if untimed := len(jobs) - len(costs):
         log.warning("There is no estimate for %s, which will come last.", count(untimed, "cell"))
     log.info(

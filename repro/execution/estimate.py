@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from multiprocessing.connection import wait
 from typing import Any
 
-from repro.execution.jobs import Job
+from repro.execution.jobs import Job, TrainingJob
 from repro.execution.messages import Outcome, Request
 from repro.execution.stopping import Stop
-from repro.execution.worker import Setup, Worker
-from repro.machine.host import allowed_cores
+from repro.execution.worker import Worker
 from repro.study.plan import Cell
 from repro.study.registry import Registry
 from repro.training.pace import Pace
@@ -71,8 +70,8 @@ def estimate(
     jobs: Sequence[Job], device: str, registry: Registry, stop: Stop, limit_seconds: float = math.inf
 ) -> dict[str, Cost]:
     """Each cell's cost when it has `device` to itself. A kind that could not be timed is left out."""
-    jobs = [job for job in jobs if not job.cell.command]  # a script cannot be timed without running it
-    by_size = sorted(jobs, key=lambda job: (job.cell.settings["epochs"] > 0, job.cell.settings["fraction"]))
+    training = [job for job in jobs if isinstance(job, TrainingJob)]  # timing a script would be running it
+    by_size = sorted(training, key=lambda job: (job.epochs > 0, job.cell.settings["fraction"]))
     largest = {kind_of(job.cell): job for job in by_size}
     paces: dict[str, Pace] = {}
     worker, deadline = None, time.monotonic() + limit_seconds
@@ -82,11 +81,11 @@ def estimate(
                 break
             name = " ".join(job.cell.settings[key] for key in ("method", "backbone", "pipeline"))
             log.info("Timing %d of %d: %s on %s", number, len(largest), name, device)
-            setup = Setup(device, allowed_cores(), keep_memory=device == "cpu" and job.fast)
-            if worker and worker.setup != setup:
+            config = job.worker_config(device)
+            if worker and worker.config != config:
                 worker.close()
                 worker = None
-            worker = worker or Worker(setup)
+            worker = worker or Worker(config)
             outcome = _time(worker, job, stop)
             if outcome.kind == "stopped":
                 break
@@ -100,7 +99,7 @@ def estimate(
         if worker:
             worker.close()
     costs = {}
-    for job in jobs:
+    for job in training:
         if pace := paces.get(kind_of(job.cell)):
             seconds = pace.seconds(registry.settings(job.cell.settings), job.data, job.epochs_left())
             costs[job.cell.id] = Cost(seconds, pace.watts and pace.watts * seconds, pace.measured)

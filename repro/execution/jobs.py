@@ -1,10 +1,12 @@
 """A cell with all that another process needs to run it."""
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from repro.machine.host import allowed_cores
 from repro.store.attempts import CHECKPOINT, Attempt, new_folder, read_attempts
 from repro.store.evaluations import needs_scoring, spoiled_records
 from repro.store.spoiled import why_spoiled
@@ -27,28 +29,47 @@ def current_result(attempts: Sequence[Attempt], cell: Cell) -> Attempt | None:
 
 
 @dataclass(frozen=True)
-class Job:
+class WorkerConfig:
+    """What a worker process is started for. A cell that needs another configuration needs another worker."""
+
+    device: str
+    threads: int | None  # the most that it may use; None leaves a command its own choice
+    commands: bool = False  # it runs cells' commands, and imports no torch
+    keep_memory: bool = False  # freed memory is kept, which spares a CPU step its page faults
+    environment: dict[str, str] = field(default_factory=dict)  # further variables, set before CUDA starts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(ABC):
+    """What the runner knows of a cell, whether it trains a network or runs a script."""
+
     cell: Cell
     root: Path
-    dataset: str | Path
-    data_dir: Path
-    plugins: tuple[Path, ...]
     digests: dict[str, str]
-    data: DataSizes
-    unlabelled: Path | None = None
-    weights: Path | None = None
     study_folder: Path = Path()
     not_before: str = ""  # for a cell to be run again, the time before which a result does not count
 
     @property
-    def epochs(self) -> int:
-        """How many it trains for. That of a command is not known, and counts as 0."""
-        return 0 if self.cell.command else int(self.cell.settings["epochs"])
+    @abstractmethod
+    def epochs(self) -> int | None:
+        """How many it trains for, with checkpoints to resume from. None where only the script knows."""
 
     @property
-    def fast(self) -> bool:
-        """Whether it trains in the fast pipeline. The reference one runs as an ordinary script would."""
-        return not self.cell.command and self.cell.settings["pipeline"] == "fast"
+    @abstractmethod
+    def epoch_images(self) -> float:
+        """An epoch's weight in the progress of a run."""
+
+    @property
+    @abstractmethod
+    def paths(self) -> list[Path]:
+        """The files and folders that it reads, which a container must be given."""
+
+    @abstractmethod
+    def worker_config(self, device: str, threads: int | None = None, named: bool = True) -> WorkerConfig:
+        """The worker that it needs on a device, which the user may or may not have `named`.
+
+        `threads` is its share of the cores if it runs beside other cells, and None if it runs alone.
+        """
 
     def result(self) -> Attempt | None:
         """The finished and evaluated attempt that makes running this job needless, if there is one."""
@@ -79,7 +100,7 @@ class Job:
         return attempts[-1] if attempts and not attempts[-1].finished else None
 
     def epochs_left(self) -> int:
-        if self.cell.command or self.trained():
+        if self.epochs is None or self.trained():
             return 0
         attempt = self.unfinished()
         return self.epochs - (attempt.epochs_done if attempt else 0)
@@ -109,3 +130,32 @@ class Job:
         attempt = self.open_attempt()
         attempt.status, attempt.reason = "failed", reason
         attempt.save()
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingJob(Job):
+    dataset: str | Path
+    data_dir: Path
+    data: DataSizes
+    plugins: tuple[Path, ...] = ()
+    unlabelled: Path | None = None
+    weights: Path | None = None
+
+    @property
+    def epochs(self) -> int:
+        return int(self.cell.settings["epochs"])
+
+    @property
+    def epoch_images(self) -> float:
+        settings, available = self.cell.settings, self.data.train + self.data.unlabelled
+        return min(settings["fraction"] * available, settings["max_images"] or available)
+
+    @property
+    def paths(self) -> list[Path]:
+        named = (self.data_dir, self.dataset, self.unlabelled, self.weights, *self.plugins)
+        return [self.study_folder, *(path for path in named if isinstance(path, Path))]
+
+    def worker_config(self, device: str, threads: int | None = None, named: bool = True) -> WorkerConfig:
+        # Alone, the reference pipeline allocates as an ordinary script would.
+        keep_memory = device == "cpu" and (threads is not None or self.cell.settings["pipeline"] == "fast")
+        return WorkerConfig(device, threads or allowed_cores(), keep_memory=keep_memory)

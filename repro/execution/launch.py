@@ -7,69 +7,32 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from repro.energy.neighbours import why_not_quiet
 from repro.english import count, listed
 from repro.errors import InputError
 from repro.execution import preflight, slurm
 from repro.execution.budget import within_budget
+from repro.execution.chosen import ChosenCells
 from repro.execution.devices import Card, check_gpus, choose_command_devices, choose_devices, gpu_is_installed
 from repro.execution.estimate import forecast
-from repro.execution.jobs import Job
+from repro.execution.jobs import Job, TrainingJob
 from repro.execution.locks import lock_host
+from repro.execution.memory import check_fit
 from repro.execution.packing import packs_by_default, workers_on_cpu
 from repro.execution.runner import POLL_SECONDS, Runner
+from repro.execution.scripts.job import check_commands
 from repro.execution.stopping import Stop
 from repro.execution.summary import Summary
 from repro.render.summary import show_results
 from repro.results import Results
 from repro.store.attempts import now
 from repro.store.counted import counted_attempts
-from repro.store.snapshots import located, read_snapshots, save_snapshot, with_stored_digests
-from repro.study.bundled import find_study
-from repro.study.load import load_with_plugins
-from repro.study.plan import Cell, Plan
-from repro.study.registry import Registry
-from repro.validation import check_study
+from repro.store.snapshots import read_snapshots, save_snapshot, with_stored_digests
+from repro.study.plan import Plan
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class ChosenCells:
-    """The chosen cells of a study, with the folders and plugins that they need."""
-
-    plan: Plan
-    registry: Registry
-    cells: Sequence[Cell]
-    root: Path
-    data_dir: Path
-    plugins: Sequence[Path]
-    only: Sequence[str]
-
-    @classmethod
-    def load(
-        cls,
-        spec: str,
-        root: Path,
-        data_dir: Path,
-        only: Sequence[str] = (),
-        overrides: Sequence[str] = (),
-        smoke: bool = False,
-        plugins: Sequence[Path] = (),
-    ) -> Self:
-        plan, registry = load_with_plugins(find_study(spec), overrides, smoke, plugins)
-        for unmatched_row in check_study(plan):
-            log.warning("%s", unmatched_row)
-        cells = plan.select(only)
-        preflight.check_known_sizes(cells, registry)
-        return cls(located(plan, root), registry, cells, root, data_dir, plugins, only)
-
-    def prepare(self) -> tuple[Plan, list[Job]]:
-        return preflight.prepare_jobs(
-            self.plan, self.cells, self.root, self.data_dir, self.plugins, self.registry
-        )
 
 
 @dataclass(frozen=True)
@@ -85,50 +48,58 @@ class Options:
 
 
 def run_here(chosen: ChosenCells, options: Options, announce: Callable[[bool], None]) -> Summary:
-    """Run the cells that are left, and print how they ended.
+    """Check the chosen cells, fetch their data, run those that are left, and print how they ended.
 
     `announce` is called before any download, and is told whether a GPU is used.
     """
-    preflight.check_commands(chosen.plan, chosen.cells, options.allow_commands)
-    stop, root = Stop(options.budget_seconds), chosen.root
+    root, registry, stop = chosen.root, chosen.registry, Stop(options.budget_seconds)
+    check_commands(chosen.plan, chosen.cells, options.allow_commands)
     with _when_no_cell_is_exclusive(root, stop):
         if stop.due:
             log.info("Stopped before any cell began.")
             return Summary(root, left=len(chosen.cells))
+
+        # Check all that needs no data.
         devices, cards = _devices(chosen, options.device)
         preflight.check_folders(root, chosen.plan)
         per_device = options.per_device if isinstance(options.per_device, int) else 1
         if cards:
-            cells = chosen.cells if options.rerun else _untrained(chosen)
-            preflight.check_fit(cells, chosen.registry, cards, per_device, {})
+            untrained = chosen.cells if options.rerun else chosen.untrained()
+            check_fit(preflight.known_sizes(untrained), registry, cards, per_device)
         announce(devices != ["cpu"] and gpu_is_installed())
-        plan, jobs = _record(chosen, options.rerun)
+
+        # Fetch the data, and find the work that is left.
+        plan, jobs = _fetch_and_record(chosen, options.rerun)
         pending = _pending(plan, jobs, lambda: why_not_quiet([card.uuid for card in cards]))
-        if cards and (on_folders := [job for job in pending if job.cell.folder and job.epochs_left()]):
-            loaded = {job.cell.id: job.data for job in on_folders}
-            preflight.check_fit([job.cell for job in on_folders], chosen.registry, cards, per_device, loaded)
-        if devices == ["cpu"] and _packs(plan, options):
-            per_device = workers_on_cpu(pending, chosen.registry)
+        training = [job for job in pending if isinstance(job, TrainingJob) and job.epochs_left()]
+        check_fit([(job.cell, job.data) for job in training if job.cell.folder], registry, cards, per_device)
+
+        # Decide how many cells run at once, and in which order.
+        if devices == ["cpu"] and _packs(chosen, options):
+            per_device = workers_on_cpu(pending, registry)
             if per_device > 1:
                 log.info("Running %d cells at once, apart from exclusive ones. --jobs sets that.", per_device)
         _say_what_is_idle(pending, devices, options)
         if options.budget_seconds and pending:
             with stop:
-                pending = within_budget(plan, pending, devices, chosen.registry, stop)
+                finished = counted_attempts(root, plan)
+                pending = within_budget(chosen.checks, finished, pending, devices, registry, stop)
+
     with stop:
-        runner = Runner(
-            pending, devices, per_device, stop, cards, options.tensorboard, options.device is not None
-        )
-        failed = runner.run()
+        named = options.device is not None
+        failed = Runner(pending, devices, per_device, stop, cards, options.tensorboard, named).run()
+
     summary = Summary.of(root, jobs, failed)
     print(*summary.lines(), sep="\n")
-    if not stop.signalled and not slurm.is_task():
+    if not stop.signalled:
         _show_results(plan, chosen)
     return summary
 
 
-def _packs(plan: Plan, options: Options) -> bool:
-    return packs_by_default(plan) if options.per_device is None else options.per_device == "auto"
+def _packs(chosen: ChosenCells, options: Options) -> bool:
+    if options.per_device is None:
+        return packs_by_default(chosen.plan, chosen.energy)
+    return options.per_device == "auto"
 
 
 def _say_what_is_idle(pending: Sequence[Job], devices: Sequence[str], options: Options) -> None:
@@ -156,13 +127,23 @@ def _show_results(plan: Plan, chosen: ChosenCells) -> None:
 
 def run_on_slurm(chosen: ChosenCells, cluster: slurm.Cluster, options: Options) -> Iterator[tuple[str, int]]:
     """Submit the cells that are left. Yields each job array's id and size."""
-    preflight.check_commands(chosen.plan, chosen.cells, options.allow_commands)
+    check_commands(chosen.plan, chosen.cells, options.allow_commands)
     slurm.check_cluster(cluster)
     preflight.check_folders(chosen.root, chosen.plan)
-    plan, jobs = _record(chosen, options.rerun)
-    pending = _pending(plan, jobs, lambda: [])  # each task judges the node that it gets
-    flags = [flag for flag in ("rerun", "tensorboard") if getattr(options, flag)]
-    return slurm.submit(plan, pending, cluster, [f"--{flag}" for flag in flags])
+    chosen = replace(chosen, root=chosen.root.absolute(), data_dir=chosen.data_dir.absolute())
+    plan, jobs = _fetch_and_record(chosen, options.rerun)
+    pending = _pending(plan, jobs, lambda: [])  # an exclusive cell gets a node to itself
+    return slurm.submit(pending, cluster, options.tensorboard)
+
+
+def run_submitted(job: Job, device: str, tensorboard: bool) -> Summary:
+    """On a node, run a job that `run_on_slurm` submitted. A script gets all the GPUs that Slurm gave."""
+    with Stop() as stop:
+        cards = check_gpus([device]) if isinstance(job, TrainingJob) else []
+        failed = Runner([job], [device], 1, stop, cards, tensorboard, devices_named=device == "cpu").run()
+    summary = Summary.of(job.root, [job], failed)
+    print(*summary.lines(), sep="\n")
+    return summary
 
 
 def estimate_here(chosen: ChosenCells, device: str | None) -> tuple[Plan, dict[str, Any]]:
@@ -175,7 +156,7 @@ def estimate_here(chosen: ChosenCells, device: str | None) -> tuple[Plan, dict[s
 
 def _devices(chosen: ChosenCells, typed: str | None) -> tuple[list[str], list[Card]]:
     """The devices to run on, and those of them that are GPUs on which torch will train."""
-    if all(cell.command for cell in chosen.cells):
+    if not preflight.training_cells(chosen.cells):
         return choose_command_devices(typed, chosen.plan), []
     devices = choose_devices(typed, chosen.plan)
     return devices, check_gpus(devices)
@@ -199,14 +180,7 @@ def _when_no_cell_is_exclusive(root: Path, stop: Stop) -> Iterator[None]:
             lock.close()
 
 
-def _untrained(chosen: ChosenCells) -> list[Cell]:
-    """The cells with no result, as far as can be told before the data is read."""
-    plan = with_stored_digests(chosen.plan, read_snapshots(chosen.root))
-    finished = counted_attempts(chosen.root, plan.with_code_digests(plan.cells, chosen.registry))
-    return [cell for cell in chosen.cells if cell.id not in finished]
-
-
-def _record(chosen: ChosenCells, rerun: bool) -> tuple[Plan, list[Job]]:
+def _fetch_and_record(chosen: ChosenCells, rerun: bool) -> tuple[Plan, list[Job]]:
     """Fetch the data, and store the study as it is now. Returns its plan, and a job for each cell."""
     plan, jobs = chosen.prepare()
     save_snapshot(chosen.root, plan)

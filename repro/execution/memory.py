@@ -1,18 +1,48 @@
-"""Refusing cells that cannot fit in a GPU's memory, with what to do about them."""
+"""The memory that cells need, and what to do about those that cannot fit on their GPU."""
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from repro.english import count
 from repro.errors import InputError
 from repro.execution.devices import Card
+from repro.execution.estimate import kind_of
 from repro.study.plan import Cell
+from repro.study.registry import Registry
+from repro.training.sizes import DataSizes, expected_sizes
 
 log = logging.getLogger(__name__)
 
 GIB = 2**30
 TIGHT = 0.8  # of a card; the CUDA context and cuDNN's workspaces come on top of the estimate
+
+
+def needed_memory(
+    cells: Sequence[tuple[Cell, DataSizes]], registry: Registry, native_bf16: bool
+) -> dict[str, int]:
+    """The least memory that each cell needs to train on data of these sizes, in bytes, by cell id."""
+    from repro.training.memory import needed_bytes  # imports torch
+
+    by_kind: dict[Hashable, int | None] = {}
+    needed = {}
+    for cell, data in cells:
+        settings = registry.settings(cell.settings)
+        largest_batch = max(expected_sizes(settings, data).batches, default=0)
+        kind = kind_of(cell), largest_batch, settings.epochs > 0
+        if kind not in by_kind:
+            by_kind[kind] = needed_bytes(settings, registry, data, native_bf16)
+        needed[cell.id] = by_kind[kind] or 0
+    return needed
+
+
+def check_fit(
+    cells: Sequence[tuple[Cell, DataSizes]], registry: Registry, cards: Sequence[Card], per_device: int
+) -> None:
+    """Refuse cells that need more memory than their GPU has."""
+    if cards and cells:
+        needed = needed_memory(cells, registry, any(card.native_bf16 for card in cards))
+        check_memory([cell for cell, _ in cells], needed, cards, per_device)
 
 
 def check_memory(

@@ -19,17 +19,8 @@ LINE_SECONDS = 30
 NEAR_CHANCE = 1.2  # times the accuracy of guessing
 
 
-def _images(job: Job) -> float:
-    """An epoch's weight in the overall bar."""
-    if job.cell.command:
-        return 1
-    settings = job.cell.settings
-    available = job.data.train + job.data.unlabelled
-    return min(settings["fraction"] * available, settings["max_images"] or available)
-
-
 def _stage(job: Job, epochs_done: float) -> str:
-    if job.cell.command:
+    if job.epochs is None:
         return f"epoch {int(epochs_done)}"
     return f"epoch {int(epochs_done)} of {job.epochs}" if epochs_done < job.epochs else "evaluating"
 
@@ -81,7 +72,7 @@ class Progress:
         # In epochs. The last one stands for the final evaluation.
         self.left = {job.cell.id: float(job.epochs_left() + 1) for job in jobs}
         self.overall = self.bars.add_task(
-            "All cells", total=sum(self.left[j.cell.id] * _images(j) for j in jobs), figures=""
+            "All cells", total=sum(self.left[j.cell.id] * j.epoch_images for j in jobs), figures=""
         )
         self.tasks: dict[str, TaskID] = {}
         self.printed_at: dict[str, float] = {}
@@ -100,12 +91,9 @@ class Progress:
         self.bars.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def begin(self, job: Job, device: str) -> None:
-        epochs, name = job.epochs, job.cell.id
+        name, total = job.cell.id, None if job.epochs is None else job.epochs + 1
         self.tasks[name] = self.bars.add_task(
-            name,
-            total=None if job.cell.command else epochs + 1,
-            completed=int(epochs + 1 - self.left[name]),
-            figures="",
+            name, total=total, completed=int((total or 1) - self.left[name]), figures=""
         )
         self.figures[name] = {}
         self.printed_at[name] = time.monotonic()
@@ -113,8 +101,8 @@ class Progress:
             self.say(f"Starting {name}" if device == ANY_DEVICE else f"Starting {name} on {device}")
 
     def advance(self, job: Job, epochs_done: float) -> None:
-        epochs, name = job.epochs, job.cell.id
-        self._leave(job, 1 if job.cell.command else epochs + 1 - epochs_done)
+        name = job.cell.id
+        self._leave(job, 1 if job.epochs is None else job.epochs + 1 - epochs_done)
         self.bars.update(self.tasks[name], completed=epochs_done)
         if not self.terminal and time.monotonic() - self.printed_at[name] >= LINE_SECONDS:
             self.printed_at[name] = time.monotonic()
@@ -143,5 +131,5 @@ class Progress:
         self.say(f"[{self.ended}/{self.count}] {job.cell.id}: {summary}")
 
     def _leave(self, job: Job, epochs: float) -> None:
-        self.bars.advance(self.overall, (self.left[job.cell.id] - epochs) * _images(job))
+        self.bars.advance(self.overall, (self.left[job.cell.id] - epochs) * job.epoch_images)
         self.left[job.cell.id] = epochs

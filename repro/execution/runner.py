@@ -9,7 +9,7 @@ from multiprocessing.connection import wait
 from repro.english import count
 from repro.errors import InputError
 from repro.execution import mps
-from repro.execution.devices import ANY_DEVICE, Card, why_lost
+from repro.execution.devices import Card, why_lost
 from repro.execution.durations import show_seconds
 from repro.execution.event_files import EventFile
 from repro.execution.jobs import Job
@@ -17,7 +17,7 @@ from repro.execution.locks import HOST_COMPONENTS, lock_cell, lock_host
 from repro.execution.messages import EpochReport, Outcome, Request
 from repro.execution.progress import Progress
 from repro.execution.stopping import Stop
-from repro.execution.worker import Setup, Worker
+from repro.execution.worker import Worker
 from repro.machine import driver
 from repro.machine.host import allowed_cores
 from repro.store.attempts import Attempt
@@ -148,7 +148,7 @@ class Runner:
 
     def start(self, slot: Slot, job: Job) -> None:
         shared: frozenset[str] = frozenset()
-        threads = None if job.cell.command else allowed_cores()
+        threads = None
         if job.cell.exclusive:
             # The first worker may stay for this cell, unless it is a client of MPS.
             self.vacate(self.slots if self.mps_environments else self.slots[1:])
@@ -157,18 +157,16 @@ class Runner:
             if sum(other.device == slot.device for other in self.slots) > 1:
                 shared |= {"gpu"}
             threads = max(1, allowed_cores() // len(self.slots))
-        device = ANY_DEVICE if job.cell.command and not self.devices_named else slot.device
-        keep_memory = device == "cpu" and (bool(shared) or job.fast)
-        setup = Setup(device, threads, bool(job.cell.command), keep_memory)
-        if "gpu" in shared and not job.cell.command and (environment := self.mps_environment(device)):
-            setup = replace(setup, device="cuda:0", environment=environment)
-        if slot.worker and slot.worker.setup != setup:
+        config = job.worker_config(slot.device, threads, self.devices_named)
+        self.progress.begin(job, config.device)
+        if "gpu" in shared and not config.commands and (environment := self.mps_environment(slot.device)):
+            config = replace(config, device="cuda:0", environment=environment)
+        if slot.worker and slot.worker.config != config:
             slot.dismiss()
-        slot.worker = slot.worker or Worker(setup)
+        slot.worker = slot.worker or Worker(config)
         slot.job, slot.began, self.waiting = job, time.monotonic(), False
         if self.tensorboard:
             slot.event_file = slot.held.enter_context(closing(EventFile(job)))
-        self.progress.begin(job, device)
         slot.worker.send(Request("train", job, shared))
 
     def listen(self) -> None:
@@ -218,8 +216,8 @@ class Runner:
             if outcome.kind == "unwritable":
                 self.fatal = f"{outcome.value.rstrip('.')}. Make room there."
             elif outcome.kind == "stopped" or self.stop.due or not self.check_card(slot.device, True):
-                saved = count(job.epochs - job.epochs_left(), "epoch")
-                self.progress.end(job, "stopped" if job.cell.command else f"stopped, with {saved} saved")
+                saved = count((job.epochs or 0) - job.epochs_left(), "epoch")
+                self.progress.end(job, "stopped" if job.epochs is None else f"stopped, with {saved} saved")
             else:
                 self.failed[job.cell.id] = outcome.value
                 self.progress.end(job, f"failed. {outcome.value}")

@@ -1,8 +1,8 @@
 """Pending cells as Slurm job arrays, through submitit."""
 
 import itertools
-import json
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -16,7 +16,6 @@ from typing import Any
 
 from repro.errors import InputError
 from repro.execution.jobs import Job
-from repro.study.plan import Plan
 
 MAX_ARRAY = 1000  # Slurm's default MaxArraySize
 MAX_REQUEUES = 100
@@ -34,19 +33,25 @@ class Cluster:
 
 
 class Task:
-    """One element of an array: `repro run` on one cell. It stays outside the image, which has no scontrol."""
+    """One element of an array. It stays outside the image, which has no scontrol.
 
-    def __init__(self, command: list[str]):
-        self.command = command
+    Its command reads the job as it was submitted, so a study that is edited meanwhile changes nothing.
+    """
+
+    def __init__(self, command: list[str], submitted: bytes):
+        self.command, self.submitted = command, submitted
         self.process: subprocess.Popen[bytes] | None = None
 
     def __call__(self) -> None:
         # Slurm's warning reaches every process of the job, and only this one is to act on it.
         self.process = subprocess.Popen(
-            self.command, preexec_fn=lambda: signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+            self.command,
+            stdin=subprocess.PIPE,
+            preexec_fn=lambda: signal.signal(signal.SIGUSR2, signal.SIG_IGN),
         )
-        if status := self.process.wait():
-            raise subprocess.CalledProcessError(status, self.command)
+        self.process.communicate(self.submitted)
+        if self.process.returncode:
+            raise subprocess.CalledProcessError(self.process.returncode, self.command)
 
     def checkpoint(self) -> Any:
         """submitit calls this when Slurm warns of a time-out or pre-emption, and then requeues the job."""
@@ -57,45 +62,16 @@ class Task:
             # Not Popen.wait, whose lock the interrupted call still holds.
             with suppress(ChildProcessError):
                 os.waitpid(self.process.pid, 0)
-        return DelayedSubmission(Task(self.command))
+        return DelayedSubmission(Task(self.command, self.submitted))
 
 
-def is_task() -> bool:
-    """Whether this process runs one element of an array that `submit` made."""
-    return os.environ.get("SUBMITIT_EXECUTOR") == "slurm"
-
-
-def command(plan: Plan, job: Job, cluster: Cluster, flags: Sequence[str] = ()) -> list[str]:
-    root, data_dir = job.root.absolute(), job.data_dir.absolute()
-    arguments = ["-m", "repro", "run", plan.path, f"--artifacts={root}", f"--data={data_dir}"]
-    arguments += [f"--only=cell_id={job.cell.id}", f"--only=experiment={job.cell.experiments[0]}"]
-    arguments += [f"--set={key}={json.dumps(value)}" for key, value in plan.overrides.items()]
-    arguments += [f"--plugin={plugin}" for plugin in job.plugins]
-    arguments += flags
-    if plan.smoke:
-        arguments.append("--smoke")
-    if job.cell.command:
-        arguments.append("--allow-commands")  # its id holds the command, so an edited one is not selected
-    if cluster.gpus == "0":
-        arguments.append("--device=cpu")
-    elif not job.cell.command:  # which gets all the job's GPUs
-        arguments.append("--device=cuda:0")
-    if not cluster.image:
-        return [sys.executable, *arguments]
-    needed = {
-        root,
-        data_dir,
-        Path(plan.path).parent,
-        *job.plugins,
-    }
-    needed.update(
-        plan.beside(name)
-        for name in (job.cell.folder, job.cell.unlabelled, job.cell.weights, *job.cell.inputs)
-        if name
-    )
-    binds = [f"--bind={path}" for path in sorted(needed) if path.exists()]
-    gpu = [] if cluster.gpus == "0" else ["--nv"]
-    return ["apptainer", "exec", *gpu, *binds, str(cluster.image.absolute()), "python", *arguments]
+def task(job: Job, cluster: Cluster, tensorboard: bool = False) -> Task:
+    command = [sys.executable, "-m", "repro.cli.slurm_task"]
+    if cluster.image:
+        binds = [f"--bind={path}" for path in sorted({job.root, *job.paths}) if path.exists()]
+        gpu = [] if cluster.gpus == "0" else ["--nv"]
+        command[:1] = ["apptainer", "exec", *gpu, *binds, str(cluster.image.absolute()), "python"]
+    return Task(command, pickle.dumps((job, "cpu" if cluster.gpus == "0" else "cuda:0", tensorboard)))
 
 
 def parameters(cluster: Cluster, exclusive: bool) -> dict[str, Any]:
@@ -123,17 +99,15 @@ def check_cluster(cluster: Cluster) -> None:
         raise InputError(f"There is no Apptainer image {cluster.image}.")
 
 
-def submit(
-    plan: Plan, jobs: Sequence[Job], cluster: Cluster, flags: Sequence[str]
-) -> Iterator[tuple[str, int]]:
+def submit(jobs: Sequence[Job], cluster: Cluster, tensorboard: bool) -> Iterator[tuple[str, int]]:
     """Yields each array's id and size. Exclusive cells get arrays of their own, which ask for whole nodes."""
     from submitit import SlurmExecutor
     from submitit.core.utils import FailedJobError
 
-    for exclusive, scripted in itertools.product((True, False), repeat=2):
-        alike = [job for job in jobs if (job.cell.exclusive, bool(job.cell.command)) == (exclusive, scripted)]
-        tasks = [Task(command(plan, job, cluster, flags)) for job in alike]
-        requeues = 0 if scripted else MAX_REQUEUES  # a script would start again, and time out again
+    for exclusive, resumes in itertools.product((True, False), (False, True)):
+        alike = [job for job in jobs if (job.cell.exclusive, job.epochs is not None) == (exclusive, resumes)]
+        tasks = [task(job, cluster, tensorboard) for job in alike]
+        requeues = MAX_REQUEUES if resumes else 0  # a script would start again, and time out again
         for start in range(0, len(tasks), MAX_ARRAY):
             executor = SlurmExecutor(jobs[0].root / ".slurm", max_num_timeout=requeues)
             executor.update_parameters(**parameters(cluster, exclusive))

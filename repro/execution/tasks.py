@@ -7,18 +7,19 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import torch
 
 from repro.data import catalog
 from repro.energy.meter import Meter
-from repro.energy.reading import origin_of
+from repro.energy.reading import in_total, origin_of
 from repro.errors import InputError
 from repro.evaluation.final import FinalScorer
 from repro.evaluation.network import TrainedNetwork
 from repro.evaluation.stored import score_attempt
-from repro.execution.jobs import Job
+from repro.execution.jobs import TrainingJob
 from repro.execution.locks import watch_overlap
 from repro.execution.messages import EpochReport, Event, Outcome, Request
 from repro.files import WriteError
@@ -29,7 +30,7 @@ from repro.training import provenance
 from repro.training.allocator import return_freed_memory
 from repro.training.catalog import build_method
 from repro.training.loop import Conditions, Loop, StoppedError
-from repro.training.metering import EnergyRows, Metering, in_total, total_joules
+from repro.training.metering import EnergyRows, Metering, total_joules
 from repro.training.selection import select
 from repro.training.timing import measure_pace
 from repro.training.trainer import Trainer
@@ -62,12 +63,14 @@ class Tasks(ExitStack):
         return self.enter_context(Meter(self.gpu_uuid, torch.cuda.synchronize))
 
     def perform(self, request: Request) -> Outcome:
+        job = request.job
+        assert isinstance(job, TrainingJob)
         try:
             self.tick(None)
             self.free_memory()
             if request.task == "train":
-                return Outcome("done", self.complete(request))
-            return Outcome("done", measure_pace(lambda: self.trainer(request.job), self.meter, self.tick))
+                return Outcome("done", self.complete(job, request.shared_components))
+            return Outcome("done", measure_pace(lambda: self.trainer(job), self.meter, self.tick))
         except StoppedError:
             return Outcome("stopped")
         except WriteError as error:
@@ -80,7 +83,7 @@ class Tasks(ExitStack):
         except Exception as error:
             if self.stopping():  # the signal also reached the loader's workers
                 return Outcome("stopped")
-            log.exception("%s raised an error.", request.job.cell.id)
+            log.exception("%s raised an error.", job.cell.id)
             return Outcome("failed", f"{type(error).__name__}: {error}")
 
     def free_memory(self) -> None:
@@ -96,7 +99,7 @@ class Tasks(ExitStack):
             self.reported_at = time.monotonic()
             self.report(float(epochs_done))
 
-    def trainer(self, job: Job, load_weights: bool = True) -> Trainer:
+    def trainer(self, job: TrainingJob, load_weights: bool = True) -> Trainer:
         self.registry = self.registry or load_registry(job.plugins, installed=False)
         if not self.registry.knows(job.cell.settings["method"], job.cell.settings["backbone"]):
             self.registry = load_registry(job.plugins)
@@ -119,10 +122,9 @@ class Tasks(ExitStack):
         method = build_method(settings, len(dataset.classes), self.registry, load_weights=load_weights)
         return Trainer(method, dataset, select(dataset, settings), self.device)
 
-    def complete(self, request: Request) -> Attempt:
+    def complete(self, job: TrainingJob, always_shared: frozenset[str]) -> Attempt:
         """Train the cell unless that is done, and then compute the evaluations that it lacks."""
-        job = request.job
-        with watch_overlap(job.root, self.gpu_uuid, request.shared_components) as shared_components:
+        with watch_overlap(job.root, self.gpu_uuid, always_shared) as shared_components:
             metering = Metering(self.meter, provenance.hardware(self.device), shared_components)
             attempt = job.trained() or self.train(job, metering)
             if not needs_scoring(attempt, job.cell, job.digests):
@@ -131,7 +133,7 @@ class Tasks(ExitStack):
             network = TrainedNetwork(self.trainer(job, load_weights=False), self.tick)
             return score_attempt(attempt, job.cell, job.digests, network, metering)
 
-    def train(self, job: Job, metering: Metering) -> Attempt:
+    def train(self, job: TrainingJob, metering: Metering) -> Attempt:
         provenance.reset_peak_memory(self.device)
         attempt = job.open_attempt()
         if job.cell.exclusive and attempt.hardware not in (None, metering.hardware):
@@ -144,5 +146,5 @@ class Tasks(ExitStack):
     def report_epoch(self, row: dict[str, Any], energy: EnergyRows, chance: float | None) -> None:
         joules = total_joules(energy)
         watts = None if joules is None else joules / row["seconds"]
-        origin = origin_of(reading["measured"] for reading in in_total(energy))
+        origin = origin_of(reading["measured"] for reading in in_total(energy, itemgetter("component")))
         self.report(EpochReport(row["epoch"], row["loss"], row.get("accuracy"), watts, origin, chance))

@@ -8,10 +8,10 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
 
+from repro.execution.jobs import WorkerConfig
 from repro.execution.messages import Event, Launched, Outcome, Request, how_it_ended
 from repro.processes import die_with_parent
 from repro.streams import protect_streams
@@ -26,26 +26,15 @@ FROM_THE_TERMINAL = (signal.SIGHUP, signal.SIGQUIT)
 EXIT_SECONDS = 10
 
 
-@dataclass(frozen=True)
-class Setup:
-    """What a worker is started for. A cell that needs another setup needs another worker."""
-
-    device: str
-    threads: int | None  # the most that it may use; None leaves a command its own choice
-    commands: bool = False  # it runs cells' commands, and imports no torch
-    keep_memory: bool = False  # freed memory is kept, which spares a CPU step its page faults
-    environment: dict[str, str] = field(default_factory=dict)  # further variables, set before CUDA starts
-
-
 class Worker:
     """The parent's end. It is started afresh and not forked, which CUDA would not survive."""
 
-    def __init__(self, setup: Setup):
-        self.setup = setup
+    def __init__(self, config: WorkerConfig):
+        self.config = config
         self.command_group: int | None = None
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs, setup))
+        self.process = context.Process(target=_serve, args=(theirs, config))
         self.process.start()
         theirs.close()
 
@@ -91,7 +80,7 @@ class _Forward(logging.Handler):
         self.connection.send(self.format(record))
 
 
-def _serve(connection: Connection, setup: Setup) -> None:
+def _serve(connection: Connection, config: WorkerConfig) -> None:
     stopping = threading.Event()
     # A terminal's signals end the parent and never reach a command, so this process must live to end that.
     # One that is ignored, as under nohup, stays so.
@@ -99,33 +88,33 @@ def _serve(connection: Connection, setup: Setup) -> None:
     for number in (*STOP_SIGNALS, *fatal):
         signal.signal(number, lambda *_: stopping.set())
     die_with_parent()  # it holds the locks, so without it another process may already have this cell
-    os.environ.update(setup.environment)
+    os.environ.update(config.environment)
     os.dup2(2, 1)  # a plugin's prints are logs, and stdout is for results
     protect_streams()
-    if setup.keep_memory:
+    if config.keep_memory:
         keep_freed_memory()
     logger = logging.getLogger("repro")
     logger.addHandler(_Forward(connection))
     logger.setLevel(logging.INFO)
     logger.propagate = False
 
-    with _performer(setup, stopping.is_set, connection.send) as tasks, suppress(EOFError, ConnectionError):
+    with _performer(config, stopping.is_set, connection.send) as tasks, suppress(EOFError, ConnectionError):
         while True:
             connection.send(tasks.perform(connection.recv()))
 
 
 def _performer(
-    setup: Setup, stopping: Callable[[], bool], report: Callable[[Event], None]
+    config: WorkerConfig, stopping: Callable[[], bool], report: Callable[[Event], None]
 ) -> "Commands | Tasks":
     """Imported late, so that the signal handlers are in place before torch loads."""
-    if setup.commands:
+    if config.commands:
         from repro.execution.scripts.running import Commands
 
-        return Commands(setup.device, setup.threads, stopping, report)
+        return Commands(config.device, config.threads, stopping, report)
     # The collector would spend seconds on torch's modules, both as they load and as the process exits.
     gc.disable()
     from repro.execution.tasks import Tasks
 
     gc.freeze()
     gc.enable()
-    return Tasks(setup.device, setup.threads, stopping, report)
+    return Tasks(config.device, config.threads, stopping, report)

@@ -3,12 +3,13 @@ from hypothesis import strategies as st
 
 from repro.execution import budget as budgets
 from repro.execution.budget import choose
+from repro.execution.chosen import ChosenCells
 from repro.execution.estimate import Cost
-from repro.execution.jobs import Job
 from repro.execution.stopping import Stop
 from repro.study.methods import SimCLRSettings
 from repro.training.pace import Pace
 from repro.training.sizes import DataSizes
+from tests.execution.jobs import job_of
 from tests.support import plan_of
 
 CELLS = "abcdefg"
@@ -69,9 +70,10 @@ def test_a_run_starts_with_the_cells_that_settle_checks_and_says_which(tmp_path,
     seconds = {"simclr": 100, "byol": 3000, "moco": 1000}
     costs = {cell.id: Cost(seconds[cell.settings["method"]], None, False) for cell in plan.cells}
     monkeypatch.setattr(budgets, "estimate", lambda *_: costs)
-    jobs = [Job(cell, tmp_path, "cifar10", tmp_path, (), {}, 0) for cell in plan.cells]
+    jobs = [job_of(cell, tmp_path) for cell in plan.cells]
+    chosen = ChosenCells.load(plan.path, tmp_path, tmp_path)
     with caplog.at_level("INFO", "repro"):
-        order = budgets.within_budget(plan, jobs, ["cpu"], None, Stop(3600))
+        order = budgets.within_budget(chosen.checks, (), jobs, ["cpu"], None, Stop(3600))
     assert [job.cell.settings["method"] for job in order[::2]] == ["moco", "simclr", "byol"]
     assert "settle 1 check:" in caplog.text
     assert [job.cell.id in caplog.text for job in order] == [True] * 2 + [False] * 4

@@ -13,9 +13,8 @@ import pytest
 from repro.errors import InputError
 from repro.execution import mps, runner
 from repro.execution.devices import Card
-from repro.execution.jobs import Job
 from repro.execution.stopping import Stop
-from repro.training.sizes import DataSizes
+from tests.execution.jobs import job_of
 from tests.support import plan_of
 
 CARD = Card("cuda:1", "H100", "aa", 80 << 30, native_bf16=True)
@@ -61,17 +60,17 @@ def heard(control):
 
 
 def test_packed_cells_share_a_server_that_ends_before_an_exclusive_one(control, tmp_path, monkeypatch):
-    def worker(setup):
-        return Mock(setup=setup, close=lambda: closed_when.append(heard(control)))
+    def worker(config):
+        return Mock(config=config, close=lambda: closed_when.append(heard(control)))
 
     closed_when = []
     monkeypatch.setattr(runner, "Worker", worker)
     cells = plan_of(tmp_path, STUDY).cells
-    jobs = [Job(cell, tmp_path, "digits", tmp_path, (), {}, DataSizes(1438, 10)) for cell in cells]
+    jobs = [job_of(cell, tmp_path) for cell in cells]
     run = runner.Runner(jobs, ["cuda:1"], 2, Stop(), [CARD])
     for slot, job in zip(run.slots, jobs[:2], strict=True):
         run.start(slot, job)
-    first, second = (slot.worker.setup for slot in run.slots)
+    first, second = (slot.worker.config for slot in run.slots)
     assert first == second
     assert (first.device, first.environment["CUDA_VISIBLE_DEVICES"]) == ("cuda:0", "GPU-aa")
 
@@ -79,7 +78,7 @@ def test_packed_cells_share_a_server_that_ends_before_an_exclusive_one(control, 
     assert closed_when == [["start on GPU-aa"]] * 2
     assert heard(control) == ["start on GPU-aa", "quit"]
     assert not Path(first.environment[mps.PIPES]).exists()
-    assert (run.slots[0].worker.setup.device, run.slots[0].worker.setup.environment) == ("cuda:1", {})
+    assert (run.slots[0].worker.config.device, run.slots[0].worker.config.environment) == ("cuda:1", {})
 
 
 def test_the_server_ends_when_its_run_is_killed(control):

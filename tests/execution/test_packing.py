@@ -5,12 +5,12 @@ from unittest.mock import Mock
 import pytest
 
 from repro.execution import packing, runner
-from repro.execution.jobs import Job
+from repro.execution.chosen import ChosenCells
 from repro.execution.messages import EpochReport
 from repro.execution.progress import Progress
 from repro.execution.stopping import Stop
 from repro.study.registry import Registry
-from repro.training.sizes import DataSizes
+from tests.execution.jobs import job_of
 from tests.support import plan_of
 
 STUDY = """
@@ -27,7 +27,7 @@ tables:
 @pytest.fixture
 def jobs(tmp_path):
     cells = plan_of(tmp_path, STUDY % ("true", "energy")).cells
-    return [Job(cell, tmp_path, "digits", tmp_path, (), {}, DataSizes(1438, 10)) for cell in cells]
+    return [job_of(cell, tmp_path) for cell in cells]
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,8 @@ def jobs(tmp_path):
     [("true", "energy", True), ("true", "accuracy", False), ("false", "energy", False)],
 )
 def test_cells_are_packed_unasked_only_if_no_table_reads_their_energy(tmp_path, exclusive, read, packs):
-    assert packing.packs_by_default(plan_of(tmp_path, STUDY % (exclusive, read))) == packs
+    chosen = ChosenCells.load(plan_of(tmp_path, STUDY % (exclusive, read)).path, tmp_path, tmp_path)
+    assert packing.packs_by_default(chosen.plan, chosen.energy) == packs
 
 
 @pytest.mark.parametrize(("cores", "gib", "workers"), [(4, 100, 4), (64, 100, 5), (64, 7, 2), (4, 1, 1)])
@@ -49,11 +50,12 @@ def test_workers_follow_cores_cells_and_memory(jobs, monkeypatch, cores, gib, wo
 def test_threads_are_shares_of_the_allowed_cores(jobs, monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 96)
     monkeypatch.setattr(runner, "allowed_cores", lambda: 6)
-    monkeypatch.setattr(runner, "Worker", lambda setup: Mock(setup=setup))
+    monkeypatch.setattr("repro.execution.jobs.allowed_cores", lambda: 6)
+    monkeypatch.setattr(runner, "Worker", lambda config: Mock(config=config))
     run = runner.Runner(jobs, ["cpu"], 2, Stop())
     for job, threads in ((jobs[0], 6), (jobs[1], 3)):
         run.start(run.slots[0], job)
-        assert run.slots[0].worker.setup.threads == threads
+        assert run.slots[0].worker.config.threads == threads
 
 
 @pytest.mark.parametrize(
@@ -61,11 +63,11 @@ def test_threads_are_shares_of_the_allowed_cores(jobs, monkeypatch):
     [("cpu", "fast", True), ("cpu", "reference", False), ("cuda:0", "fast", False)],
 )
 def test_only_the_fast_pipeline_on_a_cpu_changes_the_allocator(jobs, monkeypatch, device, pipeline, keeps):
-    monkeypatch.setattr(runner, "Worker", lambda setup: Mock(setup=setup))
+    monkeypatch.setattr(runner, "Worker", lambda config: Mock(config=config))
     jobs[0].cell.settings["pipeline"] = pipeline
     run = runner.Runner(jobs, [device], 1, Stop())
     run.start(run.slots[0], jobs[0])
-    assert run.slots[0].worker.setup.keep_memory == keeps
+    assert run.slots[0].worker.config.keep_memory == keeps
 
 
 def test_progress_shows_the_latest_figures_and_a_collapse_once(jobs, monkeypatch, capsys):

@@ -5,7 +5,6 @@ import pytest
 from repro.errors import InputError
 from repro.execution import launch, preflight
 from repro.execution.durations import parse_seconds
-from repro.execution.jobs import Job
 from repro.execution.states import cell_states
 from repro.execution.summary import Summary
 from repro.store.attempts import WEIGHTS
@@ -14,7 +13,7 @@ from repro.store.parquet import ENERGY, write_rows
 from repro.study.load import load_plan
 from repro.study.methods import SimCLRSettings
 from repro.study.registry import Registry
-from repro.training.sizes import DataSizes
+from tests.execution.jobs import job_of
 from tests.support import plan_of, stored_attempt, write_study
 
 LONG = "name: long\nrequires: gpu\nexperiments: {main: }"
@@ -91,7 +90,7 @@ def test_a_spoiled_evaluation_is_redone_on_a_quiet_machine_without_training(tmp_
     energy = [{"phase": "evaluation", "component": "gpu", "shared": True, "warmup": False}]
     StoredEvaluation("linear", "{}", json.dumps(probe.revisions), energy=energy).save(attempt, probe)
     digests = {subject: getattr(attempt, name) for name, subject in cell.subjects().items()}
-    job = Job(cell, tmp_path, "cifar10", tmp_path, (), digests, DataSizes(50_000, 10))
+    job = job_of(cell, tmp_path, digests)
 
     assert launch._pending(plan, [job], lambda: ["it is loaded"]) == []
     assert list(Summary.of(tmp_path, [job], {}).spoiled) == [cell.id]

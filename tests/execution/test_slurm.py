@@ -3,40 +3,46 @@
 import signal
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from submitit.slurm.slurm import _make_sbatch_string
 
-from repro.execution import slurm
-from repro.execution.jobs import Job
+from repro.execution import launch, slurm
+from repro.execution.chosen import ChosenCells
+from repro.store.attempts import read_attempts
 from repro.study.load import load_plan
-from tests.support import write_study
+from tests.execution.jobs import job_of
+from tests.support import plan_of, write_study
 
 CLUSTER = slurm.Cluster("gpu-long", "a100:1", 8, "16G", 240, None)
 
 
-@pytest.fixture
-def job(tmp_path):
-    plan = load_plan(
-        write_study(tmp_path, {"seed": [0, 1]}), ["lr=5e-4", "transforms='ab'", "blur_radius=[1, 2]"]
-    )
-    return plan, Job(plan.cells[1], tmp_path, "digits", tmp_path / "data", (), {}, 0)
+STUDY = """
+name: x
+experiments:
+  main: {command: [sh, -c, 'echo "$1" > seen', sh, "{value}"], grid: {value: [%s]}}
+"""
 
 
-def test_a_tasks_command_selects_its_own_cell(job):
-    plan, job = job
-    command = slurm.command(plan, job, CLUSTER)
-    sets, filters = (
-        [word.removeprefix(flag) for word in command if word.startswith(flag)]
-        for flag in ("--set=", "--only=")
-    )
-    again = load_plan(job.root / "study.yaml", sets)
-    assert (again.heading, again.select(filters)) == (plan.heading, [job.cell])
-    assert command[-1] == "--device=cuda:0"
+def test_a_task_runs_the_study_as_it_was_submitted(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(slurm, "check_cluster", lambda _: None)
+    monkeypatch.setattr(slurm, "submit", lambda jobs, cluster, _: [slurm.task(job, cluster) for job in jobs])
+    chosen = ChosenCells.load(plan_of(tmp_path, STUDY % "submitted").path, Path("runs"), Path("data"))
+    (task,) = launch.run_on_slurm(chosen, replace(CLUSTER, gpus="0"), launch.Options(allow_commands=True))
+    (tmp_path / "study.yaml").write_text(STUDY % "edited")
+    monkeypatch.chdir("/")
+    task()
+    assert (tmp_path / "seen").read_text() == "submitted\n"
+    assert [attempt.status for attempt in read_attempts(tmp_path / "runs", chosen.cells[0].id)] == [
+        "finished"
+    ]
 
 
-def test_an_image_gets_the_gpu_and_the_folders(job, tmp_path):
-    command = slurm.command(*job, replace(CLUSTER, image=tmp_path / "my image.sif"))
+def test_an_image_gets_the_gpu_and_the_folders(tmp_path):
+    job = replace(job_of(load_plan(write_study(tmp_path)).cells[0], tmp_path), study_folder=tmp_path)
+    command = slurm.task(job, replace(CLUSTER, image=tmp_path / "my image.sif")).command
     assert command[:6] == [
         "apptainer",
         "exec",
@@ -63,7 +69,7 @@ def test_a_warning_lets_the_run_save_before_the_requeue(tmp_path):
         "os.kill(os.getpid(), signal.SIGUSR2); time.sleep(0.2)\n"
         "os.kill(os.getppid(), signal.SIGUSR2); time.sleep(60)"
     )
-    task = slurm.Task([sys.executable, "-c", child])
+    task = slurm.Task([sys.executable, "-c", child], b"")
 
     def as_submitit_does(*_):
         raise SystemExit(task.checkpoint())

@@ -205,11 +205,3 @@ def test_a_lost_gpu_stops_the_run_and_fails_no_cell(tmp_path, monkeypatch):
     assert [s.state for s in cell_states(plan, plan.cells, tmp_path / "runs")] == ["interrupted", "pending"]
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     assert command_environment("cuda:1") == {"CUDA_VISIBLE_DEVICES": "1"}
-
-
-def test_slurm_is_given_a_cells_id_and_never_its_values(tmp_path):
-    write(tmp_path, value=["$(touch hacked)"])
-    plan, (job,) = select(tmp_path).prepare()
-    command = slurm.command(plan, job, slurm.Cluster(None, "4", 1, None, 1, None))
-    assert "--allow-commands" in command and f"--only=cell_id={job.cell.id}" in command
-    assert not any("$(" in word or word.startswith("--device") for word in command)

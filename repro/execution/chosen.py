@@ -1,0 +1,75 @@
+"""The cells of a study that a command line chooses."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from repro.execution import preflight
+from repro.execution.jobs import Job
+from repro.store.counted import counted_attempts
+from repro.store.snapshots import located, read_snapshots, with_stored_digests
+from repro.study.bundled import find_study
+from repro.study.load import load_with_plugins
+from repro.study.plan import Cell, Plan
+from repro.study.registry import Registry
+from repro.tables.lineage import required_cells, trace
+from repro.validation import check_study
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ChosenCells:
+    """The chosen cells of a study, with the folders and plugins that they need."""
+
+    plan: Plan
+    registry: Registry
+    cells: Sequence[Cell]
+    root: Path
+    data_dir: Path
+    plugins: Sequence[Path]
+    only: Sequence[str]
+
+    @classmethod
+    def load(
+        cls,
+        spec: str,
+        root: Path,
+        data_dir: Path,
+        only: Sequence[str] = (),
+        overrides: Sequence[str] = (),
+        smoke: bool = False,
+        plugins: Sequence[Path] = (),
+    ) -> Self:
+        plan, registry = load_with_plugins(find_study(spec), overrides, smoke, plugins)
+        for unmatched_row in check_study(plan):
+            log.warning("%s", unmatched_row)
+        cells = plan.select(only)
+        preflight.check_known_sizes(cells, registry)
+        return cls(located(plan, root), registry, cells, root, data_dir, plugins, only)
+
+    def prepare(self) -> tuple[Plan, list[Job]]:
+        """Fetch and check the data. Returns the plan with the digests just seen, and a job for each cell."""
+        return preflight.prepare_jobs(
+            self.plan, self.cells, self.root, self.data_dir, self.plugins, self.registry
+        )
+
+    @cached_property
+    def checks(self) -> list[frozenset[str]]:
+        """For each check of the study, the ids of the cells that it needs."""
+        return required_cells(self.plan)
+
+    @cached_property
+    def energy(self) -> list[frozenset[str]]:
+        """The ids of the cells whose energy is read, in sets of those that are compared with each other."""
+        columns = [column for table in trace(self.plan).tables.values() for column in table.columns.values()]
+        return [frozenset().union(*column.cells_by_key.values()) for column in columns if column.energy]
+
+    def untrained(self) -> list[Cell]:
+        """The cells with no result, as far as can be told before the data is read."""
+        plan = with_stored_digests(self.plan, read_snapshots(self.root))
+        finished = counted_attempts(self.root, plan.with_code_digests(plan.cells, self.registry))
+        return [cell for cell in self.cells if cell.id not in finished]
