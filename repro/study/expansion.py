@@ -62,6 +62,8 @@ class Expansion:
         settings = dict(first.settings)
         if not cell.command:
             settings["keep_weights"] = first.settings["keep_weights"] or cell.settings["keep_weights"]
+            if cell.settings["torch_compile"] is not None:
+                settings["torch_compile"] = cell.settings["torch_compile"]
         merged = {
             "settings": settings,
             "experiments": tuple(dict.fromkeys((*first.experiments, *cell.experiments))),
