@@ -25,7 +25,7 @@ from repro.english import count
 from repro.errors import Exit, InputError
 
 if TYPE_CHECKING:
-    from repro.execution.states import CellState
+    from repro.execution.states import CellStatus
 
 
 def status(
@@ -77,13 +77,13 @@ def status(
     raise typer.Exit(Exit.FAILED if "failed" in unfinished else Exit.INCOMPLETE if unfinished else Exit.OK)
 
 
-def _as_json(state: "CellState") -> dict[str, Any]:
+def _as_json(state: "CellStatus") -> dict[str, Any]:
     cell = state.cell
     facts = {name: value for name, value in vars(state).items() if name != "cell"}
     return {"cell_id": cell.id, "experiments": cell.experiments, **facts, "settings": cell.settings}
 
 
-def _print_cells(states: list["CellState"]) -> None:
+def _print_cells(states: list["CellStatus"]) -> None:
     from repro.render.grid import Field, Grid
     from repro.render.terminal import show
 

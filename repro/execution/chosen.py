@@ -9,7 +9,7 @@ from typing import Self
 
 from repro.execution import preflight
 from repro.execution.jobs import Job
-from repro.store.counted import counted_attempts
+from repro.store.cells import StoredCells
 from repro.store.snapshots import located, read_snapshots, with_stored_digests
 from repro.study.bundled import find_study
 from repro.study.load import load_with_plugins
@@ -71,5 +71,5 @@ class ChosenCells:
     def untrained(self) -> list[Cell]:
         """The cells with no result, as far as can be told before the data is read."""
         plan = with_stored_digests(self.plan, read_snapshots(self.root))
-        finished = counted_attempts(self.root, plan.with_code_digests(plan.cells, self.registry))
+        finished = StoredCells(plan.with_code_digests(plan.cells, self.registry), self.root).attempts
         return [cell for cell in self.cells if cell.id not in finished]

@@ -2,30 +2,16 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from repro.machine.host import allowed_cores
 from repro.store.attempts import CHECKPOINT, Attempt, new_folder, read_attempts
+from repro.store.cells import CellState, cell_state
 from repro.store.evaluations import needs_scoring, spoiled_records
 from repro.store.spoiled import why_spoiled
 from repro.study.plan import Cell
 from repro.training.sizes import DataSizes
-
-
-def current_result(attempts: Sequence[Attempt], cell: Cell) -> Attempt | None:
-    """Of a cell's attempts with the current digests, the last to finish, unless work on the cell remains."""
-    result = next((attempt for attempt in reversed(attempts) if attempt.finished), None)
-    if result is None:
-        return None
-    if cell.command:
-        return result
-    last = attempts[-1]
-    rerun_to_resume = last.started_at > result.updated_at and (last.folder / CHECKPOINT).exists()
-    # It diverged and stopped early, before an experiment came to need its energy.
-    cut_short = result.status == "diverged" and result.epochs_done < cell.settings["epochs"]
-    return None if rerun_to_resume or (cell.exclusive and cut_short and not result.stopped_by) else result
 
 
 @dataclass(frozen=True)
@@ -88,26 +74,21 @@ class Job(ABC):
 
     def trained(self) -> Attempt | None:
         """The finished attempt that makes training needless, though it may lack evaluations."""
-        attempt = current_result(self._attempts(), self.cell)
+        attempt = self.state().trained
         return attempt if attempt and attempt.updated_at > self.not_before else None
 
-    def _attempts(self) -> list[Attempt]:
-        return [a for a in read_attempts(self.root, self.cell.id) if a.agrees(self.cell, self.digests)]
-
-    def unfinished(self) -> Attempt | None:
-        """The latest attempt with this job's digests, if it did not finish."""
-        attempts = self._attempts()
-        return attempts[-1] if attempts and not attempts[-1].finished else None
+    def state(self) -> CellState:
+        return cell_state(self.cell, read_attempts(self.root, self.cell.id), self.digests)
 
     def epochs_left(self) -> int:
         if self.epochs is None or self.trained():
             return 0
-        attempt = self.unfinished()
+        attempt = self.state().unfinished
         return self.epochs - (attempt.epochs_done if attempt else 0)
 
     def open_attempt(self) -> Attempt:
         """Under the cell's lock: the attempt to resume, or a new one after a failure with no checkpoint."""
-        attempt = self.unfinished()
+        attempt = self.state().unfinished
         if attempt is None or (attempt.status == "failed" and not (attempt.folder / CHECKPOINT).exists()):
             return self.new_attempt()
         attempt.status, attempt.reason = "running", None

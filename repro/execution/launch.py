@@ -28,7 +28,7 @@ from repro.execution.summary import Summary
 from repro.render.summary import show_results
 from repro.results import Results
 from repro.store.attempts import now
-from repro.store.counted import counted_attempts
+from repro.store.cells import StoredCells
 from repro.store.snapshots import read_snapshots, save_snapshot, with_stored_digests
 from repro.study.plan import Plan
 
@@ -82,7 +82,7 @@ def run_here(chosen: ChosenCells, options: Options, announce: Callable[[bool], N
         _say_what_is_idle(pending, devices, options)
         if options.budget_seconds and pending:
             with stop:
-                finished = counted_attempts(root, plan)
+                finished = StoredCells(plan, root).attempts
                 pending = within_budget(chosen.checks, finished, pending, devices, registry, stop)
 
     with stop:

@@ -136,7 +136,7 @@ def test_copying_an_older_folder_back_undoes_no_result(tmp_path, plan):
 def test_work_remains_after_an_interrupted_rerun_or_a_divergence_whose_energy_is_now_needed(tmp_path, plan):
     def state(exclusive=False):
         cell = plan.cells[0].model_copy(update={"exclusive": exclusive})
-        return cell_states(plan, [cell], tmp_path)[0].state
+        return cell_states(plan.model_copy(update={"cells": (cell,)}), [cell], tmp_path)[0].state
 
     stored_attempt(tmp_path, plan.cells[0], status="diverged", epochs_done=1)
     assert (state(), state(exclusive=True)) == ("diverged", "interrupted")
