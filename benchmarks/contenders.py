@@ -22,7 +22,6 @@ from repro.energy.reading import Reading
 from repro.study.settings import Settings
 from repro.training.allocator import keep_freed_memory
 from repro.training.catalog import build_method
-from repro.training.compilation import uncompiled
 from repro.training.graph import CaptureError
 from repro.training.selection import select
 from repro.training.trainer import Trainer
@@ -80,8 +79,7 @@ class Packaged:
         settings = job.settings
         if job.contender == "reference":
             settings = settings.model_copy(update={"pipeline": "reference", "precision": "fp32"})
-        elif job.contender == "compiled":
-            settings = settings.model_copy(update={"torch_compile": True})
+        self.compiles = job.contender == "compiled"
         method = build_method(settings, len(dataset.classes))
         self.trainer = Trainer(method, dataset, select(dataset, settings), job.device)
         self.precision = self.trainer.precision if job.trains else "fp32"
@@ -99,7 +97,7 @@ class Packaged:
         if not (self.trains and self.trainer.wants_graph):
             return False
         try:
-            self.trainer.capture()
+            self.trainer.capture(compiled=self.compiles)
         except CaptureError as error:
             log.warning("Timing the eager step, with no CUDA graph: %s.", error)
             return False
@@ -120,7 +118,7 @@ def serve(job: Job, connection: Connection) -> None:
         formulas = {torch.ops.aten.convolution_backward: _convolution_backward_flops}
         first = next(contender.inputs(1))  # outside the counter, which loader workers would inherit
         counter = FlopCounterMode(display=False, custom_mapping=formulas)
-        with uncompiled(job.contender == "compiled"), counter:
+        with counter:
             contender.step(first)
         cuda_graph = contender.capture()
         synchroniser(job.device)()

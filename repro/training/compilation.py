@@ -1,22 +1,79 @@
-"""torch.compile for the costly parts of a step: the encoders and the augmentation."""
+"""torch.compile for a step that is being captured: the augmentation, and the method with its loss."""
 
+import os
 import warnings
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 import torch
 from torch import nn
+from torch._inductor.runtime.cache_dir_utils import default_cache_dir
+
+from repro.data import cache
+from repro.training.joining import Joiner
+from repro.training.methods.base import Method
+
+CACHE_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
+
+Replacements = Mapping[tuple[nn.Module, str], Any]  # for a module and the name of one of its functions
 
 
-def compile_modules(modules: Iterable[nn.Module]) -> None:
-    """Have each module compiled when it is first called. Its weights and their names stay as they are."""
-    torch.compiler.reset()  # earlier cells' shapes would use up the compiler's limit on recompiling
-    # The augmentation's products must be exact, as PIL's are.
-    warnings.filterwarnings("ignore", "TensorFloat32 tensor cores for float32 matrix multiplication")
-    for module in modules:
-        module.compile(dynamic=False)
+class Compilation:
+    """Compiled functions, which stand in for the modules' own only while a CUDA graph is recorded.
+
+    The graph then replays their kernels, so this must live as long as it does. Evaluation, and any step
+    after a failure, find the modules as they were.
+    """
+
+    def __init__(self, method: Method, augmenters: Iterable[nn.Module]):
+        _keep_cache()
+        torch.compiler.reset()  # earlier cells' shapes would use up the compiler's limit on recompiling
+        # The augmentation's products must be exact, as PIL's are.
+        warnings.filterwarnings("ignore", "TensorFloat32 tensor cores for float32 matrix multiplication")
+        compiled = {
+            (own, "forward"): torch.compile(own.forward, dynamic=False) for own in (method, *augmenters)
+        }
+        self.replacements = {**joined_views(method), **compiled}
+        self.used = False
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        # It compiles only once. A plugin may change a number every epoch, and each would take a minute.
+        with (
+            torch.compiler.set_stance("fail_on_recompile" if self.used else "default"),
+            replaced(self.replacements),
+        ):
+            yield
+        self.used = True
 
 
-def uncompiled(compiled: bool) -> AbstractContextManager[object]:
-    """Run the original modules, for work that is over sooner than it could be compiled."""
-    return torch.compiler.set_stance("force_eager") if compiled else nullcontext()
+def joined_views(method: Method) -> Replacements:
+    """What makes the method's `each_view` take its views in one pass."""
+    if getattr(method.each_view, "__func__", None) is not Method.each_view:  # a plugin has its own
+        return {}
+    joiner = Joiner(method)
+    norms = {(norm, "forward"): partial(joiner.batch_norm, norm) for norm in joiner.batch_norms}
+    return {(method, "each_view"): joiner.each_view, **norms}
+
+
+@contextmanager
+def replaced(replacements: Replacements) -> Iterator[None]:
+    own = {(module, name): vars(module)[name] for module, name in replacements if name in vars(module)}
+    for (module, name), function in replacements.items():
+        vars(module)[name] = function
+    try:
+        yield
+    finally:
+        for module, name in replacements:
+            del vars(module)[name]
+        for (module, name), function in own.items():
+            vars(module)[name] = function
+
+
+def _keep_cache() -> None:
+    """Move the compiler's cache out of the temporary folder, unless the user has chosen a place."""
+    # torch puts its default into the variable as it is imported.
+    if os.environ.get(CACHE_VARIABLE) in (None, default_cache_dir()):
+        os.environ[CACHE_VARIABLE] = str(cache.root() / "compiled")

@@ -58,10 +58,20 @@ def capture(
     try:
         return record_and_check(expected)
     except (RuntimeError, CaptureError) as error:
-        reason = _first_cause(error)
+        reason = first_cause(error)
     # Raised out here with no cause, since the first error's frames would keep the graphs' memory.
     gc.collect()
     raise CaptureError(reason)
+
+
+def is_usable(device: torch.device) -> bool:
+    """Whether the device still works. In torch 2.11, an aborted capture can spoil its generator."""
+    try:
+        torch.cuda.empty_cache()
+        torch.rand(1, device=device).item()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _record(step: Step, batches: Sequence[Inputs]) -> Step:
@@ -127,8 +137,8 @@ def _shapes(inputs: Inputs) -> tuple[torch.Size, ...]:
     return tuple(tensor.shape for tensor in inputs)
 
 
-def _first_cause(error: BaseException) -> str:
+def first_cause(error: BaseException) -> str:
     """The first line of the earliest error. Ending a broken capture raises another, which says nothing."""
     while isinstance(error.__context__, RuntimeError):
         error = error.__context__
-    return str(error).strip().partition("\n")[0]
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,6 +1,7 @@
 """Parts that several methods are built from."""
 
 import copy
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -26,6 +27,14 @@ def mlp(
     blocks.append((*widths[-2:], nn.BatchNorm1d(widths[-1]) if final_norm else None, None, True))
     # Here and in the methods, a head's `layers` stand for it, since checkpoints name tensors by that path.
     return ProjectionHead(blocks).layers
+
+
+def each_view(views: Sequence[Tensor], *layers: nn.Module) -> Iterator[Tensor]:
+    """What the layers, one after another, make of each view."""
+    for view in views:
+        for layer in layers:
+            view = layer(view)
+        yield view
 
 
 def frozen_copy(*modules: nn.Module) -> nn.Sequential:

@@ -25,6 +25,7 @@ from repro.training.graph import CaptureError
 from repro.training.memory import step_bytes
 from repro.training.metering import EnergyRows, Metering
 from repro.training.optimiser import learning_rate
+from repro.training.steps import should_compile
 from repro.training.trainer import Trainer
 from repro.training.weights import save_network
 
@@ -108,11 +109,15 @@ class Loop:
                 log.warning("%s. The cell starts again from its first epoch.", error)
         attempt.cuda_graph = False
         if trainer.wants_graph and self.done < settings.epochs:
+            so_far = bool(attempt.compiled) if self.done else None
+            compiled = should_compile(settings, len(trainer.batch_sizes), self.conditions.exclusive, so_far)
             try:
-                trainer.capture(self.done + 1)
+                trainer.capture(self.done + 1, compiled)
                 attempt.cuda_graph = True
             except CaptureError as error:
                 log.warning("%s runs eagerly, with no CUDA graph: %s.", attempt.cell_id, error)
+        if not self.done or attempt.compiled is None:
+            attempt.compiled, attempt.spoiled = trainer.compiled, None
         provenance.describe(attempt, trainer, self.metering.meter, resumed=self.done > 0)
         attempt.data_summary = list(trainer.dataset.summary)
         attempt.validation_digest = trainer.dataset.validation_digest
@@ -127,6 +132,8 @@ class Loop:
             epoch, self.scores = self.done + 1, {}
             with self.metered("train", ahead=1) as energy:
                 loss = trainer.train_epoch(epoch, self.step_counter(len(trainer.batch_sizes)))
+            if trainer.compiled != self.attempt.compiled:
+                self.attempt.compiled, self.attempt.spoiled = True, "only some of its epochs were compiled"
             row = {"epoch": epoch, "loss": loss, "lr": learning_rate(settings, epoch)}
             self.history.epochs.append(row | {"seconds": energy[0]["seconds"]})
 
@@ -197,7 +204,7 @@ class Loop:
             result.best_accuracy = max([result.accuracy, *(row.get("accuracy", 0) for row in epochs)])
             result.save_metrics(metric_rows(self.scores))
         if self.conditions.exclusive:
-            result.spoiled = shared_after_warm_up(self.history.energy)
+            result.spoiled = result.spoiled or shared_after_warm_up(self.history.energy)
 
         if settings.keep_weights:
             save_network(trainer.method, trainer.dataset, result.folder)

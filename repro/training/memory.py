@@ -13,7 +13,6 @@ from repro.errors import InputError
 from repro.study.registry import Registry
 from repro.study.settings import Settings
 from repro.training.catalog import build_method
-from repro.training.compilation import uncompiled
 from repro.training.meta import META, FusedAttention, RememberedShapes
 from repro.training.methods.base import Batch, Method
 from repro.training.optimiser import build_optimiser, optimiser_state
@@ -121,6 +120,6 @@ def step_bytes(trainer: Trainer) -> int:
     (inputs,) = trainer.inputs(1, trainer.batch_sizes[:1])
     trainer.method.train()
     existing = [*trainer.state().values(), *inputs]
-    with trainer.undone(), uncompiled(trainer.compiled), TensorBytes(existing) as tensors:
+    with trainer.undone(), TensorBytes(existing) as tensors:
         trainer.eager_step(inputs)
     return tensors.peak

@@ -26,7 +26,7 @@ def measure_pace(build: Callable[[], Trainer], meter: Meter, tick: Callable[[], 
     settings, sizes = trainer.settings, trainer.batch_sizes
     if settings.epochs and trainer.wants_graph:
         with suppress(CaptureError):
-            trainer.capture()
+            trainer.capture(compiled=bool(settings.torch_compile))
     startup_seconds = time.monotonic() - began
 
     steps = 0

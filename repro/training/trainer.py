@@ -13,7 +13,7 @@ from repro.data.dataset import Dataset
 from repro.training import graph, randomness
 from repro.training.augment.recipe import View
 from repro.training.backbones import Encoder
-from repro.training.compilation import compile_modules, uncompiled
+from repro.training.compilation import Compilation
 from repro.training.methods import contract
 from repro.training.methods.base import Batch, Method
 from repro.training.optimiser import build_optimiser, learning_rate, optimiser_state, set_learning_rate
@@ -25,6 +25,7 @@ from repro.training.precision import resolve_precision
 from repro.training.rewrites import speed_up
 from repro.training.selection import Selection
 from repro.training.sizes import sizes_of
+from repro.training.steps import CudaUnusableError, StepForm
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,14 @@ class Trainer:
         losses = [trainer.train_epoch(epoch) for epoch in range(1, 11)]
     """
 
-    def __init__(self, method: Method, dataset: Dataset, selection: Selection, device: torch.device):
+    def __init__(
+        self,
+        method: Method,
+        dataset: Dataset,
+        selection: Selection,
+        device: torch.device,
+        fastest: StepForm = "compiled",
+    ):
         self.settings = settings = method.options
         self.dataset, self.selection, self.device = dataset, selection, device
         self.method = method.to(device)
@@ -63,15 +71,11 @@ class Trainer:
         tuned = fast or settings.cudnn_benchmark
         torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = tuned, not tuned
         images = stored_images(dataset)
-        self.wants_graph = fast and device.type == "cuda"
-        self.compiled = self.wants_graph and bool(settings.torch_compile)
+        self.fastest: StepForm = fastest if fast and device.type == "cuda" else "eager"  # that it may try
         self.pipeline: Pipeline
         if fast:
             self.pipeline = FastPipeline(images, device)
             rewrite_encoders(method, device)
-            if self.compiled:
-                augmenters = [self.pipeline.augmenter(view) for own in self.views for view in own]
-                compile_modules([*encoders_of(method), *augmenters])
         else:
             self.pipeline = ReferencePipeline(
                 images, device, settings.workers, settings.pin_memory, self.largest_load()
@@ -79,6 +83,15 @@ class Trainer:
         self.optimiser = build_optimiser(method, settings, device)
         self.step: graph.Step = self.eager_step
         self.frozen_values: list[object] = []  # the Python values that the graph was captured with
+        self.compilation: Compilation | None = None  # whose kernels the graph replays
+
+    @property
+    def wants_graph(self) -> bool:
+        return self.fastest != "eager"
+
+    @property
+    def compiled(self) -> bool:
+        return self.compilation is not None
 
     @property
     def graphed(self) -> bool:
@@ -144,34 +157,69 @@ class Trainer:
         with torch.no_grad():
             self.method.before_epoch(epoch)
 
-    def capture(self, epoch: int = 1) -> None:
+    def capture(self, epoch: int = 1, compiled: bool = False) -> None:
         """Replace the step by a CUDA graph. Raises CaptureError, with the step left eager, if it cannot.
 
-        `epoch` is the next to be trained. Neither outcome changes what that epoch will do.
+        If the `compiled` step cannot be had, the graph is of the ordinary one. `epoch` is the next to be
+        trained, and no outcome changes what that epoch starts from.
         """
-        with self.undone():
-            self.begin_epoch(epoch)
-            self._capture()
+        self._capture(compiled and self.fastest == "compiled", lambda: self.begin_epoch(epoch))
 
     def release_graph(self) -> None:
         """Go back to eager steps, and let go of any graph's memory."""
-        self.step = self.eager_step
+        self.step, self.compilation = self.eager_step, None
         self.method.zero_grad()
 
-    def _capture(self) -> None:
+    def _capture(self, compiled: bool, prepare: Callable[[], None] = lambda: None) -> None:
+        if compiled:
+            try:
+                with self._trying("graph"):
+                    prepare()
+                    self._record(self.compilation or self._compile())
+                return
+            except CudaUnusableError:
+                raise
+            except Exception as error:  # the compiler has errors of every kind
+                log.warning("The step is not compiled: %s.", graph.first_cause(error).rstrip("."))
+        with self._trying("eager"):
+            prepare()
+            self._record(None)
+
+    def _compile(self) -> Compilation:
+        assert isinstance(self.pipeline, FastPipeline)
+        log.info("Compiling the step, which can take some minutes the first time.")
+        return Compilation(self.method, {self.pipeline.augmenter(view) for own in self.views for view in own})
+
+    def _record(self, compilation: Compilation | None) -> None:
         self.release_graph()
         self.frozen_values = contract.plain_values(self.method)
         sizes = sorted(set(self.batch_sizes), reverse=True)
         recorded, checked = (list(self.inputs(epoch, sizes)) for epoch in (1, 2))
-        replayed = graph.capture(self.eager_step, recorded, checked, list(self.state().values()))
+        with compilation.in_use() if compilation else nullcontext():
+            replayed = graph.capture(self.eager_step, recorded, checked, list(self.state().values()))
         if contract.plain_values(self.method) != self.frozen_values:
             raise graph.CaptureError("a step changes a Python attribute, which a graph would freeze")
-        self.step = replayed
+        self.step, self.compilation = replayed, compilation
+
+    @contextmanager
+    def _trying(self, fallback: StepForm) -> Iterator[None]:
+        """Steps that are undone, and whose failure is a CudaUnusableError if it has spoiled the device."""
+        try:
+            with self.undone():
+                yield
+        except Exception as error:
+            if graph.is_usable(self.device):
+                raise
+            plan = "with no CUDA graph" if fallback == "eager" else "without compiling"
+            raise CudaUnusableError(
+                f"A failed capture left CUDA unusable ({graph.first_cause(error)}). "
+                f"A new worker goes on {plan}.",
+                fallback,
+            ) from error
 
     def _capture_again(self, epoch: int) -> None:
         try:
-            with self.undone():
-                self._capture()
+            self._capture(self.compiled)
         except graph.CaptureError as error:
             log.warning("Training is eager from epoch %d, with no CUDA graph: %s.", epoch, error)
 
@@ -223,8 +271,7 @@ class Trainer:
         sizes = [min(size, len(rows) - start) for start in range(0, len(rows), size)]
         rng = randomness.generator(self.settings.seed, 0, randomness.ALIGNMENT)
         for loaded in self.pipeline.load([Feed(split, rows, sizes, views, rng)]):
-            with uncompiled(self.compiled):
-                (images,) = self.pipeline.finish([views], loaded)
-                with nullcontext() if fp32 else self.autocast():
-                    features = [network(view).float() for view in images]
+            (images,) = self.pipeline.finish([views], loaded)
+            with nullcontext() if fp32 else self.autocast():
+                features = [network(view).float() for view in images]
             yield features

@@ -187,7 +187,7 @@ def test_moco_reads_its_queue_before_writing_and_updates_twice_a_step():
     moco = trainer_for("moco", norm_groups=1, encoder_momentum=0.5, queue_size=12).method.eval()
     moco.projector[0].bias.data += 1
     before, views = copy.deepcopy(moco), [torch.randn(8, 3, 32, 32) for _ in range(2)]
-    loss = moco.direction(*views, update=False)
+    loss = moco.direction(moco.projector(moco.encoder(views[0])), views[1], update=False)
     keys = before.key_network(views[1])
     torch.testing.assert_close(
         loss, info_nce(before.projector(before.encoder(views[0])), keys, before.queue, 0.1)

@@ -39,7 +39,7 @@ class BarlowTwins(Method):
             self.predictor = mlp(dim, self.options.predictor_hidden, dim, norm=True)
 
     def forward(self, batch: Batch) -> Tensor:
-        z0, z1 = (self.projector(self.encoder(view)) for view in batch.views)
+        z0, z1 = self.each_view(batch.views, self.encoder, self.projector)
         as_upstream = self.options.pipeline == "reference"
         if as_upstream and self.options.unused_predictor:
             for z in (z0, z1):

@@ -1,5 +1,6 @@
 """What the training loop asks of a method."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from repro.study.settings import Settings
 from repro.training.augment.recipe import View
 from repro.training.backbones import Encoder
+from repro.training.layers import each_view
 from repro.training.views import augmented_view
 
 
@@ -32,7 +34,7 @@ class Method(nn.Module):
                 self.projector = mlp(self.encoder.width, 256, 64, norm=True, final_norm=True)
 
             def forward(self, batch):
-                z0, z1 = (self.projector(self.encoder(view)) for view in batch.views)
+                z0, z1 = self.each_view(batch.views, self.encoder, self.projector)
                 return (z0 - z1).square().mean()
     """
 
@@ -49,6 +51,13 @@ class Method(nn.Module):
     def views(self) -> list[list[View]]:
         """For each stream, the views to make of each image."""
         return [[augmented_view(self.options)] * 2]
+
+    def each_view(self, views: Sequence[Tensor], *layers: nn.Module) -> Iterator[Tensor]:
+        """What the layers, one after another, make of each view. Each view has its own batch statistics.
+
+        A compiled step takes the views in one pass where it can, so do not change the layers between views.
+        """
+        return each_view(views, *layers)
 
     def before_epoch(self, epoch: int) -> None:
         """Called before each epoch, counted from 1, as for a schedule. A resume starts at a later epoch."""

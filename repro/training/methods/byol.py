@@ -25,8 +25,8 @@ class BYOL(Method):
         self.criterion = NegativeCosineSimilarity()
 
     def forward(self, batch: Batch) -> Tensor:
-        p0, p1 = (self.predictor(self.projector(self.encoder(view))) for view in batch.views)
-        z0, z1 = (self.target(view) for view in batch.views)
+        p0, p1 = self.each_view(batch.views, self.encoder, self.projector, self.predictor)
+        z0, z1 = self.each_view(batch.views, self.target)
         return (self.criterion(p0, z1) + self.criterion(p1, z0)) / 2
 
     def after_step(self) -> None:

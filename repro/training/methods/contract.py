@@ -78,21 +78,34 @@ def buffers_in_place(method: Method) -> Iterator[None]:
         for name, buffer in module._buffers.items()
         if buffer is not None
     ]
-    yield
-    for module, name, buffer, memory in held:
-        assigned = getattr(module, name)
-        if assigned is buffer and assigned.data_ptr() == memory.data_ptr():
-            continue
-        if assigned is None or assigned.numel() != memory.numel():
-            raise InputError(
-                f"The buffer '{name}' of {type(module).__name__} was {described(memory)} and became "
-                f"{described(assigned)}. A buffer must keep its shape, so that a checkpoint can restore it."
-            )
-        memory.copy_(assigned.detach().reshape_as(memory))
-        buffer.data = memory
-        setattr(module, name, buffer)
-    # A result that a module keeps, as weight_norm does, would keep this step's autograd nodes alive. They
-    # remember their CUDA stream, and a later capture on another stream would fail.
+    try:
+        yield
+        for module, name, buffer, memory in held:
+            assigned = getattr(module, name)
+            if assigned is not buffer or assigned.data_ptr() != memory.data_ptr():
+                _copy_assigned(module, name, memory)
+    finally:  # a step that failed may be followed by one of another form
+        for module, name, buffer, memory in held:
+            buffer.data = memory
+            module._buffers[name] = buffer
+        _detach_results(method)
+
+
+def _copy_assigned(module: nn.Module, name: str, memory: Tensor) -> None:
+    assigned = getattr(module, name)
+    if assigned is None or assigned.numel() != memory.numel():
+        raise InputError(
+            f"The buffer '{name}' of {type(module).__name__} was {described(memory)} and became "
+            f"{described(assigned)}. A buffer must keep its shape, so that a checkpoint can restore it."
+        )
+    memory.copy_(assigned.detach().reshape_as(memory))
+
+
+def _detach_results(method: Method) -> None:
+    """A result that a module keeps, as weight_norm does, would keep this step's autograd nodes alive.
+
+    They remember their CUDA stream, and a later capture on another stream would fail.
+    """
     for attributes in map(vars, method.modules()):
         kept = {
             name: value for name, value in attributes.items() if isinstance(value, Tensor) and value.grad_fn

@@ -50,8 +50,8 @@ class DINO(Method):
         self.teacher_momentum.fill_(rising)
 
     def forward(self, batch: Batch) -> Tensor:
-        student = [self.projector(self.encoder(view)) for view in batch.views]
-        return self.criterion([self.teacher(view) for view in batch.views[:2]], student)
+        student = list(self.each_view(batch.views, self.encoder, self.projector))
+        return self.criterion(list(self.each_view(batch.views[:2], *self.teacher)), student)
 
     def before_update(self) -> None:
         if self.frozen:

@@ -42,13 +42,15 @@ class MoCo(Method):
 
     def forward(self, batch: Batch) -> Tensor:
         first, second = batch.views
-        one_way = self.direction(first, second, update=True)
-        return (one_way + self.direction(second, first, update=self.options.update_per_view)) / 2
+        # The keys take a pass for each view, because the key network changes between them.
+        queries = self.each_view(batch.views, self.encoder, self.projector)
+        one_way = self.direction(next(queries), second, update=True)
+        return (one_way + self.direction(next(queries), first, update=self.options.update_per_view)) / 2
 
-    def direction(self, query_view: Tensor, key_view: Tensor, update: bool) -> Tensor:
+    def direction(self, queries: Tensor, key_view: Tensor, update: bool) -> Tensor:
         if update:
             update_ema(self.key_network, [self.encoder, self.projector], self.options.encoder_momentum)
-        queries, keys = self.projector(self.encoder(query_view)), self.keys(key_view)
+        keys = self.keys(key_view)
         # A copy, because the backward pass needs the queue as it was before these keys joined it.
         loss = info_nce(queries, keys, self.queue.clone(), self.options.temperature)
         self.enqueue(keys)

@@ -37,7 +37,7 @@ class NNCLR(Method):
         self.support = SupportSet((self.options.queue_size, dim))
 
     def forward(self, batch: Batch) -> Tensor:
-        z0, z1 = (self.projector(self.encoder(view)) for view in batch.views)
+        z0, z1 = self.each_view(batch.views, self.encoder, self.projector)
         p0, p1 = self.predictor(z0), self.predictor(z1)
         n0, n1 = self.support(z0.detach()), self.support(z1.detach(), update=True)
         temperature = self.options.temperature

@@ -26,7 +26,7 @@ class SimCLR(Method):
 
     def forward(self, batch: Batch) -> Tensor:
         passes = [torch.cat(batch.views)] if self.options.joint_views else batch.views
-        z = self.projector(torch.cat([self.encoder(images) for images in passes]))
+        z = self.projector(torch.cat(list(self.each_view(passes, self.encoder))))
         return loss_scale(self.options.temperature, self.options.base_temperature) * self.contrast(z, batch)
 
     def contrast(self, z: Tensor, batch: Batch) -> Tensor:

@@ -23,6 +23,6 @@ class SimSiam(Method):
         self.criterion = NegativeCosineSimilarity()
 
     def forward(self, batch: Batch) -> Tensor:
-        z0, z1 = (self.projector(self.encoder(view)) for view in batch.views)
+        z0, z1 = self.each_view(batch.views, self.encoder, self.projector)
         p0, p1 = self.predictor(z0), self.predictor(z1)
         return (self.criterion(p0, z1.detach()) + self.criterion(p1, z0.detach())) / 2

@@ -35,7 +35,7 @@ class SwAV(Method):
 
     def forward(self, batch: Batch) -> Tensor:
         self.prototypes.normalize()
-        scores = [self.scores(self.projector(self.encoder(view))) for view in batch.views]
+        scores = [self.scores(z) for z in self.each_view(batch.views, self.encoder, self.projector)]
         return self.criterion(scores[:2], scores[2:])
 
     @full_precision  # the assignment divides these by a small epsilon, which magnifies their rounding
