@@ -1,50 +1,34 @@
-"""A number as a paper prints it: `67.3 ± 0.2`, `**11.5M**`, `1 234,5 kJ`."""
+"""A number as a paper prints it: `67.3 ± 0.2`, `11.5M†`, `1 234,5 kJ`, `Acc: ~81 %`, `↓0.8`."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 
 from repro.errors import InputError
-from repro.references.pasted import plain
+from repro.references.cells import BREAK, tidy
 
-NOT_PRINTED = ("", "-", "--", "---", "–", "—", "n/a", "na", "n.a.")
 SCALES = {"k": 3, "K": 3, "M": 6, "million": 6, "millions": 6, "B": 9, "G": 9, "billion": 9}
-UNITS = (
-    "%",
-    "j",
-    "kj",
-    "mj",
-    "wh",
-    "kwh",
-    "mwh",
-    "w",
-    "kw",
-    "ms",
-    "s",
-    "min",
-    "h",
-    "kb",
-    "mb",
-    "gb",
-    "g",
-    "kg",
-)
+UNITS = re.compile(r"%|[km]?(j|wh)|k?w|m?s|min|h|[kmg]b|k?g", re.IGNORECASE)
 
-_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
+_NOT_PRINTED = re.compile(r"[-–—/]*|n/a|na|n\.a\.", re.IGNORECASE)
+_FOOTNOTE = re.compile(r"[†‡§¶*∗⋆]|\^\{(\d+(, ?\d+)*|[a-z]|[^\w±}]*)\}|\[\^?\d+([,–-] ?\d+)*\]")
+_SPACED_THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}([ '’]\d{3})+(?!\d)")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _WRITTEN_WITH = {
     point: re.compile(
-        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{point}]\d*)?|[{point}]\d+)(e[+-]?\d\d?)?"
+        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{point}]\d*)?|[{point}]\d+)(e[+-]?\d\d?)?", re.I
     )
     for point, group in (".,", ",.")
 }
-_DIGITS = r"[+-]?[\d.,]+(?:[eE][+-]?\d\d?)?"
-_SUFFIX = r"%|[a-zA-Z]{1,8}"
-_QUALIFIED = re.compile(rf"[<>≤≥~≈] ?{_DIGITS}%?|{_DIGITS}%? ?(\({_DIGITS}%?\)|/ ?{_DIGITS}%?)")
+_DIGITS = r"[+-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d\d?)?"
+_SUFFIX = r"%|[a-zA-Z][a-zA-Z/]*"
 _CELL = re.compile(
-    rf"(?P<value>{_DIGITS}) ?(?P<first>{_SUFFIX})?"
-    rf"(?: ?(?P<open>\()? ?± ?(?P<spread>{_DIGITS}) ?(?P<second>{_SUFFIX})? ?(?(open)\)))?"
+    r"(?:(?P<label>[a-zA-Z][^:=]*)[:=] ?)?(?:[~∼≈×x] ?)?"
+    rf"(?P<value>{_DIGITS}) ?(?:[×x]|(?P<first>{_SUFFIX}))?"
+    rf"(?: ?(?P<open>\()? ?± ?(?P<spread>{_DIGITS}) ?(?:[×x]|(?P<second>{_SUFFIX}))? ?(?(open)\)))?"
 )
 
 
@@ -75,41 +59,55 @@ class Unit:
                 return cls(power=SCALES[text])
             if power := re.fullmatch(r"e([+-]?\d\d?)", plain(text)):  # ×10⁶
                 return cls(power=int(power[1]))
-            if text.lower() in UNITS:
+            if UNITS.fullmatch(text):
                 return cls(name=text.lower())
         return cls()
 
 
+@lru_cache
+def plain(cell: str) -> str:
+    """A cell without footnote marks, and with one spelling of each symbol: `67.3¹ +/- 2` gives `67.3 ± 2`."""
+    cell = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ᵃᵇᶜᵈᵉᶠ]+", lambda run: f"^{{{unicodedata.normalize('NFKC', run[0])}}}", cell)
+    cell = re.sub(r"\^(-?\d+|[a-z]\b)", r"^{\1}", re.sub(r"\+/?-", "±", cell.replace("−", "-")))
+    cell = re.sub(r" ?[×x·] ?10\^\{([+-]?\d+)\}", r"e\1", cell)
+    if re.match(r"10\^\{-?\d", cell):
+        return cell  # a power of ten as likely as a footnote, so it is no number
+    return tidy(re.sub(r"\^\{([^}]*)\}?", rf" {BREAK}\1", _FOOTNOTE.sub(BREAK, cell)))
+
+
+@lru_cache
 def _parts(cell: str) -> re.Match[str] | None:
-    parts = _CELL.fullmatch(_SPACED_THOUSANDS.sub("", re.sub(r"^–(?=\d)", "-", plain(cell))))
-    if not parts or any(suffix and Unit.of(suffix) == Unit() for suffix in (parts["first"], parts["second"])):
-        return None
-    return parts
-
-
-def _numerals(cell: str) -> list[str]:
-    parts = _parts(cell)
-    return [text.lower() for text in (parts["value"], parts["spread"]) if text] if parts else []
-
-
-def is_number(cell: str) -> bool:
-    """Whether a cell is a number with either decimal mark."""
-    numerals = _numerals(cell)
-    return bool(numerals) and any(pattern.fullmatch(numerals[0]) for pattern in _WRITTEN_WITH.values())
-
-
-def holds_numbers(cell: str) -> bool:
-    """Whether a cell is a printed result and no remark, though perhaps unreadable, as `88.1 (0.2)` is."""
-    return is_number(cell) or bool(_QUALIFIED.fullmatch(plain(cell)))
+    signed = re.sub(r"^↑ ?(?=[\d.])", "+", re.sub(r"^(–|↓ ?)(?=[\d.])", "-", plain(cell)))
+    return _CELL.fullmatch(_SPACED_THOUSANDS.sub(lambda digits: re.sub(r"\D", "", digits[0]), signed))
 
 
 def is_printed(cell: str) -> bool:
-    return plain(cell).lower() not in NOT_PRINTED
+    return not _NOT_PRINTED.fullmatch(plain(cell))
+
+
+def is_number(cell: str) -> bool:
+    return bool(_parts(cell))
+
+
+def holds_numbers(cell: str) -> bool:
+    """Whether a cell has a number anywhere, readable or not. The digits of `ViT-B/16` belong to a name."""
+    return is_number(cell) or any(map(str.isnumeric, re.sub(r"[a-zA-Z][\w/+-]*", "", plain(cell))))
+
+
+def words_of(cell: str) -> tuple[str, str]:
+    """The label and the unit that a number is printed with: `Acc: 81 %` gives `acc` and `%`."""
+    parts = _parts(cell)
+    label, first, second = parts.group("label", "first", "second") if parts else ("", "", "")
+    return (label or "").strip().lower(), "" if (first or second) in SCALES else (
+        first or second or ""
+    ).lower()
 
 
 def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
     """One mark for the whole file, taken from the numbers that can be read in only one way."""
-    numerals = [numeral for cell in cells for numeral in _numerals(cell)]
+    numerals = [
+        text for parts in map(_parts, cells) if parts for text in parts.group("value", "spread") if text
+    ]
     proof = {}
     for numeral in numerals:
         marks = [mark for mark, pattern in _WRITTEN_WITH.items() if pattern.fullmatch(numeral)]
@@ -127,32 +125,31 @@ def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
 
 
 def _decimal(numeral: str, mark: str) -> Decimal:
-    if not _WRITTEN_WITH[mark].fullmatch(numeral := numeral.lower()):
+    if not _WRITTEN_WITH[mark].fullmatch(numeral):
         raise ValueError("which is not a number.")
     return Decimal(numeral.replace("," if mark == "." else ".", "").replace(",", "."))
 
 
 def with_decimal_point(cell: str, mark: str) -> str:
     """A key's value as a study would write it. Text stays as it is."""
-    parts = _parts(cell)
-    if not parts or parts["spread"] or parts["first"] not in (None, "%"):
-        return cell
-    if not _WRITTEN_WITH[mark].fullmatch(parts["value"].lower()):
-        return cell
-    return f"{_decimal(parts['value'], mark)}{parts['first'] or ''}"
+    parts = re.fullmatch(rf"({_DIGITS}) ?(%?)", plain(cell))
+    return (
+        f"{_decimal(parts[1], mark)}{parts[2]}" if parts and _WRITTEN_WITH[mark].fullmatch(parts[1]) else cell
+    )
 
 
 def read_number(cell: str, mark: str, heading: Unit, column: Unit) -> Printed:
     """A cell's value in the column's unit. A ValueError's text says what is wrong with it."""
     if not (parts := _parts(cell)):
-        hint = " Write a spread after ±, and leave out other additions." if re.match(r"\W*\d", cell) else ""
-        raise ValueError(f"which is not a number.{hint}")
+        raise ValueError(
+            "which is not a number. Leave one number in the cell, with any spread after ±, "
+            "or list the cell, its row or its heading under the table's `ignore`."
+        )
 
     def scaled(numeral: str, suffix: str | None) -> tuple[float, int]:
-        own = Unit.of(suffix)
-        if own.name and own.name != (column.name or heading.name):
+        if suffix and suffix not in SCALES and suffix.lower() != (column.name or heading.name):
             raise ValueError(f'but the column is not in {suffix}. If it is, give it `unit: "{suffix}"`.')
-        power = own.power or heading.power or column.power or 0
+        power = SCALES.get(suffix or "") or heading.power or column.power or 0
         number = _decimal(numeral, mark).scaleb(power - (column.power or 0))
         return float(number), -int(number.as_tuple().exponent)
 

@@ -1,24 +1,32 @@
 """A reference file: a table's printed values, as papers print them and as people save them.
 
-Every number below the header is read, ignored by name, or refused. An InputError's message continues a
-sentence that begins with the file's name.
+Every number in the table is read, ignored by name, or refused. An InputError's message continues a sentence
+that begins with the file's name.
 """
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from repro.english import listed
 from repro.errors import InputError
-from repro.references.headings import Heading, Vocabulary, read_headings, split_header
-from repro.references.pasted import Line, rows_of
-from repro.references.printed import Printed, Unit, decimal_mark, is_number, is_printed, read_number
+from repro.references.cells import Row
+from repro.references.grid import read_grid
+from repro.references.headings import Heading, read_headings, split_header
+from repro.references.names import Names
+from repro.references.printed import (
+    Printed,
+    Unit,
+    decimal_mark,
+    is_number,
+    is_printed,
+    read_number,
+    words_of,
+)
 from repro.study.tables import Table
 
-__all__ = ["Printed", "Record", "read_reference", "reference_columns"]
-
-_NOTE = re.compile(r"#|(notes?|sources?)\b|[†‡§¶¹²³⁴⁵⁶⁷⁸⁹ᵃᵇᶜ]|\*[^*]*$", re.IGNORECASE)
+_NOTE = re.compile(r"#|(notes?|sources?)\b|[†‡§¶¹²³⁴⁵⁶⁷⁸⁹ᵃᵇᶜ*]", re.IGNORECASE)
 _UNSPLIT_ROW = re.compile(r"(.+?)([\s;,|]+[+-]?[\d.]+%?)+")
 
 
@@ -41,140 +49,142 @@ def read_reference(
     >>> read_reference("Method,Accuracy (%)\\nMoCo,**67.3** ± 0.2", table)[0].values["accuracy"].spread
     0.2
     """
-    names = Vocabulary(table, columns, rows)
-    delimiter, lines = rows_of(text, names.names_in)
-    if not lines:
+    names = Names(table, columns, rows)
+    grid, delimiter = read_grid(text, table)
+    if not grid:
         raise InputError(_no_header(names))
-    header, body = split_header(lines, names)
+    header, body = split_header(grid, names)
     repeated = [row.cells for row in header]
     body = [row for row in body if row.cells not in repeated and not _is_note(row)]
     headings = read_headings(header, body, names)
     sections = _section_key(headings, body, names)
-    read = [
-        (cell, h) for row in body for cell, h in zip(row.cells, headings, strict=False) if h.key or h.column
-    ]
-    mark = decimal_mark((cell for cell, h in read if h.column or is_number(cell)), delimiter)
-    records = [
-        record
-        for row, key in _named_rows(body, headings, names, mark, sections)
-        for record in _records(row, key, headings, names, mark)
-    ]
+    read = [cell for heading in headings if heading.key or heading.column for cell in heading.cells]
+    records = list(_Body(headings, names, decimal_mark(read, delimiter)).records(body, sections))
     if not records:
         raise InputError("has no rows of numbers under its header.")
     return records
 
 
-def reference_columns(text: str, table: Table) -> list[str]:
-    """The columns of a table that has no SQL, named after the headings: `Top-1 (%)` is `top_1`."""
-    return list(dict.fromkeys(name for record in read_reference(text, table) for name in record.values))
-
-
-def _no_header(names: Vocabulary) -> str:
+def _no_header(names: Names) -> str:
     columns = f" The table's columns are: {', '.join(names.columns)}." if names.columns else ""
     return (
         f"has no header row that names {listed([*names.table.keys, 'a column of values'])}.{columns} "
-        "Separate the columns with commas, semicolons, tabs or bars."
+        "`repro validate --grid` shows the cells that were found."
     )
 
 
-def _is_note(row: Line) -> bool:
-    return bool(_NOTE.match(row.cells[0])) and not any(map(is_number, row.cells))
+def _is_note(row: Row) -> bool:
+    numbers = (is_number(cell) or re.match(r"\W*\d", cell) for cell in row.cells[1:])
+    return bool(_NOTE.match(row.cells[0])) and not any(numbers)
 
 
-def _section_key(headings: list[Heading], body: list[Line], names: Vocabulary) -> str | None:
+def _section_key(headings: list[Heading], body: list[Row], names: Names) -> str | None:
     """The key whose values head groups of rows, if one does. Every other key must be in the header."""
     given = {key for heading in headings for key in (heading.key, *heading.values)}
     missing = [key for key in names.table.keys if key not in given]
-    by_section = len(missing) == 1 and bool(body) and names.is_value(_section(body[0]) or "", missing)
+    by_section = len(missing) == 1 and body and _title(body[0])
     if (missing and not by_section) or not any(heading.column for heading in headings):
         raise InputError(_no_header(names))
     return missing[0] if missing else None
 
 
-def _section(row: Line) -> str | None:
+def _title(row: Row) -> str | None:
     first, *others = filter(None, row.cells)
-    return None if others else first
+    return None if others or is_number(first) else first
 
 
-def _named_rows(
-    body: list[Line], headings: list[Heading], names: Vocabulary, mark: str, sections: str | None
-) -> Iterator[tuple[Line, dict[str, str]]]:
-    """Each row with the keys that name it. An empty cell at its start continues a merged one above."""
-    above: dict[str, str] = {}
-    for row in body:
-        if sections and (title := _section(row)) and not is_number(title):
-            _check_empty(row, headings, names)
-            above = {sections: names.row_name(sections, title, mark)}
-            continue
-        key, merged = dict(above), True
-        for heading, cell in zip(headings, row.cells + [""] * len(headings), strict=False):
-            if not heading.key:
+@dataclass
+class _Body:
+    """Reads the rows below a header."""
+
+    headings: list[Heading]
+    names: Names
+    mark: str
+    """The decimal mark."""
+    first_words: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The label and the unit of each column's first number."""
+
+    def records(self, body: list[Row], sections: str | None) -> Iterator[Record]:
+        """An empty cell at the start of a row continues a merged one above."""
+        key: dict[str, str] = {}
+        for row in body:
+            self._check_split(row)
+            if sections and (title := _title(row)):
+                key = {sections: self.names.row_name(sections, title, self.mark)}
                 continue
-            merged = merged and not cell and None not in names.planned[heading.key]
-            if not merged:
-                key[heading.key] = names.row_name(heading.key, cell, mark)
-            elif heading.key not in above:
-                raise InputError(f"gives no {heading.key} on line {row.number}, nor in a row above it.")
-        above = key
-        yield row, key
+            merged, ignored = True, False
+            for heading, cell in zip(self.headings, row.cells + [""] * len(self.headings), strict=False):
+                if not heading.key:
+                    continue
+                merged = merged and not cell and None not in self.names.planned[heading.key]
+                ignored |= self.names.ignores(cell)
+                if not merged:
+                    key[heading.key] = self.names.row_name(heading.key, cell, self.mark)
+                elif heading.key not in key:
+                    raise InputError(
+                        f"gives no {heading.key} on line {row.line}, nor in a row above it. "
+                        "If that row has the values of a key, name the key under `across`."
+                    )
+            if not ignored:
+                yield from self._grouped(row, key)
 
-
-def _records(
-    row: Line, key: dict[str, str], headings: list[Heading], names: Vocabulary, mark: str
-) -> Iterator[Record]:
-    """One for each group of columns. A column that is in no group, such as a model's size, is in all."""
-    groups = [h.values for h in headings if h.column and len(key | h.values) == len(names.table.keys)]
-    values = _values(row, headings, names, mark)
-    if not values:
-        _check_empty(row, headings, names)
-    for heading, _ in values:
-        if not any(heading.values.items() <= group.items() for group in groups):
-            missing = [name for name in names.table.keys if name not in key | heading.values]
-            raise InputError(f"does not say which {listed(missing)} the column '{heading.text}' is for.")
-    for group in {tuple(sorted(group.items())): group for group in groups}.values():
-        own: dict[str, Printed] = {}
-        for heading, printed in values:
-            if heading.column and heading.values.items() <= group.items():
-                if heading.column in own:
-                    raise InputError(f"has the column '{heading.column}' twice.")
-                own[heading.column] = printed
-        if own:
-            yield Record(tuple((key | group)[name] for name in names.table.keys), own, row.number)
-
-
-def _values(
-    row: Line, headings: list[Heading], names: Vocabulary, mark: str
-) -> list[tuple[Heading, Printed]]:
-    values = []
-    for heading, cell in zip(headings, row.cells, strict=False):
-        if cell and not heading.text and not heading.key:
-            raise InputError(
-                f"has '{cell}' under no heading, on line {row.number}. "
-                "A decimal comma needs quotes, or semicolons between the columns."
-            )
-        if heading.column and is_printed(cell):
-            unit = names.unit(heading.column)
-            if names.only_printed and unit == Unit() and "%" in cell:
-                unit = Unit("%")  # there is no measured value whose unit could differ
-            try:
-                values.append((heading, read_number(cell, mark, heading.unit, unit)))
-            except ValueError as error:
-                raise InputError(
-                    f"has '{cell}' under '{heading.text}' on line {row.number}, {error}"
-                ) from None
-    return values
-
-
-def _check_empty(row: Line, headings: list[Heading], names: Vocabulary) -> None:
-    """A row with no values is a remark, unless its numbers have slipped out of their columns."""
-    first, keys = row.cells[0], names.table.keys
-    if (unsplit := _UNSPLIT_ROW.fullmatch(first[:200])) and not any(row.cells[1:]):
-        # With no planned rows to go by, only a decimal tells a row from a heading such as "Table 2".
-        is_row = bool(re.search(r"\d\.\d", first)) if names.only_printed else names.is_value(unsplit[1], keys)
-        if is_row and not names.is_value(first, keys):
-            raise InputError(f"has '{first}' in one cell on line {row.number}. Separate it as the header is.")
-    first_value = next(index for index, heading in enumerate(headings) if heading.column)
-    if len(row.cells) <= first_value and any(map(is_number, row.cells)):
-        raise InputError(
-            f"has too few cells on line {row.number}. Write a dash for a value that is not printed."
+    def _check_split(self, row: Row) -> None:
+        """A short row is a remark, unless its numbers have slipped out of their columns."""
+        first, keys = row.cells[0], self.names.table.keys
+        unsplit = None if any(row.cells[1:]) else _UNSPLIT_ROW.fullmatch(first[:200])
+        # A decimal or a planned name tells a row from a title such as "Table 2".
+        is_row = unsplit and (
+            re.search(r"\s\d+\.\d|[;,|]\d+\.\d", first) or self.names.is_value(unsplit[1], keys)
         )
+        if is_row and not self.names.is_value(first, keys):
+            raise InputError(f"has '{first}' in one cell on line {row.line}. Separate it as the header is.")
+        first_value = next(index for index, heading in enumerate(self.headings) if heading.column)
+        if len(row.cells) <= first_value and any(map(is_number, row.cells)):
+            raise InputError(
+                f"has too few cells on line {row.line}. Write a dash for a value that is not printed."
+            )
+
+    def _grouped(self, row: Row, key: dict[str, str]) -> Iterator[Record]:
+        """A record for each group of columns. A column in no group, such as a model's size, is in all."""
+        keys = self.names.table.keys
+        groups = [h.values for h in self.headings if h.column and len(key | h.values) == len(keys)]
+        cells = zip(self.headings, row.cells, strict=False)
+        values = [(heading, value) for heading, cell in cells if (value := self._value(heading, cell, row))]
+        for heading, _ in values:
+            if not any(heading.values.items() <= group.items() for group in groups):
+                missing = [name for name in keys if name not in key | heading.values]
+                raise InputError(f"does not say which {listed(missing)} the column '{heading.text}' is for.")
+        for group in {tuple(sorted(group.items())): group for group in groups}.values():
+            own: dict[str, Printed] = {}
+            for heading, value in values:
+                if heading.column and heading.values.items() <= group.items():
+                    if heading.column in own:
+                        raise InputError(f"has the column '{heading.column}' twice.")
+                    own[heading.column] = value
+            if own:
+                yield Record(tuple((key | group)[name] for name in keys), own, row.line)
+
+    def _value(self, heading: Heading, cell: str, row: Row) -> Printed | None:
+        if not heading.column or not is_printed(cell) or self.names.ignores(cell):
+            return None
+        label, unit = self.first_words.setdefault(heading.column, words_of(cell))
+        try:
+            if words_of(cell)[0] not in ("", label):
+                raise ValueError("but the first number of that column has another label, or none.")
+            return read_number(cell, self.mark, heading.unit, self._unit(heading, heading.column, unit))
+        except ValueError as error:
+            raise InputError(f"has '{cell}' under '{heading.text}' on line {row.line}, {error}") from None
+
+    def _unit(self, heading: Heading, column: str, printed: str) -> Unit:
+        unit, table = self.names.unit(column), self.names.table
+        tolerance, declared = table.tolerance.get(column), table.columns.get(column)
+        absolute = tolerance and tolerance.judges_values and tolerance.ratio_to is None
+        if absolute and unit.name and heading.unit.name not in (None, unit.name):
+            raise ValueError(f"but the column '{column}' is in another unit. Make it give the printed one.")
+        if unit != Unit():
+            return unit
+        # Any word may be a unit: the one that is declared or, where nothing is measured, the one printed.
+        word = (declared and declared.unit) or (
+            self.names.only_printed and not heading.unit.name and (printed or "%")
+        )
+        return Unit(word.lower() if word else None)

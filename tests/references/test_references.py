@@ -1,11 +1,13 @@
 import itertools
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from repro.cli.validate import validate
 from repro.errors import InputError
-from repro.references.reading import read_reference, reference_columns
+from repro.references.reading import read_reference
 from repro.study.tables import Table
 from repro.tables.lineage import trace
 from tests.tables.studies import MINI, write_study
@@ -27,7 +29,7 @@ def printed(folder, text):
         "method;fraction;accuracy\nsimclr;0,2;62,40\nmoco;0,2;70\n",
         'method,fraction,accuracy\nsimclr,"0,2","62,40"\nmoco,"0,2",70\n',
         "Table 1, as printed\n\n Accuracy \tMETHOD\tFraction\t\n62.40%\tSimCLR\t20%\n\t\t\n70\t MoCo\t20 %\n",
-        "method,remarks,fraction,accuracy\nsimclr,best of 3,0.2,６２.40\nmoco,,0.2,70\nSource: the paper\n",
+        "method,remarks,fraction,accuracy\nsimclr,the best,0.2,６２.40\nmoco,,0.2,70\nSource: the paper\n",
         "sep=;\nmethod;fraction;accuracy\nsimclr;.2;62.40\nmoco;0.20;70\nbyol;0.2;-\n",
     ],
 )
@@ -41,7 +43,7 @@ def test_files_as_people_save_them(tmp_path, text):
         ("", "no header row"),
         ("method,accuracy\nsimclr,1\n", "no header row that names method, fraction"),
         ("method,fraction,accuracy\n", "no rows"),
-        ("method,fraction,accuracy,vci\nsimclr,0.2,1,1\n", "'vci', which the SQL does not give"),
+        ("method,fraction,accuracy,vci\nsimclr,0.2,1,1\n", "'1' on line 2 under 'vci', which is none"),
         ("method,fraction,accuracy,Accuracy\nsimclr,0.2,1,1\n", "'accuracy' twice"),
         ("method,fraction,accuracy\nsimclr,0.2,1\nSimCLR,20%,1\n", "row method=simclr fraction=0.2 twice"),
         ("method,fraction,accuracy\nsimclr,0.2,62,4\n", "under no heading"),
@@ -104,9 +106,7 @@ def test_a_number_as_papers_print_it(cell, expected):
     assert (printed.value, printed.decimals, printed.spread) == expected
 
 
-@pytest.mark.parametrize(
-    "cell", ["67₁", "67①", "6¹7", "67½", "10³", "67.3 (0.2)", "~67", "<1", "67 kJ", "6 7"]
-)
+@pytest.mark.parametrize("cell", ["67₁", "67①", "6¹7", "67½", "10³", "67.3 (0.2)", "<1", "67 kJ", "6 7"])
 def test_a_cell_with_another_meaning_is_refused(cell):
     with pytest.raises(InputError, match="on line 2"):
         read(f"method\taccuracy\nsimclr\t{cell}\n")
@@ -148,7 +148,7 @@ def test_a_heading_in_another_unit_is_refused():
         "\\begin{tabular}{l|r}\n\\toprule\nMethod & Accuracy (\\%) \\\\ \\midrule\n% old & 1 \\\\\n"
         "SimCLR~\\cite{chen} & \\textbf{67.3} \\\\\nBarlow Twins & $60.1$ \\\\\n\\bottomrule\n\\end{tabular}",
         'method,"Accuracy\n(%)",remarks\nsimclr,67.3,"two\nlines"\n'
-        'method,"Accuracy\n(%)",remarks\nBT,60.1,5" screen',
+        'method,"Accuracy\n(%)",remarks\nBT,60.1,a" mark',
         "method,accuracy\n,(%)\nsimclr,67.3\nbarlow_twins,60.1",
     ],
 )
@@ -201,7 +201,7 @@ def test_a_table_with_no_sql_takes_its_columns_and_values_from_the_file():
     table = Table.model_validate(
         {"keys": ["model", "data", "dataset"], "across": "dataset", "labels": {"eurosat": "EuroSAT"}}
     )
-    assert reference_columns(WIDE, table) == ["params", "acc", "energy_kwh"]
+    assert list(read_reference(WIDE, table)[0].values) == ["params", "acc", "energy_kwh"]
     assert [record.key for record in read_reference(WIDE, table)][:2] == [
         ("SimCLR", "20%", "CIFAR-10"),
         ("SimCLR", "20%", "eurosat"),
@@ -216,7 +216,7 @@ def test_a_table_with_no_sql_takes_its_columns_and_values_from_the_file():
         ('simclr,68.0,"as in Table 1\nmoco,90.0,Table 1\n', "a quote on line 2"),
         ('simclr,68.0,a\n"moco,90.0,b', "a quote on line 3"),
         ("simclr,68.0,a\nbarlow_twins;90.0\n", "in one cell on line 3"),
-        ("simclr,68.0,a\nbarlow_twins,,90.0\n", "the column 'source'"),
+        ("simclr,68.0,a\nbarlow_twins,,90.0\n", "under 'source'"),
         (",68.0,a\n", "no rows|gives no method"),
     ],
 )
@@ -277,5 +277,100 @@ def test_a_headings_power_of_ten_scales_its_values(scale):
 
 @pytest.mark.parametrize("cell", ["88.1 (0.2)", "88.1 / 92.0", "<0.1"])
 def test_a_column_of_unreadable_results_is_not_taken_for_remarks(cell):
-    with pytest.raises(InputError, match="has the column 'Top-5'"):
+    with pytest.raises(InputError, match="on line 2 under 'Top-5'"):
         values_of(f"Method,Accuracy,Top-5\nSimCLR,67.3,{cell}")
+
+
+MARKDOWN = "| Method | Top-1 |\n|-|-|\n| Alder | 70.2 |\n"
+LATEX = "\\begin{tabular}{lc}\nMethod & Top-1 \\\\\nAlder & 70.2 \\\\\n%s\n\\end{tabular}\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        MARKDOWN + "\nBirch | 74.9",
+        MARKDOWN + "\n    | Birch | 74.9 |",
+        MARKDOWN + "<hr>\n| Birch | 74.9 |",
+        MARKDOWN + "\n## More\n\n" + MARKDOWN.replace("Alder | 70.2", "Birch | 74.9"),
+        LATEX % "Birch % & 1.0 \\\\\n &\n 74.9",
+        LATEX
+        % "\\multicolumn1l{\\makecell[l]{Birch}} & \\href{https://example.org/a_1}{74.9}\\footnote{3 runs}",
+    ],
+)
+def test_a_row_is_read_wherever_the_source_puts_it(text):
+    assert values(text, sql="") == {("Alder", "top_1"): 70.2, ("Birch", "top_1"): 74.9}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (MARKDOWN + "| Birch | 74.9 | 92.3 |", "'92.3' on line 4 under no heading"),
+        (MARKDOWN + "| Birch | 0.8↓ |", "'0.8↓' under 'Top-1' on line 4"),
+        (MARKDOWN + "| Birch | 67<br>200 |", "'67 / 200' under 'Top-1' on line 4"),
+        (MARKDOWN + "| Birch | F1: 74.9 |", "line 4, but the first number of that column has another label"),
+        (MARKDOWN.replace("70.2", "5 h") + "| Birch | 30 min |", "line 4, but the column is not in min"),
+        (MARKDOWN + "\n| Method | mAP |\n|-|-|\n| Birch | 40.1 |", "a second table, on line 5"),
+        ("Method,Size\nAlder,224×224", "'224×224' under 'Size' on line 2"),
+        ("Alder,70.2\nMethod,Top-1\nBirch,74.9", "'70.2' on line 1, above the header"),
+        ("| Big | One |\n|-|-|\n| Big | 65.61 <br> 63.26 |\n| Alder | 64.92 |", "on line 3"),
+        (LATEX % "\n\nBirch & \\drop{0.6}", r"'\\drop 0.6' under 'Top-1' on line 6"),
+        (LATEX % "Birch & 74.9\nCedar & 72.0", "'72.0' on line 4 under no heading"),
+        (LATEX % "Birch & \\textbf{74.9", "not valid LaTeX on line 5"),
+        (LATEX % ("{" * 2000 + "}" * 2000), "nested too deeply"),
+        (LATEX % "Birch & \\multicolumn{999}{c}{1}", "limit of 200 columns on line 4"),
+    ],
+    ids=lambda value: value[-25:],
+)
+def test_a_number_that_is_not_read_is_refused_with_its_place(text, message):
+    with pytest.raises(InputError, match=message):
+        read(text, sql="")
+
+
+def test_metrics_may_stand_above_the_values_of_a_key():
+    text = "Method,Top-1,,Top-5,\n,1%,10%,1%,10%\nAlder,1,2,3,4"
+    assert values(text, ("method", "labels"), sql="", across="labels") == {
+        ("Alder", "1%", "top_1"): 1,
+        ("Alder", "10%", "top_1"): 2,
+        ("Alder", "1%", "top_5"): 3,
+        ("Alder", "10%", "top_5"): 4,
+    }
+
+
+def test_a_corner_may_name_the_columns_of_a_measured_table():
+    found = values("Fraction,20%,100%\nSimCLR,1,2", ("method", "fraction"))
+    assert found == {("simclr", "0.2", "accuracy"): 1, ("simclr", "1.0", "accuracy"): 2}
+
+
+def test_ignore_names_something_in_the_file():
+    text = "Method,Year,Accuracy\nSimCLR,ICML 2020,67.3\nBarlow Twins,ICML 2021,OOM"
+    assert values(text, ignore=["year", "OOM"]) == {("simclr", "accuracy"): 67.3}
+    with pytest.raises(InputError, match=r"no 'Yaer' to ignore\. Did you mean 'Year'"):
+        values(text, ignore=["Yaer"])
+
+
+PIECES = [
+    *'|&,;\n{}$^_*%"<',
+    "\\\\",
+    "\\multirow",
+    "\\multicolumn{2}",
+    "\\begin{tabular}{l}",
+    "\\end{tabular}",
+]
+PIECES += ["\n|-|-|\n", "<table>", "<tr>", "<td rowspan=2>", "<sup>", "Method", "Alder", "67.3", "±", "\\pm"]
+
+
+@given(
+    st.lists(st.sampled_from([*PIECES, "<![", "\\sqrt"]), max_size=25),
+    st.sampled_from(["%s", MARKDOWN + "%s", LATEX]),
+)
+def test_a_broken_file_gets_a_message_and_no_traceback(pieces, frame):
+    with suppress(InputError):
+        assert read(frame % "".join(pieces), sql="")
+
+
+def test_validate_shows_the_grid_even_of_a_file_that_it_refuses(tmp_path, capsys):
+    (tmp_path / "paper.tex").write_text(LATEX % "\\textbf{Birch}\n & 74.9 (0.2)")
+    (tmp_path / "study.yaml").write_text("name: a\ntables:\n  t: {reference: paper.tex, keys: [method]}\n")
+    with pytest.raises(InputError, match="on line 4"):
+        validate([str(tmp_path / "study.yaml")], grid=True)
+    assert "line 3 | Alder  | 70.2\nline 4 | Birch  | 74.9 (0.2)\n" in capsys.readouterr().out

@@ -1,0 +1,90 @@
+"""A reference's text as one grid of cells, whether it is LaTeX, Markdown, HTML or CSV."""
+
+import csv
+import re
+import unicodedata
+
+from repro.errors import InputError
+from repro.references.cells import MAX_COLUMNS, RULE, Row, check_width, tidy
+from repro.references.names import Names
+from repro.study.tables import Table
+
+DELIMITERS = "\t|;,&"
+MAX_TITLE_LINES = 50
+MAX_LINE = 10_000
+
+_END = "\ue000"  # a last line that only an unclosed quote can take into a field
+_MARKUP = re.compile(r"[<`&$\\*]|\]\(|\b_")
+
+
+def read_grid(text: str, table: Table) -> tuple[list[Row], str]:
+    """The rows that are not empty, and the delimiter if there is one. A parser is imported only if needed."""
+    lines = re.sub(r"[^\x00-\x7f]", _compatible, re.sub(r"\x1b\[[\d;]*m", "", text)).splitlines()
+    if any(len(line) > MAX_LINE for line in lines):
+        raise InputError(f"has a line of more than the limit of {MAX_LINE:,} characters.")
+    text, tables, delimiter = "\n".join(lines), [], ""
+    if any("|" in line and RULE.fullmatch(line.lstrip(">")) for line in lines) or "<table" in text.lower():
+        from repro.references.markdown import markdown_tables
+
+        tables = markdown_tables(text)
+    if not tables and "&" in text and re.search(r"\\\\|\\tabularnewline", text):
+        from repro.references.latex import latex_tables
+
+        tables = latex_tables(text)
+    if not tables:
+        delimiter = _delimiter(lines, Names(table))
+        tables = [_delimited(lines, delimiter)]
+    tables = [[row for row in rows if any(row.cells)] for rows in tables]
+    first, *others = [rows for rows in tables if re.search(r"\d", str([row.cells for row in rows]))] or tables
+    for rows in filter(None, others):
+        if first and rows[0].cells != first[0].cells:
+            raise InputError(f"has a second table, on line {rows[0].line}. Give each a file of its own.")
+        first += rows
+    for row in first:
+        check_width(len(row.cells) if any(row.cells[MAX_COLUMNS:]) else 0, row.line)
+    return first, delimiter
+
+
+def _compatible(match: re.Match[str]) -> str:
+    """A full-width or bold digit as a plain one. A raised, lowered or circled digit is no such thing."""
+    kind = unicodedata.category(match[0])
+    if kind == "Cf":  # unseen, as a zero-width space is
+        return ""
+    return match[0] if kind in ("No", "Lm") or match[0] in "⁺⁻" else unicodedata.normalize("NFKC", match[0])
+
+
+def _delimiter(lines: list[str], names: Names) -> str:
+    """The one with which some line names the most keys and columns, or else has the most cells."""
+    splits = [(d, line.replace('"', "").split(d)) for line in lines[:MAX_TITLE_LINES] for d in DELIMITERS]
+    ranked = [(d, names.count_in(cells[:MAX_COLUMNS]), len(cells)) for d, cells in splits]
+    return max(ranked, key=lambda rank: rank[1:])[0] if ranked else ","
+
+
+def _delimited(lines: list[str], delimiter: str) -> list[Row]:
+    if delimiter == "|":  # as a terminal draws a table
+        lines = ["" if RULE.fullmatch(line) else line.strip().removeprefix("|") for line in lines]
+    reader = csv.reader([f"{line}\n" for line in [*lines, _END]], delimiter=delimiter, skipinitialspace=True)
+    rows, line = [], 1
+    try:
+        for cells in reader:
+            if cells != [_END]:
+                rows.append(Row(line, [_cell_text(cell, line, delimiter) for cell in cells]))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"is not valid CSV from line {line}: {error}. Check its quotes.") from None
+    return rows
+
+
+def _cell_text(cell: str, line: int, delimiter: str) -> str:
+    # A spreadsheet quotes a cell of several lines. If one of them reads as a row, the quote is a stray.
+    later = [line.split(delimiter) for line in cell.split("\n")[1:]]
+    if _END in cell or any(re.match(r"\W*\d", part) for parts in later if len(parts) > 1 for part in parts):
+        raise InputError(
+            f"has a quote on line {line} that is not closed there, and would hide what follows it. "
+            "Close or remove it."
+        )
+    if _MARKUP.search(cell):
+        from repro.references.markdown import markdown_text
+
+        return markdown_text(cell)
+    return tidy(cell)
