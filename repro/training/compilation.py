@@ -3,17 +3,17 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch._inductor.runtime.cache_dir_utils import default_cache_dir
 
 from repro.data import cache
 from repro.training.joining import Joiner
-from repro.training.methods.base import Method
+from repro.training.methods.base import Batch, Method
 
 CACHE_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
 
@@ -32,10 +32,13 @@ class Compilation:
         torch.compiler.reset()  # earlier cells' shapes would use up the compiler's limit on recompiling
         # The augmentation's products must be exact, as PIL's are.
         warnings.filterwarnings("ignore", "TensorFloat32 tensor cores for float32 matrix multiplication")
-        compiled = {
-            (own, "forward"): torch.compile(own.forward, dynamic=False) for own in (method, *augmenters)
+        self.method, self.compiled_forward = method, torch.compile(method.forward, dynamic=False)
+        self.replacements = {
+            **joined_views(method),
+            **{(own, "forward"): torch.compile(own.forward, dynamic=False) for own in augmenters},
+            (method, "forward"): self.forward,
         }
-        self.replacements = {**joined_views(method), **compiled}
+        self.checked_sizes: set[int] = set()
         self.used = False
 
     @contextmanager
@@ -47,6 +50,36 @@ class Compilation:
         ):
             yield
         self.used = True
+
+    def forward(self, *batches: Batch) -> Tensor:
+        size = len(batches[0].views[0])
+        with nullcontext() if size in self.checked_sizes else _saved_state_unchanged(self.method):
+            self.checked_sizes.add(size)
+            return self.compiled_forward(*batches)
+
+
+@contextmanager
+def _saved_state_unchanged(method: Method) -> Iterator[None]:
+    """Refuse a forward pass that both changes a weight or buffer and saves it for the backward pass.
+
+    The compiler drops a `clone()` that was to keep the earlier value, as of a memory bank. The loss is then
+    right, the gradients are wrong, and torch raises no error.
+    """
+    state = [*method.named_parameters(), *method.named_buffers()]
+    before = {name: (tensor._version, tensor.detach().to("cpu", copy=True)) for name, tensor in state}
+    saved = set()
+
+    def note(tensor: Tensor) -> Tensor:
+        saved.add(tensor.untyped_storage().data_ptr())
+        return tensor.detach()
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        yield
+    for name, tensor in state:
+        version, values = before[name]
+        is_saved = tensor.untyped_storage().data_ptr() in saved
+        if is_saved and not (tensor._version == version and torch.equal(tensor.cpu(), values)):
+            raise RuntimeError(f"its backward pass would read '{name}' after the forward pass has changed it")
 
 
 def joined_views(method: Method) -> Replacements:

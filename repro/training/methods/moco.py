@@ -51,8 +51,7 @@ class MoCo(Method):
         if update:
             update_ema(self.key_network, [self.encoder, self.projector], self.options.encoder_momentum)
         keys = self.keys(key_view)
-        # A copy, because the backward pass needs the queue as it was before these keys joined it.
-        loss = info_nce(queries, keys, self.queue.clone(), self.options.temperature)
+        loss = info_nce(queries, keys, self.queue, self.options.temperature)
         self.enqueue(keys)
         return loss
 
@@ -67,5 +66,6 @@ class MoCo(Method):
 
     def enqueue(self, keys: Tensor) -> None:
         slots = (self.oldest + torch.arange(len(keys), device=keys.device)) % len(self.queue)
-        self.queue.index_copy_(0, slots, functional.normalize(keys.to(self.queue.dtype), dim=1))
+        # Not in place, because the backward pass needs the queue as it was before these keys joined it.
+        self.queue = self.queue.index_copy(0, slots, functional.normalize(keys.to(self.queue.dtype), dim=1))
         self.oldest.add_(len(keys)).remainder_(len(self.queue))
