@@ -1,22 +1,28 @@
 """The meter of a command, and of every process that it starts."""
 
 import ctypes
+import logging
 import os
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Self
 
 from repro.energy.family import Family, exists, memory_fields
 from repro.energy.meter import JobMeter
 from repro.energy.usage import Usage
+from repro.english import count
 
-PR_SET_CHILD_SUBREAPER = 36
+log = logging.getLogger(__name__)
+
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 KILL_SECONDS = 10.0  # a process that is stuck in a driver cannot be killed at all
 IDLE_SECONDS = 1.0  # how long what a command leaves running must rest before it is taken for a daemon
 BUSY_CORES = 0.02
+MISSED = "a process ignores SIGCHLD and perf is not allowed, so its short-lived workers' time may be missed"
 
 
 class CommandMeter(JobMeter):
@@ -27,9 +33,8 @@ class CommandMeter(JobMeter):
 
         with CommandMeter() as meter:
             meter.launch(["python", "train.py"])
-            while meter.reap() is None:
-                time.sleep(0.1)
-            usage = meter.stop()
+            meter.follow(lambda: time.sleep(0.1), stopping=lambda: False)
+            usage = meter.take()
     """
 
     def __init__(self) -> None:
@@ -37,10 +42,12 @@ class CommandMeter(JobMeter):
         self._process: subprocess.Popen[Any] | None = None
         self._inherited_bytes = 0
         self._leftovers: set[int] = set()  # of earlier commands
+        self._untaken: list[Usage] = []
 
     def __enter__(self) -> Self:
-        _adopt_orphans(True)
-        self._cleanup.callback(_adopt_orphans, False)
+        _prctl(PR_SET_CHILD_SUBREAPER, True)
+        self._cleanup.callback(_prctl, PR_SET_CHILD_SUBREAPER, False)
+        self._cleanup.callback(self._family.close)
         return super().__enter__()
 
     def launch(self, arguments: Sequence[str], **options: Any) -> subprocess.Popen[Any]:
@@ -49,10 +56,48 @@ class CommandMeter(JobMeter):
             if self._process:
                 self._leftovers |= self._family.pids()
             self._family.forget()
+            self._family.count_next_child()
+            self._untaken = []
             self.start()
             self._process = subprocess.Popen(arguments, **options)
             self._inherited_bytes = memory_fields(os.getpid(), "status").get("VmHWM", 0)
             return self._process
+
+    def follow(self, wait: Callable[[], None], stopping: Callable[[], bool]) -> None:
+        """Meter the command to its end, and then a launcher's background jobs for as long as they work.
+
+        Ending those with the launcher would give part of the work as the whole. A daemon that rests is not
+        waited for. `wait` passes a little time, in which it may `take` what has been used so far.
+        """
+        while self.reap() is None and not stopping():
+            wait()
+        self._untaken.append(self.split())
+        announced = False
+        while self.running() and not stopping():
+            deadline = time.monotonic() + IDLE_SECONDS
+            while self.running() and time.monotonic() < deadline:
+                wait()
+                self.reap()
+            more, running = self.split(), self.running()
+            if running and self._untaken and _is_idle(more):  # a job that has just reported is not idle
+                break
+            self._untaken.append(more)
+            if running and not announced:
+                announced = True
+                processes = count(len(running), "process", "processes")
+                log.info("The command has left %s at work. Still metering; Ctrl-C stops.", processes)
+        self.stop()
+
+    def take(self) -> Usage:
+        """What has been used since the launch, or since the last call."""
+        with self._lock:
+            first, *others = self._untaken if self._opened_at is None else [*self._untaken, self.split()]
+            self._untaken = []
+        usage = sum(others, first)
+        if self._family.may_miss_time:
+            host = [replace(r, note=r.note or MISSED) if r.component == "cpu" else r for r in usage.host]
+            return replace(usage, host=tuple(host))
+        return usage
 
     def reap(self) -> int | None:
         """Collect the processes that have ended, without blocking, and give the command's exit status.
@@ -102,10 +147,15 @@ class CommandMeter(JobMeter):
                     self._family.discount(resources.ru_utime + resources.ru_stime)
 
 
-def is_idle(usage: Usage) -> bool:
+def _is_idle(usage: Usage) -> bool:
     """Whether the processes rested in this window, as a daemon does. One that holds GPU memory is at work."""
     return usage.cpu_seconds < BUSY_CORES * usage.seconds and not usage.peak_gpu_memory_bytes
 
 
-def _adopt_orphans(adopt: bool) -> None:
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (adopt, 0, 0, 0)))
+def die_with_launcher() -> None:
+    """As a command's `preexec_fn`: have the kernel kill it when the thread that launched it ends."""
+    _prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _prctl(option: int, value: int) -> None:
+    ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))

@@ -2,10 +2,13 @@
 
 import os
 import resource
+import signal
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from repro.energy.task_clock import TaskClock
 
 TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 CUDA_DEVICES = ("/dev/nvidia-uvm", "/dev/dxg")  # CUDA opens one of these when it starts; WSL has the second
@@ -18,6 +21,7 @@ class Stat:
     parent: int
     cpu_seconds: float  # with that of the children that it has waited for
     ended: bool  # a zombie, which nobody has waited for yet
+    ignores_children: bool  # and so is given none of their time
 
 
 class Family:
@@ -30,12 +34,26 @@ class Family:
         self._departed_seconds = self._cpu_seconds = 0.0
         self._high_water_bytes: dict[int, int] = {}
         self._walk_due = 0.0
+        self._clock: TaskClock | None = None
+        self._clock_start = 0.0
+        self.may_miss_time = False
+        """Whether a member's children can have come and gone without being counted."""
 
     def forget(self) -> None:
         """Leave out every descendant that is there now, and all that it goes on to start."""
         self._scan()
         self._departed_seconds += sum(stat.cpu_seconds for stat in self._descendants.values())
         self._descendants = {}
+
+    def count_next_child(self) -> None:
+        """Have the kernel count the time of what this thread starts next, which /proc may never show."""
+        self.close()
+        self._clock_start, self._clock, self.may_miss_time = self.cpu_seconds(), TaskClock.open(), False
+
+    def close(self) -> None:
+        if self._clock:
+            self._clock.close()
+        self._clock = None
 
     def discount(self, cpu_seconds: float) -> None:
         """Leave out the time of a child that is no member, and that this process has just waited for."""
@@ -64,9 +82,10 @@ class Family:
         total += sum(stat.cpu_seconds for stat in self._descendants.values())
         if self._with_self:
             total += time.process_time()
-        if total < self._cpu_seconds:  # a parent that ignores SIGCHLD is given none of its children's time
-            self._departed_seconds += self._cpu_seconds - total
-        self._cpu_seconds = max(total, self._cpu_seconds)
+        # A parent that ignores SIGCHLD is given none of its children's time.
+        known = max(self._cpu_seconds, self._clock_start + self._clock.seconds() if self._clock else 0)
+        self._departed_seconds += max(0, known - total)
+        self._cpu_seconds = max(total, known)
         return self._cpu_seconds
 
     def peak_memory_bytes(self) -> int:
@@ -121,6 +140,8 @@ class Family:
         ]:
             for pid in children:
                 self._descendants[pid] = newcomers.pop(pid)
+        if not self._clock:
+            self.may_miss_time |= any(stat.ignores_children for stat in self._descendants.values())
         return steady
 
 
@@ -141,7 +162,8 @@ def _stat(pid: int) -> Stat | None:
         return None
     # A process whose first thread has ended also shows as a zombie, while its other threads run on.
     ended = fields[0] == b"Z" and int(fields[17]) <= 1
-    return Stat(int(fields[1]), sum(map(int, fields[11:15])) / TICKS_A_SECOND, ended)
+    ignores_children = bool(int(fields[30]) & 1 << (signal.SIGCHLD - 1))
+    return Stat(int(fields[1]), sum(map(int, fields[11:15])) / TICKS_A_SECOND, ended, ignores_children)
 
 
 def _read(pid: int, file: str) -> bytes:

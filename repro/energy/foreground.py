@@ -1,6 +1,5 @@
 """Running a metered command as if the shell had started it: with our streams, and with our signals."""
 
-import logging
 import os
 import resource
 import signal
@@ -11,11 +10,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
-from repro.energy.command import IDLE_SECONDS, CommandMeter, is_idle
+from repro.energy.command import CommandMeter
 from repro.energy.usage import Usage
-from repro.english import count
-
-log = logging.getLogger(__name__)
 
 STOPPING = {signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP}
 RELAYED = STOPPING | {signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM}
@@ -57,13 +53,11 @@ class Foreground:
         """Run one command to its end, and whatever it leaves running for as long as that works."""
         self._pid = self._meter.launch(arguments, close_fds=False).pid
         with self._blocked():
-            while (status := self._meter.reap()) is None:
-                for number in self._wait(WAIT_SECONDS):
-                    with suppress(PermissionError):  # as for a command under sudo
-                        os.kill(self._pid, number)
-            usage = self._follow_the_rest(self._meter.split())
-        self._meter.stop()
-        return Run(status, usage, len(self._meter.running()))
+            # A command that is told to stop decides for itself when it does.
+            self._meter.follow(self._relay, lambda: bool(self.stopped_by) and self._meter.reap() is not None)
+        status = self._meter.reap()
+        assert status is not None
+        return Run(status, self._meter.take(), len(self._meter.running()))
 
     def pause(self, seconds: float) -> None:
         """Sleep, unless a signal asks this process to stop."""
@@ -72,24 +66,14 @@ class Foreground:
             while not self.stopped_by and (left := deadline - time.monotonic()) > 0:
                 self._wait(min(left, WAIT_SECONDS))
 
-    def _follow_the_rest(self, usage: Usage) -> Usage:
-        """Add the work of a launcher's background jobs, but do not wait for an idle daemon."""
-        announced = False
-        while self._meter.running() and not self.stopped_by:
-            deadline = time.monotonic() + IDLE_SECONDS
-            while self._meter.running() and (left := deadline - time.monotonic()) > 0:
-                for number in self._wait(min(left, WAIT_SECONDS)):
-                    self._meter.send_signal(number)
-                self._meter.reap()
-            more, running = self._meter.split(), self._meter.running()
-            if running and is_idle(more):
-                break
-            usage += more
-            if running and not announced:
-                announced = True
-                processes = count(len(running), "process", "processes")
-                log.info("The command has left %s at work. Still metering; Ctrl-C stops.", processes)
-        return usage
+    def _relay(self) -> None:
+        """Wait a little, and pass signals to the command or, once it has ended, to what it left running."""
+        for number in self._wait(WAIT_SECONDS):
+            if self._meter.reap() is None:
+                with suppress(PermissionError):  # as for a command under sudo
+                    os.kill(self._pid, number)
+            else:
+                self._meter.send_signal(number)
 
     def _wait(self, seconds: float) -> list[int]:
         """Wait for a signal or for a child's end, and give the signals that the command has not had."""

@@ -47,14 +47,15 @@ class ChosenCells:
         plan, registry = load_with_plugins(find_study(spec), overrides, smoke, plugins)
         for unmatched_row in check_study(plan):
             log.warning("%s", unmatched_row)
+        plan = located(plan, root)
         cells = plan.select(only)
         preflight.check_known_sizes(cells, registry)
-        return cls(located(plan, root), registry, cells, root, data_dir, plugins, only)
+        return cls(plan, registry, cells, root, data_dir, plugins, only)
 
-    def prepare(self) -> tuple[Plan, list[Job]]:
+    def prepare(self, allow_commands: bool = False) -> tuple[Plan, list[Job]]:
         """Fetch and check the data. Returns the plan with the digests just seen, and a job for each cell."""
         return preflight.prepare_jobs(
-            self.plan, self.cells, self.root, self.data_dir, self.plugins, self.registry
+            self.plan, self.cells, self.root, self.data_dir, self.plugins, self.registry, allow_commands
         )
 
     @cached_property

@@ -69,7 +69,7 @@ def run_here(chosen: ChosenCells, options: Options, announce: Callable[[bool], N
         announce(devices != ["cpu"] and gpu_is_installed())
 
         # Fetch the data, and find the work that is left.
-        plan, jobs = _fetch_and_record(chosen, options.rerun)
+        plan, jobs = _fetch_and_record(chosen, options)
         pending = _pending(plan, jobs, lambda: why_not_quiet([card.uuid for card in cards]))
         training = [job for job in pending if isinstance(job, TrainingJob) and job.epochs_left()]
         check_fit([(job.cell, job.data) for job in training if job.cell.folder], registry, cards, per_device)
@@ -131,7 +131,7 @@ def run_on_slurm(chosen: ChosenCells, cluster: slurm.Cluster, options: Options) 
     slurm.check_cluster(cluster)
     preflight.check_folders(chosen.root, chosen.plan)
     chosen = replace(chosen, root=chosen.root.absolute(), data_dir=chosen.data_dir.absolute())
-    plan, jobs = _fetch_and_record(chosen, options.rerun)
+    plan, jobs = _fetch_and_record(chosen, options)
     pending = _pending(plan, jobs, lambda: [])  # an exclusive cell gets a node to itself
     return slurm.submit(pending, cluster, options.tensorboard)
 
@@ -180,11 +180,11 @@ def _when_no_cell_is_exclusive(root: Path, stop: Stop) -> Iterator[None]:
             lock.close()
 
 
-def _fetch_and_record(chosen: ChosenCells, rerun: bool) -> tuple[Plan, list[Job]]:
+def _fetch_and_record(chosen: ChosenCells, options: Options) -> tuple[Plan, list[Job]]:
     """Fetch the data, and store the study as it is now. Returns its plan, and a job for each cell."""
-    plan, jobs = chosen.prepare()
+    plan, jobs = chosen.prepare(options.allow_commands)
     save_snapshot(chosen.root, plan)
-    if rerun:
+    if options.rerun:
         jobs = [replace(job, not_before=now()) for job in jobs]
     return with_stored_digests(plan, read_snapshots(chosen.root)), jobs
 

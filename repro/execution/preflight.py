@@ -112,7 +112,13 @@ def _fetch_pretrained(cells: Sequence[Cell]) -> None:
 
 
 def prepare_jobs(
-    plan: Plan, cells: Sequence[Cell], root: Path, data_dir: Path, plugins: Sequence[Path], registry: Registry
+    plan: Plan,
+    cells: Sequence[Cell],
+    root: Path,
+    data_dir: Path,
+    plugins: Sequence[Path],
+    registry: Registry,
+    allow_commands: bool = False,
 ) -> tuple[Plan, list[Job]]:
     """Fetch and check the data. Returns the plan with the digests just seen, and a job for each cell."""
     plan.check_files(cells)
@@ -137,7 +143,8 @@ def prepare_jobs(
         _check_validation(cell, dataset.validation is not None)
     plan = plan.model_copy(update={"digests": digests})
     files = tuple(plugin.resolve() for plugin in plugins)
-    jobs: dict[str, Job] = {job.cell.id: job for job in script_jobs(plan, cells, root)}
+    plan, scripts = script_jobs(plan, cells, root, allow_commands)
+    jobs: dict[str, Job] = {job.cell.id: job for job in scripts}
     for cell in training:
         jobs[cell.id] = TrainingJob(
             cell=cell,

@@ -109,8 +109,6 @@ def _each(recorded: str | None) -> list[str]:
 def _without_paths(subject: str) -> str:
     """A report gets passed on, so it names folders and files, and not where they lie."""
     kind, _, names = subject.partition(":")
-    if kind == "inputs":
-        return f"inputs:{', '.join(PurePath(name).name for name in json.loads(names))}"
     first, *files = names.split(" + ")
     if kind == "folder":
         kind, first = "data", PurePath(first).name

@@ -111,6 +111,13 @@ class Attempt:
     pixel_mean_used: list[float] | None = None
     pixel_std_used: list[float] | None = None
 
+    # Of a script. `packages` is then its own Python's, and paths start at the study's folder.
+    script_command: str | None = None
+    script_commit: str | None = None
+    script_edits: list[str] = field(default_factory=list)  # the tracked files that differ from that commit
+    watched: str | None = None  # JSON: the digest of each file that it may have read
+    written: list[str] = field(default_factory=list)  # files that would be watched, had it not written them
+
     @property
     def finished(self) -> bool:
         return self.status in ("finished", "diverged")

@@ -12,13 +12,14 @@ from pydantic_core import to_jsonable_python
 
 from repro.errors import InputError
 from repro.files import atomic
-from repro.store.attempts import now
+from repro.redaction import without_home
+from repro.store.attempts import now, stored_cells
 from repro.store.locations import PRIVATE, private_path, read_location, write_location
 from repro.store.parquet import FORMAT_VERSION, check_version
 from repro.study.bundled import bundled_studies, spelling
 from repro.study.cells import slug
 from repro.study.methods import METHODS
-from repro.study.plan import Plan
+from repro.study.plan import Plan, ScriptCell
 from repro.study.registry import PluginFile, PluginRecord
 from repro.study.settings import Settings
 
@@ -43,13 +44,26 @@ def save_snapshot(root: Path, plan: Plan) -> None:
         "location": write_location(Path(plan.path), root) if plan.origin else "",
         "plugins": plan.plugins.model_copy(update={"files": tuple(files)}),
     }
-    stored = plan.model_copy(update=shareable).model_dump(mode="json")
+    stored = _without_homes(plan.model_copy(update=shareable).model_dump(mode="json"))
     for last in read_snapshots(root):
-        if last.model_dump(mode="json") == stored | {"digests": last.digests | plan.digests}:
+        if last.model_dump(mode="json") == stored | {"digests": last.digests | stored["digests"]}:
             return
     content = {"format_version": FORMAT_VERSION, "saved_at": now(), "plan": stored}
     with atomic(root / "studies" / f"{stem(plan)}-{secrets.token_hex(4)}.json") as scratch:
         scratch.write_text(json.dumps(content), encoding="utf-8")
+
+
+def _without_homes(stored: dict[str, Any]) -> dict[str, Any]:
+    """A stored plan whose commands name nobody's home folder. A trained cell's paths stay as written."""
+    if not (scripts := [cell for cell in stored["cells"] if cell["command"]]):
+        return stored
+    keys = {key for cell in scripts for key in cell["settings"]}
+    return stored | {
+        "study": without_home(stored["study"]),
+        "cells": [without_home(cell) if cell["command"] else cell for cell in stored["cells"]],
+        "overrides": {k: without_home(v) if k in keys else v for k, v in stored["overrides"].items()},
+        "digests": {without_home(k) if k.startswith("file:") else k: v for k, v in stored["digests"].items()},
+    }
 
 
 def _shareable(plugin: PluginFile, start: Path) -> PluginFile:
@@ -150,8 +164,33 @@ def origin_of(path: Path, root: Path) -> str:
 
 
 def located(plan: Plan, root: Path) -> Plan:
-    """A plan fresh from its file, with its origin."""
-    return plan.model_copy(update={"origin": origin_of(Path(plan.path), root)})
+    """A plan fresh from its file, with its origin, and with the ids under which its commands are stored.
+
+    An id holds the study's name, so without this a study that is renamed would run them all again.
+    """
+    plan = plan.model_copy(update={"origin": origin_of(Path(plan.path), root)})
+    stored = set(stored_cells(root))
+    if not (unknown := [cell for cell in plan.scripts(plan.cells) if cell.id not in stored]):
+        return plan
+    earlier = [cell for old in related_snapshots(plan, root) for cell in old.scripts(old.cells)]
+    ids = {_what_it_runs(cell): cell.id for cell in earlier if cell.id in stored}
+    found = {cell.id: ids.get(_what_it_runs(cell), cell.id) for cell in unknown}
+    cells = [cell.model_copy(update={"id": found.get(cell.id, cell.id)}) for cell in plan.cells]
+    return plan.model_copy(update={"cells": tuple(cells)})
+
+
+def _what_it_runs(cell: ScriptCell) -> str:
+    return json.dumps(without_home([cell.command, cell.cwd, cell.settings]), sort_keys=True)
+
+
+def related_snapshots(plan: Plan, root: Path) -> list[Plan]:
+    """Every snapshot of a study with this one's name, or in its folder, oldest first."""
+    return [
+        old
+        for old in every_snapshot(root)
+        if old.study.name == plan.study.name
+        or old.origin == origin_of(plan.folder / Path(old.path).name, root)
+    ]
 
 
 def study_file(snapshot: Plan, root: Path) -> Path | None:

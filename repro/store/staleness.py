@@ -7,10 +7,11 @@ from pathlib import Path
 from repro.english import listed
 from repro.errors import InputError
 from repro.store.attempts import stored_cells, validation_subject
+from repro.store.inputs import GONE, Inputs, first_few
 from repro.study.plan import Cell, Plan, declared_files
 from repro.study.registry import Registry
 
-UNREADABLE = "unreadable"  # no attempt has this digest
+CHANGED = "changed"  # no attempt has this digest
 
 
 def with_current_digests(plan: Plan, registry: Registry, root: Path) -> Plan:
@@ -33,10 +34,15 @@ def with_current_digests(plan: Plan, registry: Registry, root: Path) -> Plan:
         try:
             digests[subject], digests[validation_subject(cell)] = _image_digests(plan, cell)
         except InputError as error:
-            digests[subject] = UNREADABLE
+            digests[subject] = CHANGED
             notices.append(f"The cells of {plan.study.name} on {cell.folder} are stale. {error}")
-    trained = [cell.settings for cell in cells if not cell.command]
-    if not all(registry.has_files_of(settings["method"], settings["backbone"]) for settings in trained):
+    inputs = Inputs(plan, root)
+    for cell in plan.scripts(cells):
+        digests[cell.subjects()["data_digest"]] = inputs.current(cell, plan.digests) or CHANGED
+    notices += inputs.notices()
+    lost = [name for name, digest in inputs.digests.items() if digest == GONE != digests.get(f"file:{name}")]
+    gone += first_few([name for name in lost if name not in gone])
+    if not all(registry.has_files_of(*cell.network) for cell in cells if cell.network):
         notices.append(f"{plan.study.name} is not checked for changes to its plugin. Name it with --plugin.")
     if gone:
         names = listed(dict.fromkeys(gone), "or")
@@ -53,7 +59,6 @@ def _image_digests(plan: Plan, cell: Cell) -> tuple[str, str]:
 def _gone_plugins(cells: Sequence[Cell], registry: Registry) -> list[str]:
     """Bring the registry's plugins up to date, and name what these cells need of them that is gone."""
     gone, names = registry.refresh(), []
-    used = dict.fromkeys((c.settings["method"], c.settings["backbone"]) for c in cells if not c.command)
-    for method, backbone in used:
+    for method, backbone in dict.fromkeys(cell.network for cell in cells if cell.network):
         names += [name for file in registry.files_of(method, backbone) for name in gone.get(file.path, ())]
     return names

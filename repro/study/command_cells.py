@@ -1,5 +1,6 @@
 """The cells that run a command. Their keys are the study's own, and not settings of a method."""
 
+import os
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,19 +8,38 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from repro.redaction import without_home
 from repro.study.cells import slug
-from repro.study.commands import check_free_key, check_inputs, filled, placeholders
+from repro.study.commands import OUTPUT, check_free_key, check_inputs, filled, placeholders
 from repro.study.digests import digest_of
 from repro.study.layers import Layer, Layers, layer_of
-from repro.study.plan import Cell
+from repro.study.metrics import Metric
+from repro.study.model import Experiment
+from repro.study.plan import ScriptCell
 from repro.study.values import nearest, show
 
 
-def command_id(study: str, command: Sequence[str], settings: dict[str, Any]) -> str:
-    """The study's name counts, since two studies mean different scripts by `train.py`."""
+def command_id(study: str, command: Sequence[str], settings: dict[str, Any], cwd: str) -> str:
+    """The study's name counts, since two studies mean different scripts by `train.py`.
+
+    A study that is renamed finds its cells again through `store.snapshots.located`.
+    """
     words = "-".join(slug(f"{key} {show(value)}") for key, value in sorted(settings.items()))
-    digest = digest_of([unicodedata.normalize("NFC", study), command, sorted(settings.items())])[:12]
-    return "-".join(filter(None, [slug(study), words[:60].rstrip("-"), digest]))
+    identity = [unicodedata.normalize("NFC", study), command, sorted(settings.items()), *filter(None, [cwd])]
+    return "-".join(
+        filter(None, [slug(study), words[:60].rstrip("-"), digest_of(without_home(identity))[:12]])
+    )
+
+
+def _named(experiment: Experiment) -> list[str]:
+    return placeholders((*experiment.command, experiment.cwd, *experiment.inputs))
+
+
+def _filled_metric(metric: Metric, values: dict[str, Any]) -> Metric:
+    where = dict(zip(metric.where, filled(map(show, metric.where.values()), values), strict=True))
+    return metric.model_copy(
+        update={"file": metric.file and filled([metric.file], values)[0], "where": where}
+    )
 
 
 @dataclass
@@ -34,18 +54,17 @@ class CommandCells:
         keys: dict[str, list[Any]] = {}
         defaults = self.layers.study.defaults
         for experiment in self.layers.study.experiments.values():
-            named = placeholders(experiment.command + experiment.inputs)
-            values = {key: [defaults[key]] if key in defaults else [] for key in named}
+            values = {key: [defaults[key]] if key in defaults else [] for key in _named(experiment)}
             values |= {key: [value] for key, value in experiment.set.items()} | experiment.grid
             for key in values if experiment.command else ():
                 keys.setdefault(key, []).extend(values[key])
         return keys
 
-    def cell(self, point: Layer, name: str, only_seed: bool) -> Cell:
+    def cell(self, point: Layer, name: str, only_seed: bool) -> ScriptCell:
         experiment, at = self.layers.study.experiments[name], ("experiments", name)
-        named = set(placeholders(experiment.command + experiment.inputs))
+        named = set(_named(experiment))
         for key, values in experiment.grid.items():
-            if len(values) > 1 and key not in placeholders(experiment.command):
+            if len(values) > 1 and key not in placeholders((*experiment.command, experiment.cwd)):
                 message = (
                     f'the command never names "{{{key}}}", so each value of {key} would run the same thing.'
                 )
@@ -66,21 +85,26 @@ class CommandCells:
         self.layers.offered |= {location for _, location in typed.values()}
         if typed := {key: entry for key, entry in typed.items() if key in named}:
             settings = self._settings(point | typed, named)
+        known = {"output": OUTPUT} | settings  # the folder is known only once there is an attempt
         try:
-            command, inputs = filled(experiment.command, settings), filled(experiment.inputs, settings)
-            check_inputs(command, inputs, Path(self.layers.source.name).parent)
+            command, inputs = filled(experiment.command, known), filled(experiment.inputs, settings)
+            cwd = experiment.cwd and os.path.normpath(filled([experiment.cwd], settings)[0])
+            check_inputs(inputs, Path(self.layers.source.name).parent)
+            metrics = {key: _filled_metric(metric, known) for key, metric in experiment.metrics.items()}
         except ValueError as error:
             raise self.layers.error((*at, "command"), str(error)) from None
-        return Cell(
-            id=command_id(self.layers.study.name, command, settings),
-            settings=settings,
+        changed = {k: v for k, v in settings.items() if v != declared.get(k) or (only_seed and k == "seed")}
+        return ScriptCell(
+            id=command_id(self.layers.study.name, command, without_home(settings), cwd),
+            settings=without_home(settings),
             experiments=(name,),
             exclusive=experiment.exclusive,
-            overrides={
-                k: v for k, v in settings.items() if v != declared.get(k) or (only_seed and k == "seed")
-            },
+            overrides=without_home(changed),
             command=command,
+            cwd=cwd,
             inputs=inputs,
+            metrics=metrics,
+            has_output="output" in named - settings.keys(),
         )
 
     def _settings(self, point: Layer, named: set[str]) -> dict[str, Any]:

@@ -3,10 +3,9 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from fnmatch import fnmatch
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -14,6 +13,7 @@ from pydantic import BeforeValidator
 from repro.study.values import nearest, show
 
 SCRIPTS = (".py", ".sh", ".r", ".jl")
+OUTPUT = "{output}"
 # Columns of `results` and options of `--only`, which a free key would hide.
 RESERVED = ("cell_id", "experiment", "experiments", "status")
 
@@ -71,34 +71,29 @@ def check_free_key(key: str, value: Any) -> None:
         raise ValueError(f"{key}: put {show(value)} in quotes, since it is not a finite number.")
 
 
-def check_inputs(command: Sequence[str], inputs: Iterable[str], folder: Path) -> None:
-    """Raise a ValueError for a script that could change unnoticed, or an input that every run changes."""
-    watched = [PurePath(os.path.normpath(name)) for name in inputs]
-    for path in watched:
-        if folder.resolve().is_relative_to((folder / os.path.expanduser(path)).resolve()):  # noqa: PTH111
+def check_inputs(inputs: Iterable[str], folder: Path) -> None:
+    for name in inputs:
+        if folder.resolve().is_relative_to((folder / os.path.expanduser(name)).resolve()):  # noqa: PTH111
             raise ValueError(
-                f"the input '{path}' holds the study itself, so every edit of a table would make the cells "
+                f"the input '{name}' holds the study itself, so every edit of a table would make the cells "
                 "stale. Name the script's own files and folders."
             )
-    for script in _scripts(command, folder):
-        if not any(script.is_relative_to(path) or _fits(script, path) for path in watched):
-            raise ValueError(
-                f"add {script} to `inputs`. Otherwise its results would still count after it is edited."
-            )
 
 
-def _scripts(command: Sequence[str], folder: Path) -> Iterator[PurePath]:
-    """The files that a command runs, as far as its arguments tell."""
-    names = [argument for argument in command if argument.lower().endswith(SCRIPTS)]
-    modules = [name.replace(".", "/") for option, name in pairwise(command) if option == "-m"]
-    names += [module + ending for module in modules for ending in (".py", "/__main__.py")]
-    if command[0].startswith("./") and "/bin/" not in command[0]:  # not a virtual environment's program
-        names.append(command[0])
-    return (PurePath(os.path.normpath(name)) for name in names if os.path.isfile(folder / name))  # noqa: PTH113
+def named_files(command: Sequence[str], folder: Path, cwd: str) -> list[str]:
+    """The files that a command's arguments name, as paths from the study's folder.
+
+    That includes `--config=a.json`, `-m a.b` and the words of `sh -c "..."`, but no installed program.
+    """
+    words = [word for argument in command for word in (argument, *re.split(r"[\s;&|<>'\"]+", argument))]
+    names = [part for word in words for part in (word, *re.split("[=,@]", word))]
+    for option, module in pairwise(words):
+        if option == "-m":
+            names += [module.replace(".", "/") + ending for ending in (".py", "/__main__.py")]
+    paths = dict.fromkeys(os.path.normpath(Path(cwd, name)) for name in names if name)
+    return [path for path in paths if _is_own_file(folder / os.path.expanduser(path))]  # noqa: PTH111
 
 
-def _fits(script: PurePath, pattern: PurePath) -> bool:
-    """As `glob` would find it: `*` stays within a folder, and `**` does not."""
-    if "**" in pattern.parts:
-        return fnmatch(str(script), str(pattern).replace("**/", "*"))
-    return len(script.parts) == len(pattern.parts) and script.match(str(pattern))
+def _is_own_file(path: Path) -> bool:
+    installed = path.parent.name == "bin" and path.suffix.lower() not in SCRIPTS
+    return not installed and os.path.isfile(path)  # noqa: PTH113 (an argument may be too long for a name)

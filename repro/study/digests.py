@@ -52,6 +52,11 @@ def exists(folder: Path, name: str) -> bool:
     return next(_files(folder, name), None) is not None
 
 
+def files_in(folder: Path, name: str) -> list[str]:
+    """The files under the folder `name`, each as a path that begins with `./`."""
+    return [label for label, _ in _files(folder, name)]
+
+
 def files_digest(folder: Path, name: str) -> str | None:
     """A digest of the file, folder or pattern `name` in `folder`, or None if there is no such thing."""
     try:

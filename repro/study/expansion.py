@@ -30,7 +30,7 @@ class Expansion:
         for name, experiment in self.study.experiments.items():
             for point, only_seed in self.layers.points(name):
                 if experiment.command:
-                    cell = self.commands.cell(point, name, only_seed)
+                    cell: Cell = self.commands.cell(point, name, only_seed)
                 else:
                     cell = self.trained.cell(point, name, only_seed)
                     dataset, folders = cell.settings["dataset"], (cell.folder, cell.unlabelled)
@@ -59,6 +59,14 @@ class Expansion:
                     f"'{first.experiments[0]}' and '{cell.experiments[0]}' share a cell, but mean different "
                     f"things by the evaluation '{name}'. Give one of them another name.",
                 )
+        if first.command != cell.command or any(
+            first.metrics.get(k, m) != m for k, m in cell.metrics.items()
+        ):
+            raise self.layers.error(
+                ("experiments", cell.experiments[0]),
+                f"the cell {cell.id} is planned twice, with other `metrics` or another home folder. Tell "
+                "the two apart with a key in `set`.",
+            )
         settings = dict(first.settings)
         if not cell.command:
             settings["keep_weights"] = first.settings["keep_weights"] or cell.settings["keep_weights"]
@@ -70,6 +78,7 @@ class Expansion:
             "exclusive": first.exclusive or cell.exclusive,
             "overrides": first.overrides | cell.overrides,
             "evaluations": first.evaluations | cell.evaluations,
+            "metrics": first.metrics | cell.metrics,
             "inputs": tuple(dict.fromkeys((*first.inputs, *cell.inputs))),
         }
         return first.model_copy(update=merged)

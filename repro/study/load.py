@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from repro.english import listed
 from repro.errors import InputError
-from repro.study.commands import SCRIPTS
+from repro.study.commands import SCRIPTS, named_files
 from repro.study.expansion import Expansion
 from repro.study.layers import Layers, UnknownNameError
 from repro.study.model import Study
@@ -45,14 +45,19 @@ def read_study(path: Path) -> tuple[Source, Study]:
     return source, study
 
 
+def _companions(study: Study) -> list[str]:
+    parts: list[Table | Claim] = [*study.tables.values(), *study.claims.values()]
+    names = [part.sql.strip() for part in parts if _names_a_file(part.sql)]
+    return names + [table.reference for table in study.tables.values() if table.reference]
+
+
 def companion_files(path: Path) -> dict[str, str]:
     """The text of each SQL file, reference and script that a study names."""
     source, study = read_study(path)
-    parts: list[Table | Claim] = [*study.tables.values(), *study.claims.values()]
-    names = [part.sql.strip() for part in parts if _names_a_file(part.sql)]
-    names += [table.reference for table in study.tables.values() if table.reference]
-    inputs = (name for experiment in study.experiments.values() for name in experiment.inputs)
-    names += [name for name in inputs if name.lower().endswith(SCRIPTS) and (path.parent / name).is_file()]
+    names = _companions(study)
+    for experiment in study.experiments.values():
+        read = (*experiment.inputs, *named_files(experiment.command, path.parent, experiment.cwd))
+        names += [name for name in read if name.lower().endswith(SCRIPTS) and (path.parent / name).is_file()]
     return {name: _beside(source, name, (".sql", *TABULAR, *SCRIPTS), ()) for name in names}
 
 
@@ -88,6 +93,7 @@ def load_plan(
             if table.reference
         },
         places=places | {"advice": source.place(("advice",))},
+        companions=tuple(_companions(study)),
         cells=cells,
         smoke=smoke,
         overrides=dict(sorted(typed.items())),

@@ -8,6 +8,7 @@ from repro.study.advice import Advice
 from repro.study.commands import Arguments
 from repro.study.evaluations import FINAL, Evaluation
 from repro.study.figures import Figure
+from repro.study.metrics import Metric, MetricName
 from repro.study.settings import Folded, NonNegative
 from repro.study.tables import Claim, Names, Table
 from repro.study.values import Strict
@@ -37,7 +38,7 @@ class Inferred(Strict):
     reason: str
     """Why."""
     otherwise: dict[str, dict[str, str]] = {}
-    """Other ways to read the paper, by name. Each gives, for a metric, the evaluation that stands in for it."""
+    """Other ways to read the paper, by name. Each names the evaluation that stands in for a metric."""
 
 
 class Rule(Strict):
@@ -59,9 +60,15 @@ class Experiment(Strict):
     evaluations: Evaluations = {}
     """Further ways to score this experiment's networks. One replaces the study's of the same name."""
     command: Arguments = ()
-    """A program and its arguments, run in place of training. `{key}` stands for the cell's value."""
+    """A program and its arguments, run in place of training. `{key}` stands for the cell's value, and
+    `{output}` for an empty folder of its own."""
+    cwd: str = ""
+    """The folder in which the command runs, such as a clone of its repository. By default, the study's."""
+    metrics: dict[MetricName, Metric] = {}
+    """Where the command's numbers are. They are no part of a cell's hash, so mending one runs nothing."""
     inputs: Names = ()
-    """The files, folders or patterns that the command reads. A change to one makes its cells stale."""
+    """Files, folders or patterns that the command reads, from the study's folder. A change to one makes its
+    cells stale. They take the place of a repository's tracked files."""
     smoke: dict[str, Any] | None = None
     """The values that `--smoke` gives to the command's keys, such as `{epochs: 1}`."""
 
@@ -69,8 +76,8 @@ class Experiment(Strict):
     def _of_one_kind(self) -> Self:
         if self.command and self.evaluations:
             raise ValueError("a command reports its own numbers, so it takes no `evaluations`")
-        if not self.command and (self.inputs or self.smoke is not None):
-            raise ValueError("`inputs` and `smoke` need a `command`")
+        if not self.command and (self.cwd or self.metrics or self.inputs or self.smoke is not None):
+            raise ValueError("`cwd`, `metrics`, `inputs` and `smoke` need a `command`")
         return self
 
 

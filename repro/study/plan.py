@@ -1,16 +1,17 @@
 """A study resolved into its cells. It needs no other file, so it is also the stored snapshot."""
 
-import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Discriminator, Field, Tag
 
 from repro.errors import InputError
+from repro.redaction import without_home
 from repro.study.digests import digest_of, exists, files_digest
 from repro.study.evaluations import Evaluation
+from repro.study.metrics import Metric
 from repro.study.model import Study
 from repro.study.registry import PluginRecord, Registry, with_weights
 from repro.study.values import Strict, matches, nearest, show
@@ -20,6 +21,8 @@ LOCAL = ("folder:", "inputs:", "file:", "validation:folder:")
 
 
 class Cell(Strict):
+    """A cell that trains a network. One that runs a command is a `ScriptCell`."""
+
     id: str
     """A readable name and a hash of the settings. It is also the cell's folder."""
     settings: dict[str, Any]
@@ -38,20 +41,21 @@ class Cell(Strict):
     """If it runs a script: the arguments, filled in. `settings` then has only the study's own keys."""
     inputs: tuple[str, ...] = ()
     """The files that the command reads, as the study writes them."""
+    metrics: dict[str, Metric] = {}
+    """Where the command's numbers are. They are no part of its hash."""
+
+    @property
+    def network(self) -> tuple[str, str] | None:
+        """Its method and backbone."""
+        return self.settings["method"], self.settings["backbone"]
 
     @property
     def weights(self) -> str | None:
         """The file of first weights, as the study writes it."""
-        return None if self.command else self.settings.get("weights")
+        return self.settings.get("weights")
 
     def subjects(self) -> dict[str, str]:
         """For each digest that an attempt records, the name of the thing that it is a digest of."""
-        if self.command:
-            return {
-                "data_digest": f"inputs:{json.dumps(sorted(self.inputs), ensure_ascii=False)}",
-                "method_revision": "command:revision",
-                "plugin_digest": "command:plugin",
-            }
         method, backbone = self.settings["method"], self.settings["backbone"]
         data = f"folder:{self.folder}" if self.folder else f"data:{self.settings['dataset']}"
         return {
@@ -63,7 +67,7 @@ class Cell(Strict):
     def outdated(self, recorded: Mapping[str, Any], digests: Mapping[str, str]) -> list[str]:
         """What has changed since an attempt recorded these digests, as in "its images have changed"."""
         changes = {
-            "data_digest": "its inputs have changed" if self.command else "its images have changed",
+            "data_digest": "its images have changed",
             "method_revision": "its method has been revised",
             "plugin_digest": f"its {'plugin or weights file' if self.weights else 'plugin'} has changed",
         }
@@ -72,6 +76,58 @@ class Cell(Strict):
             for name, subject in self.subjects().items()
             if recorded[name] != digests.get(subject)
         ]
+
+    def code_digests(self, digests: Mapping[str, str], registry: Registry) -> dict[str, str | None]:
+        """Those of its digests that need no images, given the digests of its files. None if unknown."""
+        method, backbone = self.settings["method"], self.settings["backbone"]
+        found = {"method_revision": registry.revision(method)}
+        weights = digests.get(f"file:{self.weights}")
+        if registry.has_files_of(method, backbone) and (weights or not self.weights):
+            found["plugin_digest"] = with_weights(registry.plugin_digest(method, backbone), weights)
+        return found
+
+
+class ScriptCell(Cell):
+    """A cell that runs a command. Which of its attempts read today's files is settled in `store.inputs`."""
+
+    cwd: str = ""
+    has_output: bool = False
+    """Whether `{output}` in its command stands for the attempt's own folder."""
+
+    @property
+    def network(self) -> None:
+        return None
+
+    @property
+    def weights(self) -> None:
+        return None
+
+    def subjects(self) -> dict[str, str]:
+        return {
+            "data_digest": f"inputs:{self.id}",
+            "method_revision": "command:revision",
+            "plugin_digest": "command:plugin",
+        }
+
+    def outdated(self, recorded: Mapping[str, Any], digests: Mapping[str, str]) -> list[str]:
+        return ["its inputs have changed"] if super().outdated(recorded, digests) else []
+
+    def code_digests(self, digests: Mapping[str, str], registry: Registry) -> dict[str, str | None]:
+        return {"data_digest": self.inputs_digest(digests), "method_revision": "1", "plugin_digest": ""}
+
+    def inputs_digest(self, digests: Mapping[str, str]) -> str | None:
+        """One digest of all of `inputs`. None if one is missing."""
+        found = {name: digests.get(f"file:{name}") for name in self.inputs}
+        return None if None in found.values() else digest_of(sorted(found.items()))
+
+
+def _kind(cell: Any) -> str:
+    return "script" if (cell.get("command") if isinstance(cell, dict) else cell.command) else "trained"
+
+
+AnyCell = Annotated[
+    Annotated[Cell, Tag("trained")] | Annotated[ScriptCell, Tag("script")], Discriminator(_kind)
+]
 
 
 class Plan(Strict):
@@ -83,7 +139,9 @@ class Plan(Strict):
     """The text of each table's reference file."""
     places: dict[str, str]
     """`file:line` for `tables.NAME`, `claims.NAME`, `figures.NAME` and `advice`."""
-    cells: tuple[Cell, ...]
+    companions: tuple[str, ...] = Field(default=(), exclude=True)
+    """The SQL and reference files that the study names."""
+    cells: tuple[AnyCell, ...]
     smoke: bool = False
     overrides: dict[str, Any] = {}
     plugins: PluginRecord = PluginRecord()
@@ -102,13 +160,17 @@ class Plan(Strict):
     def heading(self) -> str:
         """The study's name, with the options that select this variant."""
         words = [self.study.name, "--smoke"] if self.smoke else [self.study.name]
-        words += [f"--set {key}={show(value)}" for key, value in self.overrides.items()]
+        words += [f"--set {key}={show(value)}" for key, value in without_home(self.overrides).items()]
         return " ".join([*words, f"({self.source})"] if self.source else words)
 
     @property
     def folder(self) -> Path:
-        """The study file's folder. Its paths start there, and its commands run there."""
+        """The study file's folder. Its paths start there."""
         return Path(self.path).parent
+
+    @staticmethod
+    def scripts(cells: Iterable[Cell]) -> list[ScriptCell]:
+        return [cell for cell in cells if isinstance(cell, ScriptCell)]
 
     def beside(self, name: str) -> Path:
         return self.folder / os.path.expanduser(name)  # noqa: PTH111
@@ -126,7 +188,10 @@ class Plan(Strict):
         """The inputs and weights files that these cells declare, and that are not there."""
         return [name for name in declared_files(cells) if not exists(self.folder, name)]
 
-    def check_files(self, cells: Iterable[Cell]) -> None:
+    def check_files(self, cells: Sequence[Cell]) -> None:
+        for cwd in {cell.cwd for cell in self.scripts(cells)}:
+            if not self.beside(cwd).is_dir():
+                raise InputError(f"{self.path} has `cwd: {cwd}`, which is no folder beside the study.")
         for name in self.missing_files(cells):
             raise InputError(
                 f"{self.path} names the file {name}, which is not there. Paths start at the study's folder."
@@ -144,7 +209,7 @@ class Plan(Strict):
             if digest := files_digest(self.folder, name):
                 digests[f"file:{name}"] = digest
         for cell in cells:
-            found = _of_command(cell, digests) if cell.command else _of_training(cell, digests, registry)
+            found = cell.code_digests(digests, registry)
             subjects = cell.subjects()
             digests |= {subjects[name]: digest for name, digest in found.items() if digest is not None}
         return self.model_copy(update={"digests": digests})
@@ -186,25 +251,6 @@ class Plan(Strict):
 def declared_files(cells: Iterable[Cell]) -> list[str]:
     """The inputs and weights files of these cells, as the study writes them."""
     return list(dict.fromkeys(name for cell in cells for name in (*cell.inputs, cell.weights) if name))
-
-
-def inputs_digest(digests: Mapping[str, str | None]) -> str | None:
-    """A command's data digest, from the digest of each of its inputs. None if one is missing."""
-    return None if None in digests.values() else digest_of(sorted(digests.items()))
-
-
-def _of_command(cell: Cell, digests: Mapping[str, str]) -> dict[str, str | None]:
-    data = inputs_digest({name: digests.get(f"file:{name}") for name in cell.inputs})
-    return {"data_digest": data, "method_revision": "1", "plugin_digest": ""}
-
-
-def _of_training(cell: Cell, digests: Mapping[str, str], registry: Registry) -> dict[str, str | None]:
-    method, backbone = cell.settings["method"], cell.settings["backbone"]
-    found = {"method_revision": registry.revision(method)}
-    weights = digests.get(f"file:{cell.weights}")
-    if registry.has_files_of(method, backbone) and (weights or not cell.weights):
-        found["plugin_digest"] = with_weights(registry.plugin_digest(method, backbone), weights)
-    return found
 
 
 def _split(text: str) -> tuple[str, list[str]]:

@@ -12,6 +12,7 @@ from pytest import approx
 
 from repro.energy import family
 from repro.energy.command import CommandMeter
+from repro.energy.task_clock import TaskClock
 from tests.energy.rig import MIB, STRANGER, UUID, curve_joules
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -187,3 +188,28 @@ def test_the_facts_are_those_of_the_gpu_in_use(rig, meter):
     assert meter.facts()["driver"] is None
     meter.claim([UUID])
     assert meter.facts()["power_limit_watts"] == 250
+
+
+@pytest.mark.parametrize("perf", [True, False])
+def test_short_workers_that_nobody_waits_for_are_counted_or_else_named(monkeypatch, perf):
+    script = """
+import os, signal, time
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+for _ in range(20):
+    if not os.fork():
+        while time.process_time() < 0.02: pass
+        os._exit(0)
+    try: os.wait()
+    except ChildProcessError: pass
+"""
+    if not perf:
+        monkeypatch.setattr(TaskClock, "open", lambda: None)
+    elif clock := TaskClock.open():
+        clock.close()
+    else:
+        pytest.skip("this host does not allow perf")
+    with CommandMeter() as meter:
+        meter.launch([sys.executable, "-S", "-c", script])
+        meter.follow(lambda: time.sleep(0.02), stopping=lambda: False)
+        usage = meter.take()
+    assert usage.cpu_seconds > 0.38 if perf else "may be missed" in usage.components["cpu"].note

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from repro.errors import InputError
-from repro.study.commands import filled
+from repro.study.commands import filled, named_files
 from repro.study.digests import code_digest, files_digest
 from tests.support import plan_of
 
@@ -62,8 +62,11 @@ def test_the_defaults_of_trained_cells_do_not_label_a_script(tmp_path):
         ("command: [", "command: python train.py #", "must be a list of arguments"),
         ("command: [", "command: [] #", "6: command: needs a program"),
         ("command: [", "# [", "`inputs` and `smoke` need a `command`"),
-        ("[train.py]", "[data]", "add train.py to `inputs`"),
-        ("train.py, ", "-m, tools.fit, ", "add tools/fit.py to `inputs`"),
+        ("smoke:", "metrics: {f1: {pattern: 'F1 .*'}}\n    smoke:", "needs exactly one group"),
+        ("smoke:", "metrics: {f1: {pattern: '(.) (.)'}}\n    smoke:", "needs exactly one group"),
+        ("smoke:", "metrics: {f1: {pattern: '(?<=F1)(.)'}}\n    smoke:", "not a regular expression"),
+        ("smoke:", "metrics: {f1: {pattern: '(.)', column: a}}\n    smoke:", "takes no `column`"),
+        ("smoke:", "metrics: {f1: {file: '{sed}.csv'}}\n    smoke:", "nothing gives a value to {sed}"),
         ("[train.py]", "[.]", "holds the study itself"),
         ("{epochs: 90}", "{epochs: 90, lr: 1}", "2: no command names {lr}"),
         ("{model: big}", "{model: bigg}", "3: no cell has model=bigg. Did you mean 'big'?"),
@@ -75,11 +78,34 @@ def test_the_defaults_of_trained_cells_do_not_label_a_script(tmp_path):
     ],
 )
 def test_a_mistake_is_named(tmp_path, old, new, message):
-    (tmp_path / "tools").mkdir()
-    for script in ("train.py", "tools/fit.py"):
-        (tmp_path / script).touch()
     with pytest.raises(InputError, match=re.escape(message)):
         plan_of(tmp_path, STUDY.replace(old, new))
+
+
+def test_ids_are_those_of_earlier_releases_and_ignore_metrics_and_home_folders(tmp_path):
+    def first_id(text):
+        return plan_of(tmp_path, text).cells[0].id
+
+    assert first_id(STUDY) == "mine-dataset_cifar_100-epochs_90-model_small-seed_0-62bb91df42eb"
+    assert first_id(STUDY + "    metrics: {f1: {pattern: 'F1 (.*)'}}") == first_id(STUDY)
+    assert first_id(STUDY + "    cwd: theirs") != first_id(STUDY)
+    assert first_id(STUDY.replace("CIFAR-100", "/home/al/x")) == first_id(STUDY.replace("CIFAR-100", "~/x"))
+
+
+def test_the_files_that_arguments_name_are_found(tmp_path):
+    names = ["a.py", "b.json", "c d.txt", "e.sh", "pkg/fit.py", ".venv/bin/python"]
+    for name in names:
+        (tmp_path / "theirs" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "theirs" / name).touch()
+    command = [
+        ".venv/bin/python",
+        "a.py",
+        "--config=b.json",
+        "c d.txt",
+        "sh e.sh; python -m pkg.fit",
+        "x" * 999,
+    ]
+    assert named_files(command, tmp_path, "theirs") == [f"theirs/{name}" for name in names[:-1]]
 
 
 def test_a_missing_input_is_named(tmp_path):

@@ -25,7 +25,7 @@ defaults: {dataset: {folder: photos}, epochs: 0}
 experiments:
   plugin: {set: {backbone: mine}}
   weights: {set: {backbone: timm/resnet18, weights: start.pt}}
-  script: {command: [python, train.py], inputs: [train.py, data]}
+  script: {command: [python, trainer], inputs: [trainer, data]}
 tables:
   t: {sql: SELECT min(accuracy) AS accuracy FROM results, reference: t.csv, tolerance: {accuracy: {abs: 1}}}
 """
@@ -59,7 +59,7 @@ def project(tmp_path, monkeypatch):
         (folder / "photos" / "ab"[shade % 2]).mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (8, 8), (shade, 0, 0)).save(folder / "photos" / "ab"[shade % 2] / f"{shade}.png")
     files = {"study.yaml": STUDY, "p.py": PLUGIN, "t.csv": "accuracy\n68.0\n"}
-    for name, text in (files | dict.fromkeys(["start.pt", "declared.pt", "train.py", "data"], "1")).items():
+    for name, text in (files | dict.fromkeys(["start.pt", "declared.pt", "trainer", "data"], "1")).items():
         (folder / name).write_text(text)
     assert finish(folder / "study.yaml", folder / "runs", [folder / "p.py"]) == 3
     (folder / "ran").unlink()
@@ -93,7 +93,7 @@ def edit(path, old, new):
 
 @pytest.mark.parametrize(
     ("name", "stale"),
-    [("p.py", "plugin"), ("declared.pt", "plugin"), ("start.pt", "weights"), ("train.py", "script")],
+    [("p.py", "plugin"), ("declared.pt", "plugin"), ("start.pt", "weights"), ("trainer", "script")],
 )
 def test_a_changed_file_makes_just_its_cells_stale(project, name, stale):
     assert (readings(project), verdicts(project)) == (ALL, ["pass"])
@@ -156,13 +156,13 @@ def test_results_alone_open_and_say_what_was_not_checked(project, tmp_path):
     (plan,) = open_plans(None, root, None, False, None)
     assert current(plan, root) == ALL
     said = " ".join(plan.notices)
-    assert all(word in said for word in ("from its snapshot", "p.py", "start.pt", "train.py", "photos"))
+    assert all(word in said for word in ("from its snapshot", "p.py", "start.pt", "trainer", "photos"))
 
 
 def test_a_missing_input_does_not_hide_a_changed_one(project):
     (project / "data").unlink()
     assert readings(project) == ALL
-    edit(project / "train.py", "1", "2")
+    edit(project / "trainer", "1", "2")
     assert readings(project) == ALL - {"script"}
 
 

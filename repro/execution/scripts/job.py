@@ -1,19 +1,41 @@
 """A cell that runs a script, as the runner sees it."""
 
+import json
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 from repro.english import count
 from repro.errors import InputError
 from repro.execution.devices import ANY_DEVICE
 from repro.execution.jobs import Job, WorkerConfig
+from repro.execution.scripts import files
+from repro.execution.scripts.repository import Repository, repository_of
 from repro.quoting import as_typed
-from repro.study.plan import Cell, Plan
+from repro.redaction import has_credential, without_home
+from repro.store import logs
+from repro.store.attempts import Attempt
+from repro.store.inputs import GONE, LISTED, Inputs
+from repro.study.commands import OUTPUT
+from repro.study.digests import digest_of
+from repro.study.plan import Cell, Plan, ScriptCell
+from repro.study.values import show
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScriptJob(Job):
+    cell: ScriptCell
+    watched: dict[str, str]
+    """The digest of each file that it may read, when the run began."""
+    left_out: list[Path]
+    """What is no input even if it lies among them: the results, the study and its references."""
+    repository: Repository
+
     @property
     def epochs(self) -> None:
         return None
@@ -23,32 +45,99 @@ class ScriptJob(Job):
         return 1
 
     @property
+    def cwd(self) -> Path:
+        return files.at(self.study_folder, self.cell.cwd)
+
+    @property
     def paths(self) -> list[Path]:
-        return [
-            self.study_folder,
-            *(self.study_folder / Path(name).expanduser() for name in self.cell.inputs),
-        ]
+        return [files.at(self.study_folder, name) for name in ("", self.cell.cwd, *self.cell.inputs)]
 
     def worker_config(self, device: str, threads: int | None = None, named: bool = True) -> WorkerConfig:
         return WorkerConfig(device if named else ANY_DEVICE, threads, commands=True)
 
+    def new_attempt(self) -> Attempt:
+        attempt = super().new_attempt()
+        attempt.watched = json.dumps(without_home(self.watched))
+        attempt.script_command = as_typed(without_home(self.cell.command))
+        attempt.script_commit = self.repository.commit
+        attempt.script_edits = without_home(list(self.repository.edits))
+        return attempt
 
-def script_jobs(plan: Plan, cells: Sequence[Cell], root: Path) -> list[ScriptJob]:
-    """A job for each of these cells that runs a script. The plan has today's digests."""
-    return [
-        ScriptJob(cell=cell, root=root, digests=plan.digests_of(cell), study_folder=plan.folder)
-        for cell in cells
-        if cell.command
+
+def script_jobs(plan: Plan, cells: Sequence[Cell], root: Path, allowed: bool) -> tuple[Plan, list[ScriptJob]]:
+    """The plan with today's digests of what its commands read, and a job for each of these that runs one.
+
+    Git is asked only if commands are `allowed`.
+    """
+    inputs, chosen, jobs = Inputs(plan, root), {cell.id for cell in cells}, []
+    left_out = [root.absolute(), Path(plan.path), *map(plan.beside, plan.companions)]
+
+    @cache
+    def repository(cwd: str) -> Repository:
+        found = repository_of(plan.folder, cwd) if allowed else Repository()
+        edits = [
+            name for name in found.edits if name not in inputs.written and plan.beside(name) not in left_out
+        ]
+        return Repository(found.commit, found.tracked, tuple(edits))
+
+    digests = dict(plan.digests)
+    for cell in inputs.cells:
+        # A study that merely lies somewhere in its author's repository does not rest on all of that.
+        whole = not cell.inputs and (cell.cwd or (plan.folder / ".git").exists())
+        tracked = repository(cell.cwd).tracked if whole else ()
+        names = files.files_read(cell, plan.folder, tracked, left_out)
+        names = [*cell.inputs, *(name for name in names if without_home(name) not in inputs.written)]
+        watched = {name: digest for name in names if (digest := inputs.digest(name)) != GONE}
+        watched |= dict.fromkeys(files.own_folders(cell, plan.folder), LISTED)
+        digests[cell.subjects()["data_digest"]] = inputs.current(cell) or digest_of(without_home(watched))
+        if cell.id in chosen:
+            jobs.append((cell, watched))
+            _copy_newly_named_files(cell, inputs.history[cell.id])
+    for notice in inputs.notices():
+        log.info("%s", notice)
+    plan = plan.model_copy(update={"digests": digests | {f"file:{n}": d for n, d in inputs.digests.items()}})
+    return plan, [
+        ScriptJob(
+            cell=cell,
+            root=root,
+            digests=plan.digests_of(cell),
+            study_folder=plan.folder,
+            watched=watched,
+            left_out=left_out,
+            repository=repository(cell.cwd),
+        )
+        for cell, watched in jobs
     ]
+
+
+def _copy_newly_named_files(cell: ScriptCell, attempts: Sequence[Attempt]) -> None:
+    """What an attempt left in its own folder can be given to a metric that was declared afterwards."""
+    for attempt in attempts:
+        for name in files.metric_files(cell):
+            if (
+                attempt.finished
+                and name.startswith(OUTPUT)
+                and not logs.copy_of(attempt.folder, name).exists()
+            ):
+                files.keep_copy(name, attempt.folder, attempt.folder, {})
 
 
 def check_commands(plan: Plan, cells: Sequence[Cell], allowed: bool) -> None:
     """Refuse a study's own commands, and show them, unless the user has allowed them."""
-    commands = list(dict.fromkeys(cell.command for cell in cells if cell.command))
-    if commands and not allowed:
-        raise InputError(
-            f"{plan.study.name} would run {count(len(commands), 'command')} in "
-            f"{as_typed([str(plan.folder.absolute())])}, with your permissions:\n"
-            + "".join(f"  {as_typed(command)}\n" for command in commands)
-            + "Nothing was run. If you trust them and the files that they run, add --allow-commands."
-        )
+    scripts = plan.scripts(cells)
+    for cell in scripts:
+        if has_credential([*cell.command, *(f"{key}={show(value)}" for key, value in cell.settings.items())]):
+            raise InputError(
+                f"The experiment '{cell.experiments[0]}' seems to be given a token or a password, which "
+                "would be stored with its results. Export it in the environment, which the command inherits. "
+                """If it must be an argument, write [sh, -c, 'python train.py --token "$MY_TOKEN"']."""
+            )
+    if scripts and not allowed:
+        lines = []
+        for cwd, group in groupby(scripts, lambda cell: cell.cwd):
+            commands = dict.fromkeys(as_typed(cell.command) for cell in group)
+            what = f"{count(len(commands), 'command')} in {as_typed([str(plan.beside(cwd))])}"
+            lines.append(f"{plan.study.name} would run {what}, with your permissions:")
+            lines += [f"  {command}" for command in commands]
+        lines.append("Nothing was run. If you trust them and the files that they run, add --allow-commands.")
+        raise InputError("\n".join(lines))

@@ -3,42 +3,43 @@
 import logging
 import math
 import os
-import re
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
 
-from repro.energy.command import IDLE_SECONDS, CommandMeter, is_idle
-from repro.energy.reading import origin_of
-from repro.energy.usage import Usage
-from repro.english import count
+import psutil
+
+from repro.energy.command import CommandMeter, die_with_launcher
+from repro.english import listed
 from repro.errors import InputError
 from repro.execution.devices import ANY_DEVICE, command_environment
-from repro.execution.jobs import Job
-from repro.execution.locks import watch_overlap
-from repro.execution.messages import EpochReport, Event, Launched, Outcome, Request, how_it_ended
-from repro.execution.scripts.reported import Reported
+from repro.execution.locks import lock_cell, watch_overlap
+from repro.execution.messages import Event, Launched, Outcome, Request, how_it_ended
+from repro.execution.scripts import files
+from repro.execution.scripts.job import ScriptJob
+from repro.execution.scripts.packages import Python, python_among, python_named
+from repro.execution.scripts.reports import Reports
 from repro.execution.scripts.windows import Windows
 from repro.files import WriteError
+from repro.redaction import without_home
+from repro.store import logs
 from repro.store.attempts import FINAL_METRICS, LIVE_EPOCHS, Attempt
+from repro.store.inputs import LISTED, first_few
+from repro.store.numbers import numbers_of
 from repro.store.parquet import ENERGY, EPOCHS, write_rows
 from repro.store.spoiled import shared_after_warm_up
-from repro.study.digests import files_digest
-from repro.study.plan import inputs_digest
+from repro.study.commands import OUTPUT, named_files
+from repro.study.digests import digest_of, files_digest
 from repro.training.machine import code_version, hardware_name
 
 log = logging.getLogger(__name__)
 
-LOG = "command.log"
-REPORTED = "reported.jsonl"
 POLL_SECONDS = 0.02  # how late an epoch's end can be seen
-LIVE_SECONDS = 5  # between writes of the epochs so far, for whoever is watching
 GRACE_SECONDS = 5  # between SIGTERM and SIGKILL; Docker allows ten in all
-LOG_END_BYTES, LOG_END_LINES = 4000, 15
+LOOK_SECONDS = 60  # for how long a command's processes are searched for its Python
 
 
 class Commands(ExitStack):
@@ -48,136 +49,125 @@ class Commands(ExitStack):
         self, device: str, threads: int | None, stopping: Callable[[], bool], report: Callable[[Event], None]
     ):
         super().__init__()
+        os.setsid()  # so that it outlives a kill of the run's process group, and can end its command
         self.device, self.stopping, self.report = device, stopping, report
-        self.shown_at = time.monotonic()
         self.environment = os.environ | command_environment(device)
         if threads:
             self.environment.setdefault("OMP_NUM_THREADS", str(threads))
 
     def perform(self, request: Request) -> Outcome:
+        job = request.job
+        assert isinstance(job, ScriptJob)
         try:
-            return Outcome("stopped") if self.stopping() else self.run(request)
+            with ExitStack() as locks:
+                # Two cells that write one file at once would read each other's numbers.
+                for name in files.metric_files(job.cell):
+                    key = digest_of([job.cell.id, name] if OUTPUT in name else str(files.at(job.cwd, name)))
+                    while not (lock := lock_cell(job.root, key)):
+                        if self.stopping():
+                            return Outcome("stopped")
+                        time.sleep(POLL_SECONDS)
+                    locks.enter_context(lock)
+                return Outcome("stopped") if self.stopping() else self.run(job, request.shared_components)
         except WriteError as error:
             return Outcome("unwritable", str(error))
         except InputError as error:
-            return Outcome("failed", str(error))
+            return Outcome("failed", without_home(str(error)))
 
-    def run(self, request: Request) -> Outcome:
-        job = request.job
+    def run(self, job: ScriptJob, always_shared: frozenset[str]) -> Outcome:
         _check_inputs(job, "after this run began. Run the study again.")
         attempt = job.new_attempt()
+        _end_earlier_copies(attempt.folder.absolute().parent)
+        if python := python_named(job.cell.command, job.cwd, self.environment):
+            attempt.packages = python.packages()
         attempt.save()
-        reported = Reported(attempt.folder.absolute() / REPORTED)
-        with CommandMeter() as meter, watch_overlap(job.root, None, request.shared_components) as shared:
-            windows = Windows(shared)
+        before = {
+            path: files.Seen.of(path)
+            for name in files.metric_files(job.cell)
+            for path in files.find(name, job.cwd, attempt.folder)
+        }
+        with CommandMeter() as meter, watch_overlap(job.root, None, always_shared) as shared:
+            reports = Reports(attempt, Windows(shared), self.report)
             try:
-                self.launch(job, meter, attempt.folder / LOG, reported.path)
-                status = self.follow(attempt, meter, reported, windows)
+                self.launch(job, meter, attempt.folder.absolute())
+                seen = self.follow(meter, reports, look_for_python=not python)
+                status = meter.reap()
             finally:
                 _end_processes(meter)
-            # A script may well exit 0 when it is told to stop.
-            if status is None or self.stopping():
-                return Outcome("stopped")
-            if status:
-                return Outcome(
-                    "failed", f"The command {how_it_ended(status)}. {_end_of(attempt.folder / LOG)}"
-                )
+                for name in (logs.LOG, logs.REPORTED):
+                    files.redact_in_place(attempt.folder / name)
             for name, fact in meter.facts().items():
                 setattr(attempt, name, fact)
-        _check_inputs(job, "while the command ran. A file that it writes must not be among its inputs.")
-        if not reported.latest:
-            attempt.notes.append("The script reported no metric to the file that REPRO_METRICS names.")
-            log.warning("%s: %s", job.cell.id, attempt.notes[-1])
+        _note_written(job, attempt)
+        attempt.save()
+        if self.stopping():  # a script may well exit 0 when it is told to stop
+            return Outcome("stopped")
+        if status:
+            path = attempt.folder / logs.LOG
+            where = f"Its log is {path.relative_to(job.root)} in the results folder."
+            return Outcome("failed", f"The command {how_it_ended(status)}. {where} {logs.end_of(path)}")
+        _check_inputs(job, "while the command ran. If the command writes it, have it write to {output}.")
+        if seen:
+            attempt.packages = seen.packages()
+        for name in files.metric_files(job.cell):
+            if problem := files.keep_copy(name, job.cwd, attempt.folder, before):
+                attempt.notes.append(without_home(problem))
         attempt.device = None if self.device == ANY_DEVICE else self.device
-        _store(job, attempt, reported, windows)
+        _store(job, attempt, reports)
         return Outcome("done", attempt)
 
-    def launch(self, job: Job, meter: CommandMeter, log_path: Path, metrics_path: Path) -> None:
+    def launch(self, job: ScriptJob, meter: CommandMeter, folder: Path) -> None:
+        arguments = list(job.cell.command)
         try:
-            metrics_path.touch()
-            output = log_path.open("wb")
+            (folder / logs.REPORTED).touch()
+            if job.cell.has_output:
+                (folder / logs.OUTPUT).mkdir()
+                arguments = [word.replace(OUTPUT, str(folder / logs.OUTPUT)) for word in arguments]
+            output = (folder / logs.LOG).open("wb")
         except OSError as error:
             raise WriteError(f"Cannot write {error.filename}: {error.strerror}") from error
+        variables = {"REPRO_METRICS": str(folder / logs.REPORTED), "PWD": str(job.cwd.resolve())}
         with output:
             try:
                 process = meter.launch(
-                    list(job.cell.command),
-                    cwd=job.study_folder,
-                    env=self.environment | {"REPRO_METRICS": str(metrics_path)},
+                    arguments,
+                    cwd=job.cwd,
+                    env=self.environment | variables,
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
                     start_new_session=True,
+                    preexec_fn=die_with_launcher,
                 )
             except OSError as error:
-                raise InputError(f"Cannot start '{job.cell.command[0]}': {error.strerror}.") from error
+                where = f" in {job.cell.cwd}" if job.cell.cwd else ""
+                raise InputError(f"Cannot start '{arguments[0]}'{where}: {error.strerror}.") from error
         self.report(Launched(process.pid))
 
-    def follow(
-        self, attempt: Attempt, meter: CommandMeter, reported: Reported, windows: Windows
-    ) -> int | None:
-        """Meter the command to its end. Returns its exit status, or None if the run is stopping."""
-        self.shown_at = time.monotonic()
-        while (status := meter.reap()) is None:
-            if self.stopping():
-                return None
-            if epochs := reported.read():
-                windows.add(epochs, meter.split())
-                self.announce(attempt, epochs, reported, windows)
+    def follow(self, meter: CommandMeter, reports: Reports, look_for_python: bool) -> Python | None:
+        """Meter the command until it ends or the run stops. Returns the Python that was seen in it."""
+        seen, began, looked_at = None, time.monotonic(), 0.0
+
+        def wait() -> None:
+            nonlocal seen, looked_at
+            elapsed = time.monotonic() - began
+            # Ever less often, since a launcher's own Python may be followed by the one that trains.
+            if look_for_python and elapsed >= 1.5 * looked_at and not (seen and elapsed > LOOK_SECONDS):
+                seen, looked_at = python_among(meter.running()) or seen, elapsed
+            reports.read(meter.take)
             time.sleep(POLL_SECONDS)
-        if status == 0:
-            usage = self.follow_the_rest(attempt, meter, reported, windows)
-            if not self.stopping():
-                epochs = reported.read(to_end=True)
-                windows.add(epochs, usage)
-                self.announce(attempt, epochs, reported, windows)
-        return status
 
-    def follow_the_rest(
-        self, attempt: Attempt, meter: CommandMeter, reported: Reported, windows: Windows
-    ) -> Usage:
-        """Meter a launcher's background jobs for as long as they work. Returns the use since the last epoch.
-
-        Ending them with the launcher would store part of the work as the whole.
-        """
-        usage, announced = meter.split(), False
-        while meter.running() and not self.stopping():
-            deadline, epochs = time.monotonic() + IDLE_SECONDS, reported.read()
-            while not epochs and meter.running() and time.monotonic() < deadline:
-                time.sleep(POLL_SECONDS)
-                meter.reap()
-                epochs = reported.read()
-            more, running = meter.split(), meter.running()
-            if running and not epochs and is_idle(more):
-                break
-            usage += more
-            if epochs:
-                windows.add(epochs, usage)
-                self.announce(attempt, epochs, reported, windows)
-                usage = meter.split()
-            if running and not announced:
-                announced = True
-                processes = count(len(running), "process", "processes")
-                log.info("%s: The command has left %s at work. Still metering.", attempt.cell_id, processes)
-        meter.stop()
-        return usage
-
-    def announce(self, attempt: Attempt, epochs: Sequence[int], reported: Reported, windows: Windows) -> None:
-        for epoch in epochs:
-            values, usage = reported.epochs[epoch], windows.all[-1].usage
-            watts = usage.joules / usage.seconds if usage.joules is not None and usage.seconds else None
-            origin = origin_of(reading.measured for reading in usage.readings)
-            self.report(EpochReport(epoch, values.get("loss"), values.get("accuracy"), watts, origin))
-            self.report(float(epoch))
-        if time.monotonic() - self.shown_at >= LIVE_SECONDS:
-            write_rows(attempt.folder / LIVE_EPOCHS, _epoch_rows(attempt, reported, windows), EPOCHS)
-            self.shown_at = time.monotonic()
+        meter.follow(wait, lambda: self.stopping() or bool(meter.reap()))
+        reports.read(meter.take, to_end=True)
+        return seen
 
 
-def _check_inputs(job: Job, when: str) -> None:
-    digests = {name: files_digest(job.study_folder, name) for name in job.cell.inputs}
-    if inputs_digest(digests) != job.digests[job.cell.subjects()["data_digest"]]:
-        raise InputError(f"Its inputs ({', '.join(job.cell.inputs)}) changed {when}")
+def _end_earlier_copies(cell_folder: Path) -> None:
+    """End a command of this cell that outlived its run. No other run can have the cell, which is locked."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get("REPRO_METRICS", "").startswith(f"{cell_folder}/"):
+                process.kill()
 
 
 def _end_processes(meter: CommandMeter) -> None:
@@ -189,50 +179,74 @@ def _end_processes(meter: CommandMeter) -> None:
     meter.kill()
 
 
-def _end_of(path: Path) -> str:
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - LOG_END_BYTES))
-        text = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", file.read().decode(errors="replace"))
-    lines = [
-        "".join(filter(str.isprintable, line.expandtabs())) for line in text.splitlines() if line.strip()
-    ]
-    if not lines:
-        return "It printed nothing."
-    return f"Its log, {Path(*path.parts[-4:])} in the results folder, ends:" + "".join(
-        f"\n    {line}" for line in lines[-LOG_END_LINES:]
-    )
+def _changed(job: ScriptJob, names: list[str]) -> list[str]:
+    return [name for name in names if files_digest(job.study_folder, name) != job.watched.get(name)]
 
 
-def _epoch_rows(attempt: Attempt, reported: Reported, windows: Windows) -> list[dict[str, Any]]:
+def _surely_read(job: ScriptJob) -> list[str]:
+    """The watched files that are never taken for a command's output: its code, its settings and `inputs`."""
+    named = named_files(job.cell.command, job.study_folder, job.cell.cwd)
+    numbers = {path for name in files.metric_files(job.cell) for path in files.find(name, job.cwd, job.root)}
     return [
-        reported.epochs[epoch] | {"cell_id": attempt.cell_id, "epoch": epoch, "seconds": seconds}
-        for epoch, seconds in windows.epoch_seconds().items()
+        name
+        for name, digest in job.watched.items()
+        if digest != LISTED
+        and (
+            name in job.cell.inputs
+            or files.is_code(name)
+            or (
+                (name.endswith(files.SETTINGS) or (name in named and name.endswith(".json")))
+                and files.at(job.study_folder, name) not in numbers
+            )
+        )
     ]
 
 
-def _store(job: Job, attempt: Attempt, reported: Reported, windows: Windows) -> None:
-    total = windows.total()
+def _check_inputs(job: ScriptJob, when: str) -> None:
+    if changed := _changed(job, _surely_read(job)):
+        raise InputError(f"{listed(first_few(changed))} changed {when}")
+
+
+def _note_written(job: ScriptJob, attempt: Attempt) -> None:
+    """Any other file that has changed or appeared since the run began is the commands' own work."""
+    names = {*job.watched, *files.files_read(job.cell, job.study_folder, (), job.left_out)}
+    names -= {*_surely_read(job), *job.cell.inputs}
+    written = _changed(job, sorted(name for name in names if not files.is_code(name)))
+    attempt.written = without_home(written)
+    if rewritten := [name for name in attempt.written if name in job.watched]:
+        attempt.notes.append(
+            f"{listed(first_few(rewritten))} changed while it ran. That is taken for the command's own "
+            "writing, and is no longer watched unless `inputs` names it."
+        )
+
+
+def _store(job: ScriptJob, attempt: Attempt, reports: Reports) -> None:
+    windows, total = reports.windows, reports.windows.total()
     attempt.code_version, attempt.hardware = code_version(), hardware_name(" and ".join(total.gpus) or None)
     attempt.peak_host_bytes, attempt.peak_device_bytes = total.peak_memory_bytes, total.peak_gpu_memory_bytes
-    attempt.epochs_done = len(reported.epochs)
+    if why := windows.why_undivided():
+        attempt.notes.append(f"It has no `epoch_joules`, since {why}.")
 
-    epochs = _epoch_rows(attempt, reported, windows)
+    epochs = reports.epoch_rows()
     energy = [row | {"cell_id": attempt.cell_id, "hardware": attempt.hardware} for row in windows.rows()]
     write_rows(attempt.folder / "epochs.parquet", epochs, EPOCHS)
     write_rows(attempt.folder / "energy.parquet", energy, ENERGY)
-    attempt.save_metrics(reported.rows())
-
-    accuracies = [reported.latest.get("accuracy"), *(row.get("accuracy") for row in epochs)]
-    attempt.best_accuracy = max((a for a in accuracies if a is not None and not math.isnan(a)), default=None)
-    for name in FINAL_METRICS.keys() & reported.latest.keys():
-        setattr(attempt, name, reported.latest[name])
+    attempt.epochs_done = len(epochs)
     if job.cell.exclusive:
-        # With no epoch after the first, the warm-up is all that was measured.
-        steady = any(window.epochs for window in windows.all[1:])
-        judged = energy if steady else [row | {"warmup": False} for row in energy]
-        attempt.spoiled = shared_after_warm_up(judged)
+        # With no steady epoch, the warm-up is all that was measured.
+        steady = any(row["phase"] == "train" and not row["warmup"] for row in energy)
+        attempt.spoiled = shared_after_warm_up(energy if steady else [r | {"warmup": False} for r in energy])
+
+    numbers = numbers_of(attempt, job.cell)
+    attempt.save_metrics(numbers.rows())
+    for name in FINAL_METRICS.keys() & numbers.values.keys():
+        setattr(attempt, name, numbers.values[name])
+    if not numbers.values and not numbers.withheld:
+        attempt.notes.append("It gave no numbers. Say where they are under `metrics`.")
+    for message in [*attempt.notes, *dict.fromkeys(numbers.withheld.values())]:
+        log.warning("%s: %s", job.cell.id, message)
     attempt.status = "finished"
-    if not math.isfinite(reported.latest.get("loss", 0)):
+    if not all(math.isfinite(numbers.values.get(name, 0)) for name in ("loss", "train_loss")):
         attempt.status, attempt.reason = "diverged", "The last loss that it reported is not finite."
     attempt.save()
     (attempt.folder / LIVE_EPOCHS).unlink(missing_ok=True)

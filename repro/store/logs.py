@@ -1,0 +1,142 @@
+"""What a script printed or wrote, as rows. Nothing in a log is an error."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from repro.study.digests import digest_of
+from repro.study.metrics import group_starts
+
+LOG = "command.log"
+REPORTED = "reported.jsonl"  # the file that REPRO_METRICS names
+OUTPUT = "output"  # the folder that {output} names, which no reader opens
+MAX_BYTES = 256 << 20
+LOG_END_LINES, LOG_END_WIDTH = 15, 300
+UNREADABLE = "\0"  # the key under which a row holds a line that is not JSON
+
+Row = dict[str, float | str]
+
+
+def copy_of(folder: Path, file: str) -> Path:
+    """Where an attempt keeps its copy of a file that a metric names."""
+    suffix = re.sub(r"[^.a-z]", "", Path(file).suffix.lower())[:8]
+    return folder / "files" / f"{digest_of(file)}{suffix}"
+
+
+def read_log(path: Path) -> str:
+    """A file's text without a terminal's colours, and with a line for each state of a progress bar."""
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
+    return _plain(path.read_text(encoding="utf-8-sig", errors="replace"))
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\0\b]", "", text)
+
+
+def end_of(path: Path) -> str:
+    """The last lines of a log, to follow a sentence that names it."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - LOG_END_LINES * LOG_END_WIDTH))
+        text = _plain(file.read().decode(errors="replace"))
+    lines = ["".join(filter(str.isprintable, line.expandtabs())) for line in text.splitlines()]
+    if not (lines := [line for line in lines if line.strip()]):
+        return "It is empty."
+    return "It ends:" + "".join(f"\n    {line}" for line in lines[-LOG_END_LINES:])
+
+
+def as_number(value: Any) -> float | str:
+    """A value as a number if it is one, however it was written, and otherwise as text."""
+    if value is None:  # which is how some languages write NaN
+        return math.nan
+    if isinstance(value, bool):
+        return str(value).lower()
+    try:
+        return float(value.strip().rstrip(".%") if isinstance(value, str) else value)
+    except ValueError:
+        return str(value).strip()
+
+
+def matches(text: str, pattern: str) -> list[float | str]:
+    """What a pattern's group catches each time. Python's own expressions could take for ever."""
+    import duckdb  # slow to import
+
+    # Otherwise the last finite value would stand in for a NaN, and 1.5 for 1.5e-3.
+    (start,) = group_starts(pattern)
+    widened = rf"(?m)(?:{pattern[:start]}(?i:-?nan\b|-?inf\b)|{pattern[start:]})([eE][-+]?\d+|,\d+)?"
+    with duckdb.connect() as database:
+        ((caught, rests),) = database.execute(
+            "SELECT regexp_extract_all($1, $2, 1), regexp_extract_all($1, $2, 2)", [text, widened]
+        ).fetchall()
+    return [
+        as_number(number if not rest or (rest[0] == "," and "." in number) else number + rest)
+        for number, rest in zip(caught, rests, strict=True)
+        if number
+    ]
+
+
+def json_lines(text: str) -> list[Row]:
+    """A row for each line. Lists are left out, since nothing says which of their numbers is meant."""
+    rows: list[Row] = []
+    for line in filter(str.strip, text.split("\n")):
+        parsed = _parsed(line)
+        rows.append(dict(_flat(parsed)) if isinstance(parsed, dict) else {UNREADABLE: line[:10_000]})
+    return rows
+
+
+def table_rows(text: str, suffix: str) -> list[Row]:
+    """The rows of a CSV, JSON or JSON Lines file. An empty field of a CSV file is left out."""
+    if isinstance(whole := _parsed(text), dict | list):
+        return list(_json_rows(whole))
+    if suffix not in (".csv", ".tsv") and text.lstrip().startswith("{"):
+        return json_lines(text)
+    delimiter = max(",\t;", key=text.partition("\n")[0].count)
+    try:
+        lines = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        header, *body = [[field.strip() for field in line] for line in lines if line] or [[]]
+    except csv.Error as error:
+        raise ValueError(f"it is not CSV or JSON ({error})") from None
+    rows = [line for line in body if line != header]
+    if any(len(line) != len(header) for line in rows):
+        raise ValueError(f"not every line has the {len(header)} fields of its first. Use a `pattern`")
+    return [{name: as_number(x) for name, x in zip(header, line, strict=True) if x} for line in rows]
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text.lstrip("\ufeff"), parse_int=float)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _leaves(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    waiting = [(prefix, record)]
+    for prefix, record in waiting:
+        for key, value in record.items():
+            if isinstance(value, dict):
+                waiting.append((f"{prefix}{key}.", value))
+            elif key and key.isprintable():
+                yield prefix + key, value
+
+
+def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float | str]]:
+    return ((key, as_number(value)) for key, value in _leaves(record, prefix) if not isinstance(value, list))
+
+
+def _json_rows(document: dict[str, Any] | list[Any]) -> Iterator[Row]:
+    """An object's lists give a row for each place in them, and its other values a last row."""
+    lists = {"": document} if isinstance(document, list) else dict(_leaves(document))
+    lists = {key: items for key, items in lists.items() if isinstance(items, list)}
+    for place in range(max(map(len, lists.values()), default=0)):
+        row: Row = {}
+        for key, items in lists.items():
+            for item in items[place : place + 1]:
+                row |= _flat(item, key and f"{key}.") if isinstance(item, dict) else _flat({key: item})
+        yield row
+    if isinstance(document, dict):
+        yield dict(_flat(document))

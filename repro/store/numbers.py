@@ -1,0 +1,264 @@
+"""An attempt's numbers. A script's are read from its logs each time, so mending `metrics` runs nothing."""
+
+import math
+import re
+import statistics
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import takewhile
+from typing import Any, Literal
+
+from repro.english import listed
+from repro.store import logs
+from repro.store.attempts import Attempt, metric_rows
+from repro.store.logs import Row
+from repro.study.metrics import Metric
+from repro.study.plan import Cell
+from repro.study.values import matches, nearest
+
+SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLITS |= dict.fromkeys(("validation", "val", "valid", "dev", "eval"), "validation")
+STEPS = ("step", "global_step", "iteration", "iter")
+WORKERS = ("rank", "local_rank", "global_rank", "fold")  # each of which has a result of its own
+_PREFIXED = re.compile(rf"({'|'.join(SPLITS)})[_/.](.+)", re.IGNORECASE)
+_ACCURACY = re.compile(r"(^|[_/.])(accuracy|acc|top_?[15])(?![a-z])", re.IGNORECASE)
+_TAKES: dict[str, Callable[[list[float]], float]] = {
+    "last": lambda values: values[-1],
+    "first": lambda values: values[0],
+    "max": max,
+    "min": min,
+    "mean": statistics.fmean,
+}
+
+
+@dataclass(frozen=True)
+class Curve:
+    axis: Literal["epoch", "step", "report"]
+    points: list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Each mapping is by a metric's name. One that was reported as `val_f1` is also `validation_f1`."""
+
+    values: dict[str, float] = field(default_factory=dict)
+    curves: dict[str, Curve] = field(default_factory=dict)
+    """Of the metrics that repeat."""
+    withheld: dict[str, str] = field(default_factory=dict)
+    """For a metric that has no value, why, and what to declare."""
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The values as rows of split, metric and value."""
+        return metric_rows({_split(name): value for name, value in self.values.items()})
+
+
+def numbers_of(attempt: Attempt, cell: Cell) -> Numbers:
+    """The numbers of a finished attempt, as the study declares them today."""
+    if not cell.command:
+        return Numbers(_stored(attempt))
+    numbers, path = Numbers(), attempt.folder / logs.REPORTED
+    try:
+        raw: list[Row] = logs.json_lines(logs.read_log(path)) if path.exists() else [Row(_stored(attempt))]
+    except (OSError, ValueError) as error:
+        raw = []
+        numbers.withheld["accuracy"] = f"The file of REPRO_METRICS cannot be read: {error}."
+    filed, unsure = filed_by_split(raw)
+    reported = {key for row in filed for key, value in row.items() if _is_metric(key, value)}
+    declared = {_usual(name): metric for name, metric in cell.metrics.items()}
+    for name in sorted(reported | declared.keys() | unsure):
+        metric = declared.get(name, Metric())
+        try:
+            if metric.pattern or metric.file:
+                rows, column = _declared_rows(attempt, metric), metric.column or _as_declared(name, cell)
+            elif name in unsure - reported and not metric.column:
+                raise ValueError(
+                    "the script reports it beside another split's, as Keras does for the training images. "
+                    f"Say which is the result, as in `metrics: {{{name}: {{column: {name}}}}}`"
+                )
+            else:
+                rows, column = (raw, metric.column) if metric.column else (filed, name)
+            _read(numbers, name, metric, rows, column)
+        except ValueError as error:
+            numbers.withheld[name] = f"{name} is withheld: {error}" + ("" if "\n" in str(error) else ".")
+    for name in {*cell.metrics, *(key for row in raw for key in row)}:
+        for mapping in (numbers.values, numbers.withheld):
+            if _usual(name) in mapping:
+                mapping[name] = mapping[_usual(name)]  # type: ignore[assignment]
+    return numbers
+
+
+def _as_declared(name: str, cell: Cell) -> str:
+    return next(declared for declared in cell.metrics if _usual(declared) == name)
+
+
+def _stored(attempt: Attempt) -> dict[str, float]:
+    return {
+        _name(row["split"], row["metric"]): math.nan if row["value"] is None else row["value"]
+        for row in attempt.metrics()
+    }
+
+
+@cache
+def _split(name: str) -> tuple[str, str]:
+    prefixed = _PREFIXED.fullmatch(name)
+    return (SPLITS[prefixed[1].lower()], prefixed[2]) if prefixed else ("test", name)
+
+
+def _name(split: str, metric: str) -> str:
+    return metric if split == "test" else f"{split}_{metric}"
+
+
+def _usual(name: str) -> str:
+    return _name(*_split(name))
+
+
+def _is_metric(key: str, value: float | str) -> bool:
+    return isinstance(value, float) and key != "epoch" and not _is_worker(key, value)
+
+
+def _is_worker(key: str, value: float | str) -> bool:
+    return key in WORKERS and isinstance(value, float) and value.is_integer()
+
+
+def _is_split(key: str, value: float | str) -> bool:
+    return isinstance(value, str) and (key == "split" or value.lower() in SPLITS)
+
+
+def filed_by_split(rows: Sequence[Row]) -> tuple[list[Row], set[str]]:
+    """Rows in which each number's name says its split, and the plain names that were taken for training's.
+
+    A plain name is the test split's. That is in doubt where the script also writes `test_NAME`, or writes
+    `val_NAME` as it goes. Only `validation_NAME` is known to stand beside a test result.
+    """
+    keys = {key for row in rows for key in row if _PREFIXED.fullmatch(key)}
+    tested = {_split(key)[1] for key in keys if _split(key)[0] == "test"}
+    validated = {_split(k)[1]: k for k in keys if _split(k)[0] == "validation" and k != _usual(k)}
+    validated.pop("loss", None)  # a plain loss is the training loss in any case
+    filed, unsure = [], set()
+    for row in rows:
+        said = next((str(value).lower() for key, value in row.items() if _is_split(key, value)), None)
+        placed, new = _place(row) != (None, None), {}
+        for key, value in row.items():
+            if _is_split(key, value):
+                continue
+            if key in ("epoch", *STEPS, logs.UNREADABLE) or _is_worker(key, value):
+                new[key] = value
+            elif _PREFIXED.fullmatch(key):
+                new[_usual(key)] = value
+            elif said:
+                new[_name(SPLITS.get(said, said), key)] = value
+            elif key in tested or (key in validated and (placed or validated[key] in row)):
+                new[_name("train", key)] = value
+                unsure.add(key)
+            else:
+                new[key] = value
+        filed.append(new)
+    return filed, unsure
+
+
+def _declared_rows(attempt: Attempt, metric: Metric) -> list[Row]:
+    path = logs.copy_of(attempt.folder, metric.file) if metric.file else attempt.folder / logs.LOG
+    name = metric.file or f"{path.relative_to(attempt.folder.parents[2])} in the results folder"
+    if not path.is_file() or not path.resolve().is_relative_to(attempt.folder.resolve()):
+        if name.startswith("{output}"):
+            remedy = "If the command wrote it, `repro run` copies it and runs nothing"
+        else:
+            remedy = "A file is copied if the command writes it while `metrics` names it, so use --rerun"
+        raise ValueError(f"the attempt has no copy of {name}. {remedy}")
+    try:
+        text = logs.read_log(path)
+        if not metric.pattern:
+            return logs.table_rows(text, path.suffix)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"{name} cannot be read: {getattr(error, 'strerror', error)}") from None
+    if found := logs.matches(text, metric.pattern):
+        return [{"": value} for value in found]
+    raise ValueError(f"the pattern '{metric.pattern}' matches nothing in {name}. {logs.end_of(path)}")
+
+
+def _read(numbers: Numbers, name: str, metric: Metric, rows: Sequence[Row], column: str) -> None:
+    """Add a metric's curve and value to `numbers`. A ValueError says why it has no value."""
+    column = "" if metric.pattern else column
+    rows = _rows_of(column, metric, rows)
+    if logs.UNREADABLE in rows[-1]:
+        raise ValueError(f"its last line is not JSON: {str(rows[-1][logs.UNREADABLE])[:120]!r}")
+    if isinstance(last := rows[-1][column], str):
+        raise ValueError(f"its last value, {last[:60]!r}, is not a number")
+    rows = [row for row in rows if isinstance(row.get(column), float)]
+    values = [float(row[column]) * (1 if metric.scale is None else metric.scale) for row in rows]
+    if len(values) > 1:
+        numbers.curves[name] = curve(rows, values)
+    finite = [value for value in values if math.isfinite(value)]
+    if math.isfinite(last) and not metric.take:
+        _check_unambiguous(name, rows, column)
+    if metric.scale is None and _ACCURACY.search(name) and 0 < max(finite, default=0) <= 1:
+        raise ValueError(
+            f"{last:g} could be a fraction or per cent. Under `metrics`, declare `{name}: {{scale: 100}}` "
+            "to turn a fraction into per cent, or `scale: 1` to keep it"
+        )
+    diverged = metric.take != "first" and not math.isfinite(last)
+    numbers.values[name] = last if diverged else _TAKES[metric.take or "last"](finite or values)
+    if name == "accuracy" and finite:
+        numbers.values["best_accuracy"] = max(finite)
+
+
+def _rows_of(column: str, metric: Metric, rows: Sequence[Row]) -> list[Row]:
+    """The rows that give a metric, with any unreadable line that names it."""
+    named = re.compile(rf"""['"]{re.escape(column)}['"]""")
+    kept = [
+        row
+        for row in rows
+        if (column in row and all(matches(row.get(key), value) for key, value in metric.where.items()))
+        or (logs.UNREADABLE in row and named.search(str(row[logs.UNREADABLE])))
+    ]
+    if kept:
+        return kept
+    source, known = metric.file or "REPRO_METRICS", {key for row in rows for key in row} - {logs.UNREADABLE}
+    if column in known:
+        raise ValueError(f"no row of {source} that has '{column}' fits its `where`")
+    raise ValueError(f"{source} has no '{column}'. {nearest(column, known)}".removesuffix("."))
+
+
+def _check_unambiguous(name: str, rows: Sequence[Row], column: str) -> None:
+    """The last value is the result only if no other could as well be."""
+
+    def labels(row: Row, is_label: Callable[[str, float | str], bool]) -> Any:
+        return tuple((key, value) for key, value in row.items() if is_label(key, value))
+
+    place = _place(rows[-1])
+    rivals = list(takewhile(lambda row: _place(row) == place, reversed(rows)))[::-1]
+    if place == (None, None):  # each is then later than the one before, unless a word tells them apart
+        rivals = list({labels(row, lambda _, value: isinstance(value, str)): row for row in rivals}.values())
+    rivals += {labels(row, lambda k, v: _is_worker(k, v) or _is_split(k, v)): row for row in rows}.values()
+    if len(different := list(dict.fromkeys(f"{row[column]:g}" for row in rivals))) > 1:
+        shown = listed(different if len(different) < 5 else [*different[:3], "others"])
+        raise ValueError(
+            f"it ends with several values ({shown}), as when ranks, folds or batches each report one. Under "
+            f"`metrics`, say which counts: `{name}: {{where: {{rank: 0}}}}`, `take: last` or `take: mean`"
+        )
+
+
+def _place(row: Row) -> tuple[float | None, float | None]:
+    """A row's epoch and step."""
+    found: dict[bool, float] = {}
+    for key, value in row.items():
+        if (word := key.rpartition(".")[2].lower()) == "epoch" or word in STEPS:
+            number = logs.as_number(value.partition("/")[0]) if isinstance(value, str) else value  # "3/10"
+            if isinstance(number, float) and 0 <= number < math.inf:
+                found.setdefault(word == "epoch", number)
+    return found.get(True), found.get(False)
+
+
+def epoch_of(row: Row) -> float | None:
+    return _place(row)[0]
+
+
+def curve(rows: Iterable[Row], values: Sequence[float]) -> Curve:
+    """Values against their epochs or else their steps, if those only go forward, and else in order."""
+    places = [_place(row) for row in rows]
+    for index, axis in enumerate(("epoch", "step")):
+        points = [(x, y) for place, y in zip(places, values, strict=True) if (x := place[index]) is not None]
+        if len(points) > 1 and (xs := [x for x, _ in points]) == sorted(xs) and xs[0] < xs[-1]:
+            return Curve(axis, points)  # type: ignore[arg-type]
+    return Curve("report", [(float(number), value) for number, value in enumerate(values, 1)])
