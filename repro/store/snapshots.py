@@ -77,7 +77,7 @@ def _shareable(plugin: PluginFile, start: Path) -> PluginFile:
 
 def every_snapshot(root: Path) -> list[Plan]:
     """All that were ever saved, oldest first."""
-    saved = sorted(map(_read, (root / "studies").glob("[!.]*.json")), key=lambda pair: pair[0])
+    saved = sorted(map(read_snapshot, (root / "studies").glob("[!.]*.json")), key=lambda pair: pair[0])
     return [plan for _, plan in saved]
 
 
@@ -94,7 +94,7 @@ def read_snapshots(root: Path) -> list[Plan]:
     ]
 
 
-def _read(path: Path) -> tuple[str, Plan]:
+def read_snapshot(path: Path) -> tuple[str, Plan]:
     try:
         content = json.loads(path.read_bytes())
         check_version(content["format_version"], path)
