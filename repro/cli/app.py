@@ -2,6 +2,8 @@
 
 import gc
 import logging
+import os
+import signal
 import sys
 from collections.abc import Callable
 from importlib.metadata import version
@@ -71,6 +73,8 @@ def _top(
 
 
 def main(program: Callable[[], object] = app) -> None:
+    if os.getpid() == 1:  # Linux drops a signal that a container's first process has no handler for
+        signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     gc.set_threshold(50_000)  # results are many small objects with few cycles
     output_error = protect_streams()
     logging.basicConfig(format="%(message)s")

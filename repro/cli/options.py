@@ -22,6 +22,10 @@ Data = Annotated[
 Published = Annotated[
     bool, typer.Option("--published", help="Read the results that ship with the package, not your own.")
 ]
+WithPublished = Annotated[
+    bool,
+    typer.Option("--with-published", help="Count the results that ship with the package beside your own."),
+]
 Only = Annotated[
     list[str] | None,
     typer.Option("--only", metavar="KEY=VALUE[,VALUE]", help="Keep cells by a setting or by `experiment`."),
@@ -39,4 +43,11 @@ All = Annotated[bool, typer.Option("--all", help="List everything, and fold noth
 Device = Annotated[
     str | None,
     typer.Option("--device", metavar="DEVICE", help="cpu, cuda:0, or several: cuda:0,cuda:1. A GPU if any."),
+]
+Jobs = Annotated[
+    str | None,
+    typer.Option("--jobs", metavar="N|auto", help="Cells at once on each device. auto: as many as fit."),
+]
+Shard = Annotated[
+    str | None, typer.Option("--shard", metavar="K/N", help="Keep the Kth of N fixed shares of the cells.")
 ]

@@ -14,11 +14,14 @@ from repro.cli.options import (
     Artifacts,
     Data,
     Device,
+    Jobs,
     Only,
     Plugins,
     Set,
+    Shard,
     Smoke,
     Spec,
+    WithPublished,
 )
 from repro.english import count
 from repro.errors import InputError
@@ -40,15 +43,17 @@ def run(
     only: Only = None,
     overrides: Set = None,
     smoke: Smoke = False,
+    shard: Shard = None,
+    with_published: WithPublished = False,
     rerun: Annotated[bool, typer.Option("--rerun", help="Train finished cells again.")] = False,
     device: Device = None,
     budget: Annotated[
         str | None, typer.Option(metavar="TIME", help="Settle the most checks within, say, 4h, then stop.")
     ] = None,
-    per_device: Annotated[
-        str | None,
-        typer.Option("--jobs", metavar="N|auto", help="Cells at once on each device. auto: one a CPU core."),
-    ] = None,
+    whole_cells: Annotated[
+        bool, typer.Option("--whole-cells", help="With --budget: start no cell that would not finish.")
+    ] = False,
+    per_device: Jobs = None,
     allow_commands: Annotated[
         bool,
         typer.Option("--allow-commands", help="Run the study's own commands. Without it they are shown."),
@@ -89,10 +94,18 @@ def run(
         check_tensorboard()
     budget_seconds = None if budget is None else parse_seconds(budget)
     options = launch.Options(
-        device, _parse_jobs(per_device), budget_seconds, rerun, tensorboard, allow_commands
+        device,
+        parse_jobs(per_device),
+        budget_seconds,
+        rerun,
+        tensorboard,
+        allow_commands,
+        with_published,
+        whole_cells,
     )
     root = artifacts.expanduser()
     chosen = ChosenCells.load(spec, root, data, only or (), overrides or (), smoke, plugins or ())
+    chosen = chosen.in_shard(shard)
 
     if slurm:
         minutes = math.ceil(parse_seconds(time_limit) / 60)
@@ -112,7 +125,7 @@ def run(
     raise typer.Exit(launch.run_here(chosen, options, announce).exit_status)
 
 
-def _parse_jobs(typed: str | None) -> int | Literal["auto"] | None:
+def parse_jobs(typed: str | None) -> int | Literal["auto"] | None:
     if typed is None:
         return None
     if typed.strip().lower() == "auto":
@@ -123,6 +136,8 @@ def _parse_jobs(typed: str | None) -> int | Literal["auto"] | None:
 
 
 def _refuse_idle_options(context: typer.Context, slurm: bool, devices: list[str]) -> None:
+    if context.params["whole_cells"] and not context.params["budget"]:
+        raise InputError("--whole-cells needs --budget.")
     if not slurm:
         for name in SLURM_OPTIONS:
             if was_typed(context, name):

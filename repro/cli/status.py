@@ -12,15 +12,18 @@ from repro.cli.options import (
     Artifacts,
     Data,
     Device,
+    Jobs,
     Json,
     Only,
     Plugins,
     Published,
     Set,
+    Shard,
     Smoke,
     Spec,
+    WithPublished,
 )
-from repro.cli.run import was_typed
+from repro.cli.run import parse_jobs, was_typed
 from repro.english import count
 from repro.errors import Exit, InputError
 
@@ -34,13 +37,16 @@ def status(
     only: Only = None,
     overrides: Set = None,
     smoke: Smoke = False,
+    shard: Shard = None,
     as_json: Json = False,
     estimate: Annotated[
         bool, typer.Option("--estimate", help="Time this machine, and predict the time and energy left.")
     ] = False,
     device: Device = None,
+    per_device: Jobs = None,
     plugins: Plugins = None,
     published: Published = False,
+    with_published: WithPublished = False,
     artifacts: Artifacts = ARTIFACTS,
     data: Data = DATA,
 ) -> None:
@@ -49,28 +55,42 @@ def status(
     from repro.results import results_folder
     from repro.store.plans import open_plans
 
+    if published and with_published:
+        raise InputError(
+            "--published leaves your own results out, and --with-published counts them. Give one."
+        )
     root = results_folder(artifacts, published)
     prediction = None
     if estimate:
         from repro.execution.chosen import ChosenCells
-        from repro.execution.launch import estimate_here
+        from repro.execution.launch import Options, estimate_here
 
+        options = Options(device, parse_jobs(per_device), with_published=with_published)
         chosen = ChosenCells.load(spec, root, data, only or (), overrides or (), smoke, plugins or ())
-        plan, prediction = estimate_here(chosen, device)
+        chosen = chosen.in_shard(shard)
+        plan, prediction = estimate_here(chosen, options)
+        selected = chosen.cells
     else:
-        for name in ("device", "data"):
+        for name, option in {"device": "--device", "data": "--data", "per_device": "--jobs"}.items():
             if was_typed(context, name):
-                raise InputError(f"--{name} needs --estimate. Without it, `status` only reads the results.")
+                raise InputError(f"{option} needs --estimate. Without it, `status` only reads the results.")
         (plan,) = open_plans(spec, root, overrides, smoke, plugins)
+        selected = plan.select(only or ())
+        if shard is not None:
+            from repro.execution.chosen import metered_cells
+            from repro.execution.shards import shard_of
 
-    states = cell_states(plan, plan.select(only or ()), root)
+            selected = shard_of(selected, shard, metered_cells(plan))
+
+    states = cell_states(plan, selected, root, with_published)
     counts = Counter(state.state for state in states)
     if as_json:
         cells = [_as_json(state) for state in states]
         print(json.dumps({"study": plan.heading, "counts": counts, "cells": cells, "estimate": prediction}))
     else:
         _print_cells(states)
-        print(f"{plan.heading}: " + ", ".join(f"{number} {state}" for state, number in counts.items()))
+        totals = ", ".join(f"{number} {state}" for state, number in counts.items())
+        print(f"{plan.heading}: {totals or 'no cell is in this shard'}")
         if prediction:
             _print_estimate(prediction)
     unfinished = counts.keys() - FINISHED
@@ -108,14 +128,28 @@ def _on_one_line(reason: str) -> str:
 
 def _print_estimate(prediction: dict[str, Any]) -> None:
     from repro.execution.durations import show_seconds
+    from repro.render.grid import Grid
+    from repro.render.terminal import show
 
     if prediction["cells_without_estimate"] and not prediction["seconds"]:
         print("There is no estimate: the cells that are left run commands, or could not be timed.")
         return
-    joules = prediction["joules"]
-    energy = "unknown energy" if joules is None else f"{joules / 3600:,.2f} Wh ({prediction['power']} power)"
-    print(f"Estimated to finish on {prediction['device']}: {show_seconds(prediction['seconds'])}, {energy}.")
+    rows = [
+        (kind["kind"], str(kind["cells"]), show_seconds(kind["seconds"]), _watt_hours(kind["joules"]))
+        for kind in prediction["kinds"]
+    ]
+    if rows:
+        show(Grid("", ("left to run", "cells", "one at a time", "energy"), rows, key_columns=1, prose=True))
+    where = prediction["device"] + (f" with --jobs {prediction['jobs']}" if prediction["jobs"] > 1 else "")
+    energy = _watt_hours(prediction["joules"])
+    if prediction["joules"] is not None:
+        energy += f" ({prediction['power']} power)"
+    print(f"Estimated to finish on {where}: {show_seconds(prediction['seconds'])}, {energy}.")
     if prediction["cells_without_estimate"]:
         print(
             f"That leaves out {count(prediction['cells_without_estimate'], 'cell')} that could not be timed."
         )
+
+
+def _watt_hours(joules: float | None) -> str:
+    return "unknown energy" if joules is None else f"{joules / 3600:,.2f} Wh"

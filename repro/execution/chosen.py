@@ -1,14 +1,16 @@
 """The cells of a study that a command line chooses."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from repro.execution import preflight
 from repro.execution.jobs import Job
+from repro.execution.shards import shard_of
 from repro.store.cells import StoredCells
 from repro.store.snapshots import located, read_snapshots, with_stored_digests
 from repro.study.bundled import find_study
@@ -19,6 +21,12 @@ from repro.tables.lineage import required_cells, trace
 from repro.validation import check_study
 
 log = logging.getLogger(__name__)
+
+
+def metered_cells(plan: Plan) -> frozenset[str]:
+    """The ids of the cells whose energy a table reads."""
+    columns = [column for table in trace(plan).tables.values() for column in table.columns.values()]
+    return frozenset().union(*(cells for c in columns if c.energy for cells in c.cells_by_key.values()))
 
 
 @dataclass(frozen=True)
@@ -64,10 +72,21 @@ class ChosenCells:
         return required_cells(self.plan)
 
     @cached_property
-    def energy(self) -> list[frozenset[str]]:
-        """The ids of the cells whose energy is read, in sets of those that are compared with each other."""
-        columns = [column for table in trace(self.plan).tables.values() for column in table.columns.values()]
-        return [frozenset().union(*column.cells_by_key.values()) for column in columns if column.energy]
+    def metered(self) -> frozenset[str]:
+        return metered_cells(self.plan)
+
+    @cached_property
+    def seed_ranks(self) -> dict[str, int]:
+        """For each cell, how many seeds of its experiment come before its own."""
+        seeds: dict[str, dict[str, int]] = defaultdict(dict)
+        ranks = {}
+        for cell in self.plan.cells:
+            earlier = seeds[cell.experiments[0]]
+            ranks[cell.id] = earlier.setdefault(repr(cell.settings.get("seed")), len(earlier))
+        return ranks
+
+    def in_shard(self, shard: str | None) -> Self:
+        return self if shard is None else replace(self, cells=shard_of(self.cells, shard, self.metered))
 
     def untrained(self) -> list[Cell]:
         """The cells with no result, as far as can be told before the data is read."""

@@ -6,7 +6,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pynvml
@@ -27,12 +27,13 @@ TRY_KERNELS = """
 import json, sys, torch
 cards = []
 for device in sys.argv[1:]:
-    card, error = torch.cuda.get_device_properties(device), None
+    card, error, free = torch.cuda.get_device_properties(device), None, 0
     try:
         torch.ones(2, device=device).sum().item()
+        free = torch.cuda.mem_get_info(device)[0]
     except RuntimeError as failure:
         error = str(failure).partition("\\n")[0]
-    cards.append([device, card.name, str(card.uuid), card.total_memory, card.major >= 8, error])
+    cards.append([device, card.name, str(card.uuid), card.total_memory, card.major >= 8, error, free])
 print(json.dumps(cards))
 """
 
@@ -47,6 +48,7 @@ class Card:
     memory_bytes: int
     native_bf16: bool
     error: str | None = None  # why the kernel did not run
+    free_bytes: int = 0  # what other processes had left of its memory
 
 
 def parse_devices(typed: str | None) -> list[str]:
@@ -132,12 +134,11 @@ def command_environment(device: str) -> dict[str, str]:
     }
 
 
-def try_kernels(devices: Sequence[str], environment: Mapping[str, str] | None = None) -> list[Card]:
-    """Run a kernel on each of these GPUs, in a new process with these further variables."""
+def try_kernels(devices: Sequence[str]) -> list[Card]:
+    """Run a kernel on each of these GPUs, in a new process."""
     command = [sys.executable, "-P", "-c", TRY_KERNELS, *devices]
-    variables = {**os.environ, **(environment or {})}
     try:
-        child = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=START_SECONDS)
+        child = subprocess.run(command, capture_output=True, text=True, timeout=START_SECONDS)
     except subprocess.TimeoutExpired as error:
         raise InputError(f"CUDA did not start within {START_SECONDS} s. Check `nvidia-smi`.") from error
     if child.returncode:
@@ -151,7 +152,8 @@ def kernel_advice(error: str) -> str:
     if "no kernel image" in error:
         return (
             "This torch has no kernels for that card. Pascal and Volta cards, such as the V100, need "
-            "PyTorch's CUDA 12.6 build, and a Jetson needs its own (docs/container.md)."
+            "PyTorch's CUDA 12.6 build, of which 2.14 is the last, and a Jetson needs its own "
+            "(docs/container.md)."
         )
     if "out of memory" in error or "busy" in error:
         return "Another process holds the card. Wait for it, or name another GPU with --device."

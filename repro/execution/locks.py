@@ -65,6 +65,11 @@ def lock_host(root: Path, exclusive: bool) -> BinaryIO | None:
     return _try_lock(_host_folder(root) / "lock", fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
 
 
+def has_host_lock(root: Path) -> bool:
+    """Whether a run has begun on this host and results folder, since the host was started."""
+    return (_host_folder(root) / "lock").exists()
+
+
 def is_locked(root: Path, cell_id: str) -> bool:
     """Whether a live process is working on this cell. It creates nothing, so the folder may be read-only."""
     return _is_held(_cell_lock(root, cell_id))

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from repro.english import count
 from repro.errors import InputError
 from repro.execution.devices import Card
-from repro.execution.estimate import kind_of
+from repro.execution.kinds import describe_kind, kind_of
 from repro.study.plan import Cell
 from repro.study.registry import Registry
 from repro.training.sizes import DataSizes, expected_sizes
@@ -18,31 +18,30 @@ GIB = 2**30
 TIGHT = 0.8  # of a card; the CUDA context and cuDNN's workspaces come on top of the estimate
 
 
-def needed_memory(
-    cells: Sequence[tuple[Cell, DataSizes]], registry: Registry, native_bf16: bool
-) -> dict[str, int]:
-    """The least memory that each cell needs to train on data of these sizes, in bytes, by cell id."""
-    from repro.training.memory import needed_bytes  # imports torch
+class MemoryNeeds:
+    """The least memory that cells need to train on these cards, or on a CPU. Each kind is worked out once."""
 
-    by_kind: dict[Hashable, int | None] = {}
-    needed = {}
-    for cell, data in cells:
-        settings = registry.settings(cell.settings)
+    def __init__(self, registry: Registry, cards: Sequence[Card]):
+        self._registry, self._cards = registry, cards
+        self._by_kind: dict[Hashable, int] = {}
+
+    def of(self, cell: Cell, data: DataSizes) -> int:
+        """In bytes."""
+        from repro.training.memory import needed_bytes  # imports torch
+
+        settings = self._registry.settings(cell.settings)
         largest_batch = max(expected_sizes(settings, data).batches, default=0)
         kind = kind_of(cell), largest_batch, settings.epochs > 0
-        if kind not in by_kind:
-            by_kind[kind] = needed_bytes(settings, registry, data, native_bf16)
-        needed[cell.id] = by_kind[kind] or 0
-    return needed
+        if kind not in self._by_kind:
+            native_bf16 = any(card.native_bf16 for card in self._cards)
+            self._by_kind[kind] = needed_bytes(settings, self._registry, data, native_bf16) or 0
+        return self._by_kind[kind]
 
-
-def check_fit(
-    cells: Sequence[tuple[Cell, DataSizes]], registry: Registry, cards: Sequence[Card], per_device: int
-) -> None:
-    """Refuse cells that need more memory than their GPU has."""
-    if cards and cells:
-        needed = needed_memory(cells, registry, any(card.native_bf16 for card in cards))
-        check_memory([cell for cell, _ in cells], needed, cards, per_device)
+    def check(self, cells: Sequence[tuple[Cell, DataSizes]], per_device: int) -> None:
+        """Refuse cells that need more memory than their GPU has."""
+        if self._cards:
+            needed = {cell.id: self.of(cell, data) for cell, data in cells}
+            check_memory([cell for cell, _ in cells], needed, self._cards, per_device)
 
 
 def check_memory(
@@ -56,7 +55,7 @@ def check_memory(
 
     where = f"{smallest.device} ({smallest.name}, {smallest.memory_bytes / GIB:.1f} GiB)"
     if too_large := [cell for cell in cells if needed_bytes[cell.id] > room(cell)]:
-        kinds = Counter((_describe(cell), round(needed_bytes[cell.id] / GIB, 1)) for cell in too_large)
+        kinds = Counter((describe_kind(cell), round(needed_bytes[cell.id] / GIB, 1)) for cell in too_large)
         lines = [f"{count(len(too_large), 'cell')} cannot fit on {where}:"]
         lines += [f"  {kind}: {gib} GiB or more ({count(n, 'cell')})" for (kind, gib), n in kinds.items()]
         if only := _filter_without(cells, too_large):
@@ -67,7 +66,7 @@ def check_memory(
         )
         raise InputError("\n".join(lines))
 
-    for kind in dict.fromkeys(_describe(c) for c in cells if needed_bytes[c.id] > TIGHT * room(c)):
+    for kind in dict.fromkeys(describe_kind(c) for c in cells if needed_bytes[c.id] > TIGHT * room(c)):
         log.warning("Warning: %s nearly fills %s, and may run out of memory.", kind, where)
 
     packed = sorted((needed_bytes[cell.id] for cell in cells if not cell.exclusive), reverse=True)
@@ -77,14 +76,6 @@ def check_memory(
             f"With --jobs {per_device}, the largest cells need {sum(packed[:per_device]) / GIB:.1f} GiB or "
             f"more together, and cannot fit on {where}. Use --jobs {most}."
         )
-
-
-def _describe(cell: Cell) -> str:
-    settings = cell.settings
-    return (
-        f"{settings['method']} on {settings['backbone']}, {settings['batch_size']} images of "
-        f"{settings['image_size']} pixels a step, {settings['pipeline']} pipeline"
-    )
 
 
 def _filter_without(cells: Sequence[Cell], too_large: Sequence[Cell]) -> str | None:

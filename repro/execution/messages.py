@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from repro.execution.jobs import Job
+from repro.training.steps import StepForm
 
 
 @dataclass(frozen=True)
@@ -12,12 +13,13 @@ class Request:
     task: Literal["train", "time"]
     job: Job
     shared_components: frozenset[str] = frozenset()
+    fastest: StepForm = "compiled"  # the most that it may try
 
 
 @dataclass(frozen=True)
 class Outcome:
-    kind: Literal["done", "stopped", "failed", "unwritable"]
-    value: Any = None  # what the task returned, or the reason
+    kind: Literal["done", "stopped", "failed", "unwritable", "restart"]
+    value: Any = None  # what the task returned, the reason, or the form of step for a new worker to try
 
 
 @dataclass(frozen=True)

@@ -123,6 +123,11 @@ class Progress:
             figures.pop("trouble", None)
         self.bars.update(self.tasks[name], figures=", ".join(_in_order(figures)))
 
+    def pause(self, job: Job, reason: str) -> None:
+        """For a cell that will begin again in this run."""
+        self.bars.remove_task(self.tasks.pop(job.cell.id))
+        self.say(f"{job.cell.id} {reason}.")
+
     def end(self, job: Job, summary: str) -> None:
         self._leave(job, 0)
         if (task := self.tasks.pop(job.cell.id, None)) is not None:

@@ -19,18 +19,18 @@ class Summary:
     diverged: Mapping[str, str | None] = field(default_factory=dict)
     failed: Mapping[str, str] = field(default_factory=dict)
     spoiled: Mapping[str, str] = field(default_factory=dict)
+    published: int = 0  # cells that were left to a published result
 
     @classmethod
-    def of(cls, root: Path, jobs: Sequence[Job], failed: Mapping[str, str]) -> Self:
+    def of(cls, root: Path, jobs: Sequence[Job], failed: Mapping[str, str], published: int = 0) -> Self:
         done = [(job, result) for job in jobs if job.cell.id not in failed and (result := job.result())]
         diverged = {job.cell.id: result.reason for job, result in done if result.status == "diverged"}
         spoiled = {
             job.cell.id: "an evaluation did not run alone" for job, _ in done if job.spoiled_evaluations()
         }
         spoiled |= {job.cell.id: reason for job, _ in done if (reason := job.spoiled())}
-        return cls(
-            root, len(done) - len(diverged), len(jobs) - len(done) - len(failed), diverged, failed, spoiled
-        )
+        left = len(jobs) - len(done) - len(failed)
+        return cls(root, len(done) - len(diverged), left, diverged, failed, spoiled, published)
 
     @property
     def exit_status(self) -> Exit:
@@ -48,4 +48,6 @@ class Summary:
         counts = [f"{self.finished} finished", f"{len(self.failed)} failed", f"{self.left} left"]
         if self.diverged:
             counts.insert(1, f"{len(self.diverged)} diverged")
+        if self.published:
+            counts.insert(1, f"{self.published} published")
         return [*lines, f"{', '.join(counts)}. Results are in {self.root}."]

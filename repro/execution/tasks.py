@@ -32,6 +32,7 @@ from repro.training.catalog import build_method
 from repro.training.loop import Conditions, Loop, StoppedError
 from repro.training.metering import EnergyRows, Metering, total_joules
 from repro.training.selection import select
+from repro.training.steps import CudaUnusableError, StepForm
 from repro.training.timing import measure_pace
 from repro.training.trainer import Trainer
 
@@ -48,6 +49,7 @@ class Tasks(ExitStack):
         self.device, self.stopping, self.report = torch.device(device), stopping, report
         self.reported_at = -math.inf
         self.registry: Registry | None = None
+        self.fastest: StepForm = "compiled"
         if threads:
             torch.set_num_threads(min(threads, torch.get_num_threads()))
 
@@ -65,6 +67,7 @@ class Tasks(ExitStack):
     def perform(self, request: Request) -> Outcome:
         job = request.job
         assert isinstance(job, TrainingJob)
+        self.fastest = request.fastest
         try:
             self.tick(None)
             self.free_memory()
@@ -73,6 +76,9 @@ class Tasks(ExitStack):
             return Outcome("done", measure_pace(lambda: self.trainer(job), self.meter, self.tick))
         except StoppedError:
             return Outcome("stopped")
+        except CudaUnusableError as error:
+            log.warning("%s: %s", job.cell.id, error)
+            return Outcome("restart", error.fallback)
         except WriteError as error:
             return Outcome("unwritable", str(error))
         except InputError as error:
@@ -120,7 +126,7 @@ class Tasks(ExitStack):
             if digest != job.digests.get(subject, digest):
                 raise InputError(f"'{subject}' changed after this run began. Run the study again.")
         method = build_method(settings, len(dataset.classes), self.registry, load_weights=load_weights)
-        return Trainer(method, dataset, select(dataset, settings), self.device)
+        return Trainer(method, dataset, select(dataset, settings), self.device, self.fastest)
 
     def complete(self, job: TrainingJob, always_shared: frozenset[str]) -> Attempt:
         """Train the cell unless that is done, and then compute the evaluations that it lacks."""

@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
 
 from repro.execution.jobs import WorkerConfig
-from repro.execution.messages import Event, Launched, Outcome, Request, how_it_ended
+from repro.execution.messages import EpochReport, Event, Launched, Outcome, Request, how_it_ended
 from repro.processes import die_with_parent
 from repro.streams import protect_streams
 from repro.training.allocator import keep_freed_memory
@@ -32,6 +32,7 @@ class Worker:
     def __init__(self, config: WorkerConfig):
         self.config = config
         self.command_group: int | None = None
+        self.under_way = False  # its cell is past its start, and may have something to save
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(theirs, config))
@@ -39,6 +40,7 @@ class Worker:
         theirs.close()
 
     def send(self, request: Request) -> None:
+        self.under_way = self.config.commands
         with suppress(OSError):  # a dead worker is reported by `events`
             self.connection.send(request)
 
@@ -48,6 +50,7 @@ class Worker:
         with suppress(EOFError, OSError):
             while self.connection.poll():
                 event = self.connection.recv()
+                self.under_way |= isinstance(event, float | EpochReport)
                 if isinstance(event, Launched):
                     self.command_group = event.process_group
                 yield event
@@ -56,6 +59,10 @@ class Worker:
                     return
         if not alive:
             yield Outcome("failed", f"The worker process {how_it_ended(self.process.exitcode or 0)}.")
+
+    @property
+    def was_killed(self) -> bool:
+        return (self.process.exitcode or 0) < 0
 
     def stop(self) -> None:
         """Ask it to save a checkpoint and give up its cell."""

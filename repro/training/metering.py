@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from operator import itemgetter
 from typing import Any
 
 from repro.energy.meter import Meter
+from repro.energy.reading import in_total
 
 EnergyRows = list[dict[str, Any]]
 
@@ -31,12 +33,7 @@ class Metering:
         rows += [asdict(r) | context | {"shared": r.shared or r.component in shared} for r in readings]
 
 
-def in_total(rows: Sequence[dict[str, Any]]) -> EnergyRows:
-    """The rows that add up to the whole. A board's figure contains those of the other components."""
-    return [row for row in rows if row["component"] == "board"] or list(rows)
-
-
 def total_joules(rows: Sequence[dict[str, Any]]) -> float | None:
     """The energy of these rows, or None if a part of it is unknown."""
-    parts = [row["joules"] for row in in_total(rows)]
+    parts = [row["joules"] for row in in_total(rows, itemgetter("component"))]
     return None if None in parts else sum(parts)

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 from repro.study.settings import Settings
 from repro.training.sizes import DataSizes, expected_sizes
+from repro.training.steps import should_compile
+
+# The longest that was seen. What compiling then saves is not counted on, so that a budget holds.
+COMPILE_SECONDS = 85
 
 
 @dataclass(frozen=True)
@@ -14,8 +18,11 @@ class Pace:
     test_images: int
     watts: float | None
     measured: bool  # whether every component's watts came from a sensor
+    compilable: bool = False  # it was timed as a graph of the ordinary step, which a long cell will compile
 
-    def seconds(self, settings: Settings, data: DataSizes, epochs_left: int) -> float:
+    def seconds(
+        self, settings: Settings, data: DataSizes, epochs_left: int, exclusive: bool = False
+    ) -> float:
         """How long what is left of a cell of this kind will take."""
         sizes = expected_sizes(settings, data)
         available = data.train - settings.validation_size(data.train)
@@ -28,8 +35,12 @@ class Pace:
         # The final metrics take the test set once more, and two views of the cell's images.
         evaluated = evaluations * (bank + self.test_images) + self.test_images + 2 * sizes.images
         trained = epochs_left * sum(sizes.batches)
+        compiles = (
+            self.compilable and epochs_left and should_compile(settings, len(sizes.batches), exclusive, None)
+        )
         return (
             self.startup_seconds
+            + (COMPILE_SECONDS if compiles else 0)
             + trained * self.train_seconds_per_image
             + evaluated * self.eval_seconds_per_image
         )

@@ -64,4 +64,5 @@ def measure_pace(build: Callable[[], Trainer], meter: Meter, tick: Callable[[], 
         test_images=len(trainer.selection.test),
         watts=sum(watts) if len(watts) == len(counted) else None,
         measured=all(reading.measured for reading in counted),
+        compilable=trainer.graphed and not settings.torch_compile,
     )

@@ -1,13 +1,15 @@
+from dataclasses import replace
+
 from hypothesis import given
 from hypothesis import strategies as st
 
 from repro.execution import budget as budgets
-from repro.execution.budget import choose
 from repro.execution.chosen import ChosenCells
 from repro.execution.estimate import Cost
+from repro.execution.packing import Packing
 from repro.execution.stopping import Stop
 from repro.study.methods import SimCLRSettings
-from repro.training.pace import Pace
+from repro.training.pace import COMPILE_SECONDS, Pace
 from repro.training.sizes import DataSizes
 from tests.execution.jobs import job_of
 from tests.support import plan_of
@@ -17,6 +19,10 @@ CELLS = "abcdefg"
 
 def needs(*checks):
     return [frozenset(check) for check in checks]
+
+
+def choose(checks, finished, seconds, budget):
+    return budgets.choose(checks, finished, seconds, lambda cells: sum(map(seconds.get, cells)) <= budget)
 
 
 def test_the_most_checks_for_the_cost_come_first():
@@ -52,6 +58,18 @@ def test_a_pace_counts_the_steps_and_evaluations_left():
     assert evaluation.seconds(settings, DataSizes(200, 10), epochs_left=6) == 7 + 2 * 230 + 30 + 200
 
 
+def test_a_pace_allows_for_compiling_a_long_cell():
+    pace = Pace(0, 0, 0, test_images=30, watts=None, measured=False, compilable=True)
+    long, data = SimCLRSettings(epochs=800), DataSizes(50_000, 10)
+    assert pace.seconds(long, data, 800) == COMPILE_SECONDS
+    assert (
+        pace.seconds(long, data, 800, exclusive=True)
+        == replace(pace, compilable=False).seconds(long, data, 800)
+        == 0
+    )
+    assert pace.seconds(SimCLRSettings(epochs=2), data, 2) == 0
+
+
 def test_a_run_starts_with_the_cells_that_settle_checks_and_says_which(tmp_path, monkeypatch, caplog):
     (tmp_path / "printed.csv").write_text("method,accuracy\nmoco,50\nbyol,50\n")
     plan = plan_of(
@@ -73,7 +91,10 @@ def test_a_run_starts_with_the_cells_that_settle_checks_and_says_which(tmp_path,
     jobs = [job_of(cell, tmp_path) for cell in plan.cells]
     chosen = ChosenCells.load(plan.path, tmp_path, tmp_path)
     with caplog.at_level("INFO", "repro"):
-        order = budgets.within_budget(chosen.checks, (), jobs, ["cpu"], None, Stop(3600))
-    assert [job.cell.settings["method"] for job in order[::2]] == ["moco", "simclr", "byol"]
+        fitting, rest = budgets.within_budget(chosen, (), jobs, Packing(["cpu"]), Stop(3600))
+    assert [job.cell.settings["method"] for job in fitting] == ["moco", "moco", "simclr", "simclr"]
     assert "settle 1 check:" in caplog.text
-    assert [job.cell.id in caplog.text for job in order] == [True] * 2 + [False] * 4
+    assert [job.cell.id in caplog.text for job in fitting + rest] == [True] * 4 + [False] * 2
+    # Two at a time, the slow cells fit as well, but not if each would be cut short.
+    assert len(budgets.within_budget(chosen, (), jobs, Packing(["cpu"], 2), Stop(4200))[0]) == 6
+    assert len(budgets.within_budget(chosen, (), jobs, Packing(["cpu"], 6), Stop(2900))[0]) == 4

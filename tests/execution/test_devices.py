@@ -23,7 +23,7 @@ FAKE_TORCH = """
 from types import SimpleNamespace as Fake
 def properties(device):
     return Fake(name="Tesla " + device, uuid=device[-1], total_memory=16 << 30, major=7)
-cuda = Fake(get_device_properties=properties)
+cuda = Fake(get_device_properties=properties, mem_get_info=lambda device: (9 << 30, 16 << 30))
 def ones(size, device):
     if device == "cuda:1":
         raise RuntimeError("CUDA error: no kernel image is available for execution on the device\\nSearch...")
@@ -72,7 +72,7 @@ def test_devices_as_typed(tmp_path, gpus):
 def test_a_card_with_no_kernels_is_refused(tmp_path, monkeypatch):
     (tmp_path / "torch.py").write_text(FAKE_TORCH)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    assert check_gpus(["cuda:0"]) == [Card("cuda:0", "Tesla cuda:0", "0", 16 * GIB, False)]
+    assert check_gpus(["cuda:0"]) == [Card("cuda:0", "Tesla cuda:0", "0", 16 * GIB, False, None, 9 * GIB)]
     with pytest.raises(InputError, match=r"(?s)cuda:1 .* no kernel image.*CUDA 12\.6"):
         check_gpus(["cuda:0", "cuda:1"])
 

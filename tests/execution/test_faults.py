@@ -134,7 +134,7 @@ def test_two_runs_share_the_work_while_it_is_read(tmp_path, root, start):
 
 
 def test_packed_cells_are_marked_shared_and_exclusive_ones_run_alone(tmp_path, root):
-    study = write_study(tmp_path, {"seed": [0, 1]}, method="faulty", fault="slow", **SMALL)
+    study = write_study(tmp_path, {"momentum": [0.8, 0.9]}, method="faulty", fault="slow", **SMALL)
     content = json.loads(study.read_text())
     content["experiments"]["energy"] = {"exclusive": True, "grid": {"seed": [2, 3]}, "set": {"epochs": 1}}
     study.write_text(json.dumps(content))

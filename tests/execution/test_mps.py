@@ -4,17 +4,18 @@ import os
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock
 
+import psutil
 import pytest
 
-from repro.errors import InputError
 from repro.execution import mps, runner
 from repro.execution.devices import Card
+from repro.execution.mps import CONNECT
+from repro.execution.packing import Packing
 from repro.execution.stopping import Stop
-from tests.execution.jobs import job_of
+from tests.execution.jobs import DONE, KILL, job_of, scripted_workers
 from tests.support import plan_of
 
 CARD = Card("cuda:1", "H100", "aa", 80 << 30, native_bf16=True)
@@ -25,6 +26,24 @@ else
     cat >> "$0.log"
 fi
 """
+# Its daemon and server stay, and `quit` waits for them for ever.
+WEDGED = """#!/bin/sh
+if [ "$1" = -d ]; then
+    : > "$CUDA_MPS_PIPE_DIRECTORY/control"
+    setsid sleep 600 &
+    echo $! > "$0.pid"
+else
+    exec sleep 600
+fi
+"""
+LIBCUDA = "import ctypes, types; ctypes.CDLL = lambda _: types.SimpleNamespace(cuInit=lambda _: %s, %s)\n"
+
+
+def client(init=0, context=0):
+    """The program that tries the server, with a driver's library that gives these statuses."""
+    return LIBCUDA % (init, f"cuDevicePrimaryCtxRetain=lambda *_: {context}") + CONNECT
+
+
 KILLED = """
 import os
 from repro.execution import mps
@@ -51,7 +70,7 @@ def control(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.defpath}")
     monkeypatch.delenv(mps.PIPES, raising=False)
     monkeypatch.setattr(mps, "HOSTS_OWN", tmp_path / "control")
-    monkeypatch.setattr(mps, "try_kernels", lambda devices, environment: [CARD])
+    monkeypatch.setattr(mps, "CONNECT", client())
     return program
 
 
@@ -67,7 +86,7 @@ def test_packed_cells_share_a_server_that_ends_before_an_exclusive_one(control, 
     monkeypatch.setattr(runner, "Worker", worker)
     cells = plan_of(tmp_path, STUDY).cells
     jobs = [job_of(cell, tmp_path) for cell in cells]
-    run = runner.Runner(jobs, ["cuda:1"], 2, Stop(), [CARD])
+    run = runner.Runner(jobs, Packing(["cuda:1"], 2), Stop(), [CARD])
     for slot, job in zip(run.slots, jobs[:2], strict=True):
         run.start(slot, job)
     first, second = (slot.worker.config for slot in run.slots)
@@ -81,6 +100,25 @@ def test_packed_cells_share_a_server_that_ends_before_an_exclusive_one(control, 
     assert (run.slots[0].worker.config.device, run.slots[0].worker.config.environment) == ("cuda:1", {})
 
 
+def test_a_server_that_will_not_quit_is_killed(control):
+    control.write_text(WEDGED)
+    with mps.private_server(CARD) as environment:
+        daemon = psutil.Process(int(control.with_suffix(".pid").read_text()))
+    assert not Path(environment[mps.PIPES]).exists()
+    assert psutil.wait_procs([daemon], timeout=1)[0] or daemon.status() == psutil.STATUS_ZOMBIE
+
+
+def test_mps_is_restarted_after_a_client_is_killed(control, tmp_path, monkeypatch):
+    jobs = [job_of(cell, tmp_path) for cell in plan_of(tmp_path, STUDY).cells[:2]]
+    workers = scripted_workers(monkeypatch, [[1.0, KILL], [1.0], [1.0, DONE]])
+    failed = runner.Runner(jobs, Packing(["cuda:1"], 2), Stop(), [CARD]).run()
+    assert list(failed) == [jobs[0].cell.id]
+    assert heard(control) == ["start on GPU-aa", "quit"] * 2
+    _, bystander, successor = workers
+    assert bystander.was_killed and successor.request.job == jobs[1]
+    assert successor.config.environment[mps.PIPES] != bystander.config.environment[mps.PIPES]
+
+
 def test_the_server_ends_when_its_run_is_killed(control):
     folder = Path(subprocess.run([sys.executable, "-c", KILLED], capture_output=True).stdout.decode().strip())
     deadline = time.monotonic() + 30
@@ -91,7 +129,7 @@ def test_the_server_ends_when_its_run_is_killed(control):
 
 @pytest.mark.parametrize(
     ("fault", "reason"),
-    [("absent", "not installed"), ("silent", "did not start"), ("refused", "805"), ("kernel", "busy")],
+    [("absent", "not installed"), ("silent", "did not start"), ("refused", "805"), ("busy", "error 46")],
 )
 def test_cells_take_turns_where_mps_does_not_work(control, monkeypatch, caplog, fault, reason):
     if fault == "absent":
@@ -99,8 +137,7 @@ def test_cells_take_turns_where_mps_does_not_work(control, monkeypatch, caplog, 
     elif fault == "silent":
         control.write_text("#!/bin/sh\nexit 1\n")
     else:
-        outcome = InputError("Error 805.") if fault == "refused" else [replace(CARD, error="busy")]
-        monkeypatch.setattr(mps, "try_kernels", Mock(side_effect=[outcome]))
+        monkeypatch.setattr(mps, "CONNECT", client(init=805) if fault == "refused" else client(context=46))
     with mps.private_server(CARD) as environment:
         assert environment == {}
         assert heard(control)[-1:] in ([], ["quit"])

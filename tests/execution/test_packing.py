@@ -6,10 +6,11 @@ import pytest
 
 from repro.execution import packing, runner
 from repro.execution.chosen import ChosenCells
+from repro.execution.devices import Card
 from repro.execution.messages import EpochReport
+from repro.execution.packing import Packing
 from repro.execution.progress import Progress
 from repro.execution.stopping import Stop
-from repro.study.registry import Registry
 from tests.execution.jobs import job_of
 from tests.support import plan_of
 
@@ -36,23 +37,47 @@ def jobs(tmp_path):
 )
 def test_cells_are_packed_unasked_only_if_no_table_reads_their_energy(tmp_path, exclusive, read, packs):
     chosen = ChosenCells.load(plan_of(tmp_path, STUDY % (exclusive, read)).path, tmp_path, tmp_path)
-    assert packing.packs_by_default(chosen.plan, chosen.energy) == packs
+    assert packing.packs_by_default(chosen.plan, chosen.metered) == packs
 
 
-@pytest.mark.parametrize(("cores", "gib", "workers"), [(4, 100, 4), (64, 100, 5), (64, 7, 2), (4, 1, 1)])
-def test_workers_follow_cores_cells_and_memory(jobs, monkeypatch, cores, gib, workers):
+@pytest.mark.parametrize(
+    ("cores", "gib", "free_gib", "has_mps", "at_once"),
+    [
+        *[
+            (4, 100, None, False, 4),
+            (64, 100, None, False, 5),
+            (64, 7, None, False, 2),
+            (4, 1, None, False, 1),
+        ],
+        *[(16, 128, 79, True, 4), (16, 128, 79, False, 1), (4, 128, 79, True, 2), (16, 12, 79, True, 3)],
+        *[(16, 128, 5.5, True, 1), (16, 128, 9, True, 2)],
+    ],
+)
+def test_jobs_auto_follows_cores_cells_and_memory(jobs, monkeypatch, cores, gib, free_gib, has_mps, at_once):
     monkeypatch.setattr(packing, "allowed_cores", lambda: cores)
     monkeypatch.setattr(packing, "allowed_memory_bytes", lambda: gib << 30)
-    monkeypatch.setattr(packing, "needed_memory", lambda *_: {"any": 1 << 30})
-    assert packing.workers_on_cpu(jobs, Registry()) == workers
+    monkeypatch.setattr(packing.mps, "is_available", lambda: has_mps)
+    cards = [Card("cuda:0", "GPU", "aa", 80 << 30, True, None, int(free_gib * 2**30))] if free_gib else []
+    devices = ["cuda:0" if cards else "cpu"]
+    assert packing.most_at_once(jobs, devices, cards, Mock(of=lambda *_: 1 << 30)) == at_once
+
+
+def test_a_runs_length_allows_for_cells_at_once(jobs):
+    exclusive, *others = jobs
+    timed = [(exclusive, 7), *zip(others, [10, 10, 10, 10, 4], strict=True)]
+    assert Packing(["cpu"]).seconds(timed) == 51
+    assert Packing(["cpu"], 4).seconds(timed) == 21
+    assert Packing(["cuda:0", "cuda:1"]).seconds(timed) == 31
+    assert Packing(["cuda:0"], 4).seconds(timed) == pytest.approx(7 + 44 / packing.GPU_SHARING_GAIN)
+    assert Packing(["cuda:0"], 4).seconds(timed[1:2]) == 10
 
 
 def test_threads_are_shares_of_the_allowed_cores(jobs, monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 96)
-    monkeypatch.setattr(runner, "allowed_cores", lambda: 6)
+    monkeypatch.setattr(packing, "allowed_cores", lambda: 6)
     monkeypatch.setattr("repro.execution.jobs.allowed_cores", lambda: 6)
     monkeypatch.setattr(runner, "Worker", lambda config: Mock(config=config))
-    run = runner.Runner(jobs, ["cpu"], 2, Stop())
+    run = runner.Runner(jobs, Packing(["cpu"], 2), Stop())
     for job, threads in ((jobs[0], 6), (jobs[1], 3)):
         run.start(run.slots[0], job)
         assert run.slots[0].worker.config.threads == threads
@@ -65,7 +90,7 @@ def test_threads_are_shares_of_the_allowed_cores(jobs, monkeypatch):
 def test_only_the_fast_pipeline_on_a_cpu_changes_the_allocator(jobs, monkeypatch, device, pipeline, keeps):
     monkeypatch.setattr(runner, "Worker", lambda config: Mock(config=config))
     jobs[0].cell.settings["pipeline"] = pipeline
-    run = runner.Runner(jobs, [device], 1, Stop())
+    run = runner.Runner(jobs, Packing([device]), Stop())
     run.start(run.slots[0], jobs[0])
     assert run.slots[0].worker.config.keep_memory == keeps
 

@@ -92,9 +92,10 @@ def test_a_spoiled_evaluation_is_redone_on_a_quiet_machine_without_training(tmp_
     digests = {subject: getattr(attempt, name) for name, subject in cell.subjects().items()}
     job = job_of(cell, tmp_path, digests)
 
-    assert launch._pending(plan, [job], lambda: ["it is loaded"]) == []
+    chosen = launch.ChosenCells.load(plan.path, tmp_path, tmp_path)
+    assert launch._pending(chosen, [job], lambda: ["it is loaded"]) == []
     assert list(Summary.of(tmp_path, [job], {}).spoiled) == [cell.id]
-    (again,) = launch._pending(plan, [job], lambda: [])
+    (again,) = launch._pending(chosen, [job], lambda: [])
     assert (again.trained().folder, again.epochs_left()) == (attempt.folder, 0)
     assert cell_states(plan, [cell], tmp_path)[0].state == "trained"
 

@@ -99,7 +99,7 @@ def test_nothing_runs_without_the_users_word(tmp_path):
         assert "train.py plain 'a b'\n" in str(refusal.value) and r"$'\x1b[2K\x0dharmless'" in str(
             refusal.value
         )
-    assert launch.estimate_here(select(tmp_path), None)[1]["cells_without_estimate"] == 2
+    assert launch.estimate_here(select(tmp_path), launch.Options())[1]["cells_without_estimate"] == 2
     assert {path.name for path in tmp_path.iterdir()} == {"train.py", "study.yaml"}
 
 
@@ -198,7 +198,7 @@ def test_a_lost_gpu_stops_the_run_and_fails_no_cell(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-aa,GPU-bb")
     card = Card("cuda:1", "GPU", "bb", 2**30, False)
     with pytest.raises(InputError, match=r"It was lost\. Finished cells are safe"):
-        runner.Runner(jobs, ["cuda:1"], 1, Stop(), [card]).run()
+        runner.Runner(jobs, runner.Packing(["cuda:1"]), Stop(), [card]).run()
     assert seen(tmp_path) == [["x", "GPU-bb"]]
     assert [s.state for s in cell_states(plan, plan.cells, tmp_path / "runs")] == ["interrupted", "pending"]
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
