@@ -15,6 +15,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.plain import Script
+from benchmarks.trials import TRIALS
 from repro.data.catalog import load
 from repro.data.dataset import Dataset
 from repro.energy.meter import Meter
@@ -34,7 +35,7 @@ SCRIPTS = ("plain", "tuned_fp32", "tuned")
 
 @dataclass(frozen=True)
 class Job:
-    contender: str  # one of SCRIPTS, or reference, fast or compiled
+    contender: str  # one of SCRIPTS, or reference, fast, compiled or one of TRIALS
     settings: Settings  # one epoch of these is one round
     trains: bool  # or else only makes the views
     device: torch.device
@@ -79,9 +80,11 @@ class Packaged:
         settings = job.settings
         if job.contender == "reference":
             settings = settings.model_copy(update={"pipeline": "reference", "precision": "fp32"})
-        self.compiles = job.contender == "compiled"
+        self.compiles = job.contender in ("compiled", *TRIALS)
         method = build_method(settings, len(dataset.classes))
         self.trainer = Trainer(method, dataset, select(dataset, settings), job.device)
+        if job.contender in TRIALS:
+            TRIALS[job.contender](self.trainer)
         self.precision = self.trainer.precision if job.trains else "fp32"
 
     def inputs(self, epoch: int) -> Iterator[Any]:
@@ -101,6 +104,9 @@ class Packaged:
         except CaptureError as error:
             log.warning("Timing the eager step, with no CUDA graph: %s.", error)
             return False
+        if self.compiles and not self.trainer.compiled:
+            log.warning("The compiled contender is timing the ordinary step.")
+        self.trainer.train_epoch(1)  # a trial may compile more outside the graph
         return True
 
 

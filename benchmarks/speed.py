@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.contenders import SCRIPTS, Job, Round, matmul_flops_per_second, serve
+from benchmarks.trials import TRIALS
 from repro.data.catalog import TRAIN_IMAGES, load
 from repro.energy.neighbours import SPAN_SECONDS, why_not_quiet
 from repro.energy.reading import in_total, sum_joules
@@ -123,6 +124,7 @@ def rows(
     if not case.trains or resolve_precision(settings, options.device) == "fp32":
         left_out.add("tuned_fp32")
     contenders = [contender for contender in CONTENDERS if contender not in left_out]
+    contenders += options.trials if case.trains else []
     jobs = [Job(contender, settings, case.trains, options.device, options.data) for contender in contenders]
     results = race(jobs, options.rounds)
     sizes = settings.batch_sizes(settings.subset_size(TRAINING_IMAGES))
@@ -172,6 +174,7 @@ def parse_options() -> argparse.Namespace:
         default=(),
         help="contenders to leave out",
     )
+    add("--trials", nargs="+", choices=TRIALS, default=[], help="changes to the compiled step, on a GPU")
     add("--device", default="cuda:0" if torch.cuda.is_available() else "cpu", help="cpu, cuda or cuda:N")
     add("--steps", type=positive, help="in a round; default: 2 on a CPU (8 for augmentation), 48 on a GPU")
     add("--rounds", type=positive, default=3, help="timed rounds for each contender; default: 3")
@@ -186,6 +189,8 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"there is no device {options.device!r} here. Use {', '.join(devices)}.")
     if options.batch_size and not 2 <= options.batch_size <= 2048:
         parser.error("--batch-size must be from 2 to 2048.")
+    if options.trials and device == "cpu":
+        parser.error("--trials are of the compiled step, which needs a GPU.")
     options.device = torch.device(device)
     try:
         load("cifar10", options.data, image_size=32)  # decoded once, before anything is timed

@@ -44,7 +44,7 @@ part "bf16 against fp32" tests/gpu/test_precision.py
 part "Resuming" tests/gpu/test_resume.py
 part "Falling back from a failed capture" tests/gpu/test_fallback.py
 part "Memory, pinning and augmentation" tests/gpu/test_memory.py tests/training/augment
-part "Compiled steps" tests/gpu/test_compilation.py
+limit=900 part "Compiled steps" tests/gpu/test_compilation.py
 part "Whole studies, alone and side by side" tests/gpu/test_study.py
 
 printf '\n%s' "$summary"

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch._inductor.runtime.cache_dir_utils import default_cache_dir
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from repro.data import cache
 from repro.training.joining import Joiner
@@ -65,7 +66,10 @@ def _saved_state_unchanged(method: Method) -> Iterator[None]:
     The compiler drops a `clone()` that was to keep the earlier value, as of a memory bank. The loss is then
     right, the gradients are wrong, and torch raises no error.
     """
-    state = [*method.named_parameters(), *method.named_buffers()]
+    # Batch norm saves its running statistics, but does not read them again.
+    norms = [module for module in method.modules() if isinstance(module, _BatchNorm)]
+    unread = {buffer for norm in norms for buffer in norm.buffers(recurse=False)}
+    state = [pair for pair in (*method.named_parameters(), *method.named_buffers()) if pair[1] not in unread]
     before = {name: (tensor._version, tensor.detach().to("cpu", copy=True)) for name, tensor in state}
     saved = set()
 

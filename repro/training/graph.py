@@ -141,4 +141,5 @@ def first_cause(error: BaseException) -> str:
     """The first line of the earliest error. Ending a broken capture raises another, which says nothing."""
     while isinstance(error.__context__, RuntimeError):
         error = error.__context__
+    error = getattr(error, "inner_exception", error)  # the compiler's wrapper only names its backend
     return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -33,7 +33,7 @@ def speed_up(backbone: nn.Module, device: torch.device) -> None:
         _pool_before_relu(module)
         if device.type != "cpu":
             continue
-        if type(module) is nn.Conv2d and _is_ordinary(module):
+        if type(module) is nn.Conv2d and is_ordinary(module):
             module.__class__ = SmallMapConv2d
         elif type(module) is nn.AdaptiveAvgPool2d and module.output_size in (1, (1, 1)):
             module.__class__ = GlobalAvgPool2d
@@ -54,7 +54,7 @@ def _pool_before_relu(module: nn.Module) -> None:
             setattr(module, second, relu)
 
 
-def _is_ordinary(conv: nn.Conv2d) -> bool:
+def is_ordinary(conv: nn.Conv2d) -> bool:
     square = all(len(set(pair)) == 1 for pair in (conv.kernel_size, conv.stride, conv.padding))
     centred = conv.padding == (conv.kernel_size[0] // 2,) * 2 and conv.kernel_size[0] % 2 == 1
     grouping = conv.groups == 1 or conv.groups == conv.in_channels == conv.out_channels

@@ -20,7 +20,9 @@ class Card:
     def trainer(self, method, **changes):
         """A trainer on the card. The stand-in has a tiny backbone, since it only shows that the code runs."""
         backbone = changes.pop("backbone", "resnet18")
-        return trainer_for(method, self.device, backbone=backbone if self.real else "tiny", **changes)
+        trainer = trainer_for(method, self.device, backbone=backbone if self.real else "tiny", **changes)
+        trainer.fastest = "compiled"
+        return trainer
 
 
 @pytest.fixture(params=["stand_in", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -88,6 +88,7 @@ def install(monkeypatch):
     }
     for name, part in parts.items():
         monkeypatch.setattr(torch.cuda, name, part)
-    monkeypatch.setattr(gc, "collect", lambda: 0)  # slow, and only a real graph's end can break a capture
+    monkeypatch.setattr(torch, "compile", lambda function, **options: function)  # as it is, but joined
+    monkeypatch.setattr(gc, "collect", lambda *_: 0)  # slow, and only a real graph's end can break a capture
     monkeypatch.setattr(stage, "gathers", lambda images: False)
     return graphs

@@ -2,6 +2,7 @@ import functools
 
 import numpy as np
 import torch
+from torchvision.ops import StochasticDepth
 
 from repro.data.dataset import Dataset, Split
 from repro.study import methods
@@ -77,3 +78,15 @@ def in_float64(trainer):
     for module in trainer.method.modules():
         if isinstance(module, torch.nn.Dropout):
             module.p = 0  # its draws follow the memory format
+
+
+def steps_in_float64(trainer, steps=2):
+    """The losses and the state after some steps of the second epoch, when no layer is frozen."""
+    in_float64(trainer)
+    for module in trainer.method.modules():
+        if isinstance(module, StochasticDepth):
+            module.p = 0
+    augmenter = trainer.pipeline.finish
+    trainer.pipeline.finish = lambda *given: [[view.double() for view in own] for own in augmenter(*given)]
+    losses = [trainer.train_epoch(epoch, steps=1) for epoch in range(2, 2 + steps)]
+    return losses, trainer.state()

@@ -18,9 +18,13 @@ from repro.energy.reading import Reading
 from repro.errors import InputError
 from repro.evaluation.final import FinalScorer
 from repro.files import WriteError
-from repro.store.attempts import CHECKPOINT, HEADS, WEIGHTS, Attempt
+from repro.store.attempts import CHECKPOINT, HEADS, WEIGHTS, Attempt, read_attempts
+from repro.training import steps
+from repro.training.compilation import CACHE_VARIABLE
 from repro.training.loop import Conditions, Loop, StoppedError
 from repro.training.metering import Metering
+from repro.training.trainer import Trainer
+from tests.gpu import stand_in
 from tests.training.support import METHODS, trainer_for
 
 
@@ -212,3 +216,67 @@ def test_a_target_that_cannot_be_judged_is_an_error(train, ten_joules_a_window):
     ten_joules_a_window.joules = None
     with pytest.raises(InputError, match="is unknown"):
         train("energy", target={"energy": 50})
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """Cells of three epochs, which have twelve steps, count as long."""
+    stand_in.install(monkeypatch)
+    monkeypatch.setattr(steps, "LONG_CELL_STEPS", 12)
+    monkeypatch.setenv(CACHE_VARIABLE, "chosen")
+    monkeypatch.setattr(Trainer, "fastest", property(lambda _: "compiled", lambda *_: None), raising=False)
+
+
+@pytest.mark.parametrize(
+    ("changes", "compiled"),
+    [
+        ({}, True),
+        ({"epochs": 2}, False),
+        ({"epochs": 2, "torch_compile": True}, True),
+        ({"torch_compile": False}, False),
+        ({"exclusive": True}, False),
+        ({"exclusive": True, "torch_compile": True}, True),
+        ({"target": {"energy": "1kWh"}}, False),
+    ],
+)
+def test_a_long_cell_compiles_unless_its_energy_is_the_point(changes, compiled, train, as_on_a_gpu):
+    attempt = train("cell", "supervised", **changes)
+    assert (attempt.compiled, attempt.cuda_graph) == (compiled, True)
+
+
+def test_a_cpu_never_compiles(train):
+    asked = train("asked", torch_compile=True)
+    assert asked.compiled is False and outcome(asked) == outcome(train("plain"))
+
+
+@pytest.mark.parametrize(
+    ("works_first", "works_later", "asked", "compiled", "mixed"),
+    [
+        (True, True, None, True, False),
+        (False, True, None, False, False),
+        (True, False, None, True, True),
+        (False, True, True, True, True),
+    ],
+)
+def test_a_resumed_cell_keeps_its_step_or_says_that_it_could_not(
+    works_first, works_later, asked, compiled, mixed, tmp_path, meter, as_on_a_gpu, monkeypatch
+):
+    attempt = Attempt(tmp_path / "cells" / "cell" / "attempt", "cell", "{}", "d", "1", "")
+    working = torch.compile
+
+    def run(works, stop_at):
+        def tick(epochs_done):
+            if epochs_done >= stop_at:
+                raise StoppedError
+
+        monkeypatch.setattr(torch, "compile", working if works else None)
+        (stored,) = read_attempts(tmp_path, "cell") or [attempt]
+        loop = Loop(stored, Metering(meter, "this machine", frozenset), Conditions(False, tick))
+        loop.run(lambda: trainer_for("supervised", torch_compile=asked), FinalScorer)
+        return loop.attempt
+
+    with pytest.raises(StoppedError):
+        run(works_first, 1.5)
+    finished = run(works_later, math.inf)
+    assert finished.compiled == compiled
+    assert finished.spoiled == ("only some of its epochs were compiled" if mixed else None)
