@@ -12,6 +12,7 @@ from repro.energy import memo
 from repro.energy.sensors import Absent, CheckedCounter, Counter, PolledPower, Register, Sensor, SensorError
 
 MIG = "a MIG instance has no energy of its own: NVML meters whole GPUs only"
+MPS_SERVER = "nvidia-cuda-mps-server"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Gpu:
         self.driver: str | None = None
         self.name: str | None = None
         self._handle: Any = None
+        # As on a GH200. The kernel then keeps its own pages there, so memory in use shows no neighbour.
+        self._is_numa_node = False
         self._problem = _start(cleanup)
         if self._problem:
             return
@@ -51,6 +54,7 @@ class Gpu:
             self._problem = MIG
         else:
             self._handle = handle
+            self._is_numa_node = _optional(pynvml.nvmlDeviceGetNumaNodeId, handle) is not None
 
     @property
     def counter_memo(self) -> str:
@@ -102,9 +106,11 @@ class Gpu:
         processes += _besides(processes, mps_clients)
         sizes = [size for _, size in processes + _besides(processes, graphics)]
         drawing = {process.pid for process in graphics}
+        # A server does no work of its own, and its clients are listed too.
+        processes = [(pid, size) for pid, size in processes if not _is_mps_server(pid)]
         if used == math.inf:
             return Occupancy(processes, drawing, None, None, blind=computing is None)
-        unlisted = None if None in sizes else max(0, int(used) - sum(sizes))
+        unlisted = None if None in sizes or self._is_numa_node else max(0, int(used) - sum(sizes))
         return Occupancy(processes, drawing, int(used), unlisted, blind=False)
 
     def _used_bytes(self) -> float:
@@ -138,6 +144,14 @@ def _besides(known: list[tuple[int, Any]], listed: list[Any]) -> list[tuple[int,
     """The PIDs and bytes of those in another of NVML's lists, which a process may be in as well."""
     pids = {pid for pid, _ in known}
     return [(process.pid, process.usedGpuMemory) for process in listed if process.pid not in pids]
+
+
+def _is_mps_server(pid: int) -> bool:
+    try:
+        name = _optional(pynvml.nvmlSystemGetProcessName, pid)
+    except UnicodeDecodeError:  # pynvml takes every name for UTF-8
+        return False
+    return (name or "").rpartition("/")[2] == MPS_SERVER
 
 
 def _start(cleanup: ExitStack) -> str | None:

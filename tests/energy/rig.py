@@ -16,6 +16,7 @@ from repro.energy.ratings import Ratings
 UUID = "0b5e7a52-6c1d-4e0f-9a3b-2f8d4c7e1a90"
 MIB = 2**20
 STRANGER = 2**22 + 1  # above any real PID
+SERVER = STRANGER + 100  # the host's own MPS server
 RATINGS = Ratings(cpu_watts=160, ram_watts=40)
 
 
@@ -41,10 +42,20 @@ class Card:
     unlisted_mib: int = 0  # of processes outside the container
     busy_percent: int = 0
     display: bool = False
+    mps_clients: dict = field(default_factory=dict)  # the same, of an MPS server's clients
+    numa_node: int | None = None  # as on a GH200
+    reports_memory: bool = True  # a DGX Spark does not
+
+    def node(self):
+        if self.numa_node is None:
+            raise nvml_error("NOT_SUPPORTED")
+        return self.numa_node
 
     def memory(self, version=None):
         """The first version of the query counts the driver's reserve as used."""
-        sizes = [size or 0 for size in (self.drawing | self.listed).values()]
+        if not self.reports_memory:
+            raise nvml_error("NOT_SUPPORTED")
+        sizes = [size or 0 for size in (self.drawing | self.listed | self.mps_clients).values()]
         total, reserved = 24576 * MIB, 516 * MIB
         used = (sum(sizes) + 9 * len(sizes) + self.unlisted_mib + 1) * MIB
         if version is None:
@@ -76,7 +87,9 @@ class Rig:
             "nvmlDeviceGetEnforcedPowerLimit": lambda card: 250_000,
             "nvmlDeviceGetComputeRunningProcesses": lambda card: processes(card.listed),
             "nvmlDeviceGetGraphicsRunningProcesses": lambda card: processes(card.drawing),
-            "nvmlDeviceGetMPSComputeRunningProcesses": lambda card: [],
+            "nvmlDeviceGetMPSComputeRunningProcesses": lambda card: processes(card.mps_clients),
+            "nvmlDeviceGetNumaNodeId": Card.node,
+            "nvmlSystemGetProcessName": lambda pid: "nvidia-cuda-mps-server" if pid == SERVER else "python",
             "nvmlDeviceGetMemoryInfo": Card.memory,
             "nvmlDeviceGetUtilizationRates": lambda card: SimpleNamespace(gpu=card.busy_percent),
             "nvmlDeviceGetDisplayActive": lambda card: int(card.display),

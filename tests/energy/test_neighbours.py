@@ -4,7 +4,7 @@ import pytest
 
 from repro.energy.meter import Meter
 from repro.energy.neighbours import why_not_quiet
-from tests.energy.rig import STRANGER, UUID, by_component
+from tests.energy.rig import SERVER, STRANGER, UUID, by_component
 
 US = os.getpid()
 BROWSER = {"listed": {US: 300, 1: 200}, "drawing": {1: 200}}
@@ -32,6 +32,15 @@ CARDS = {
     "company under the host's numbers": ({"listed": {STRANGER: 300, STRANGER + 1: 300}}, True),
     "a driver that lists nobody": ({"listed": {}, "unlisted_mib": 5000}, False),
     "company on that driver": ({"listed": {}, "unlisted_mib": 5000, "busy_percent": 90}, True),
+    "the host's MPS server": ({"listed": {US: 300, SERVER: 30}}, False),
+    "alone as its client": ({"listed": {SERVER: 30}, "mps_clients": {US: 300}}, False),
+    "another of its clients": ({"listed": {SERVER: 30}, "mps_clients": {US: 300, STRANGER: 300}}, True),
+    "page cache on a GH200": ({"numa_node": 1, "unlisted_mib": 30_000}, False),
+    "a busy job outside the container there": (
+        {"numa_node": 1, "unlisted_mib": 900, "busy_percent": 95},
+        True,
+    ),
+    "a listed process there": ({"numa_node": 1, "listed": {US: 300, STRANGER: 300}}, True),
     "WSL, which gives no sizes": ({"listed": {US: None}, "unlisted_mib": 5000}, False),
 }
 
@@ -85,6 +94,20 @@ def test_a_desktop_that_grows_is_told_from_a_small_job_between_windows(rig):
     assert shared_after(250, 3) == shared_after(400, 3) == [False, False]
     assert shared_after(350, 95)[-1]
     assert not shared_after(-350, 3)[-1]
+
+
+@pytest.mark.parametrize("card", [{"numa_node": 1}, {"reports_memory": False}], ids=["GH200", "DGX Spark"])
+def test_a_later_neighbour_is_noticed_where_memory_cannot_show_it(rig, card):
+    vars(rig.card).update(card)
+    meter = Meter(UUID, lambda: None)
+    assert not any(rig.window(meter, 40, step=10)["gpu"].shared for _ in range(3))
+    rig.card.unlisted_mib, rig.card.busy_percent = 4000, 90
+    assert [rig.window(meter, 40, step=10)["gpu"].shared for _ in range(3)][-1]
+
+
+def test_an_idle_mps_server_and_page_cache_leave_a_machine_quiet(rig):
+    vars(rig.card).update(listed={SERVER: 30}, numa_node=1, unlisted_mib=300)
+    assert why_not_quiet([UUID]) == []
 
 
 def test_memory_that_is_unlisted_for_a_moment_is_no_neighbour(rig):
