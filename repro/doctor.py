@@ -20,6 +20,7 @@ from repro.energy.family import Family
 from repro.energy.models import SOURCES
 from repro.energy.neighbours import gpu_neighbours, why_not_quiet
 from repro.energy.nvml import Gpu
+from repro.energy.power_command import PowerCommand, typed_command
 from repro.energy.sensors import Sensor, SensorError
 from repro.english import count
 from repro.errors import InputError
@@ -139,8 +140,10 @@ def _host_load() -> Finding:
 
 
 def _host_energy() -> Iterator[Finding]:
-    board = sysfs.board()
-    if board and (fault := _fault(board)):
+    board = None if typed_command() else sysfs.board()
+    if typed_command():
+        yield _own_meter()
+    elif board and (fault := _fault(board)):
         remedy = "Run `sudo modprobe ina3221`. docs/energy.md lists the modules whose rails are known."
         yield Finding("board energy", "warning", f"unknown: {fault}", remedy)
     elif board:
@@ -152,10 +155,20 @@ def _host_energy() -> Iterator[Finding]:
             yield Finding(check, "ok", "measured (rapl)")
         except SensorError as error:
             detail = f"modelled ({model}): {error}"
-            if board or component == "ram":  # most hosts have no DRAM counter, and the CPU's remedy serves
+            # Most hosts have no DRAM counter, and the CPU's remedy serves for both.
+            if board or typed_command() or component == "ram":
                 yield Finding(check, "ok", detail)
             else:
                 yield Finding(check, "warning", detail, _rapl_remedy(error))
+
+
+def _own_meter() -> Finding:
+    try:
+        with ExitStack() as cleanup:
+            meter = PowerCommand(typed_command(), cleanup)
+            return Finding("board energy", "ok", f"measured ({meter.source}), now {meter.read_watts():g} W")
+    except (InputError, SensorError) as error:
+        return Finding("board energy", "problem", str(error), "Run it in a shell, and see what it prints.")
 
 
 def _rapl_remedy(error: SensorError) -> str:

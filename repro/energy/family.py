@@ -33,7 +33,7 @@ class Family:
         self._descendants: dict[int, Stat] = {}  # parents come before their children
         self._departed_seconds = self._cpu_seconds = 0.0
         self._high_water_bytes: dict[int, int] = {}
-        self._walk_due = 0.0
+        self._walk_due, self._walked_bytes = 0.0, 0
         self._clock: TaskClock | None = None
         self._clock_start = 0.0
         self.may_miss_time = False
@@ -44,6 +44,10 @@ class Family:
         self._scan()
         self._departed_seconds += sum(stat.cpu_seconds for stat in self._descendants.values())
         self._descendants = {}
+
+    def leave_out(self, pid: int) -> None:
+        """Never count this child, which was started just now, or anything that it starts."""
+        self._seen.add(pid)
 
     def count_next_child(self) -> None:
         """Have the kernel count the time of what this thread starts next, which /proc may never show."""
@@ -101,12 +105,25 @@ class Family:
             status = memory_fields(pid, "status")
             high_water = self._high_water_bytes[pid] = status.get("VmHWM", 0)
             peak = max(peak, high_water if high_water > earlier.get(pid, 0) else status.get("VmRSS", 0))
-        if len(pids) > 1 and time.monotonic() >= self._walk_due:
-            spent = time.thread_time()
-            peak = max(peak, sum(memory_fields(pid, "smaps_rollup").get("Pss", 0) for pid in pids))
-            spent = time.thread_time() - spent
-            self._walk_due = time.monotonic() + SECONDS_BETWEEN_WALKS_FOR_EACH_SPENT * spent
-        return peak
+        return max(peak, self._walked_bytes) if self._walk(pids) else peak
+
+    def resident_bytes(self) -> int:
+        """The memory that the members hold: that of the largest now, or the latest sample of them all."""
+        pids = self.pids()
+        self._walk(pids)
+        return max([self._walked_bytes, *(memory_fields(pid, "status").get("VmRSS", 0) for pid in pids)])
+
+    def _walk(self, pids: set[int]) -> bool:
+        """Sample the memory of several members together, if that is due. Returns whether it did."""
+        if len(pids) <= 1:
+            self._walked_bytes = 0
+        if len(pids) <= 1 or time.monotonic() < self._walk_due:
+            return False
+        spent = time.thread_time()
+        self._walked_bytes = sum(memory_fields(pid, "smaps_rollup").get("Pss", 0) for pid in pids)
+        spent = time.thread_time() - spent
+        self._walk_due = time.monotonic() + SECONDS_BETWEEN_WALKS_FOR_EACH_SPENT * spent
+        return True
 
     def has_started_cuda(self) -> bool:
         """Whether a member has the CUDA driver open, which it may have without using any GPU."""

@@ -11,9 +11,10 @@ from typing import Self
 from repro.energy import sysfs
 from repro.energy.cards import Card, take_census
 from repro.energy.family import Family
-from repro.energy.models import model
+from repro.energy.models import MemoryModel, model
 from repro.energy.neighbours import HostLoad
 from repro.energy.nvml import Gpu, all_gpus
+from repro.energy.power_command import own_meter
 from repro.energy.reading import Reading
 from repro.energy.sensors import POWER_POLL_SECONDS, PolledPower, Sensor, SensorError
 from repro.energy.usage import Usage
@@ -33,7 +34,9 @@ class BaseMeter:
         self._family, self._cleanup = family, cleanup
         self._lock = threading.RLock()
         self._cards = [Card(gpu) for gpu in gpus]
-        self._board = sysfs.board()
+        if own := own_meter(cleanup):
+            family.leave_out(own.process.pid)
+        self._board = own or sysfs.board()
         self._host = [self._host_sensor("cpu"), self._host_sensor("ram")]
         if self._board:
             self._host.insert(0, self._board)
@@ -117,6 +120,8 @@ class BaseMeter:
     def _census(self) -> None:
         self._census_at = monotonic()
         take_census(self._cards, self._family, self._census_at)
+        if isinstance(ram := self._host[-1], MemoryModel):
+            ram.hold(self._family.resident_bytes(), self._census_at)
 
     def _poll_until(self, finished: threading.Event) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are for the job's threads
@@ -252,5 +257,6 @@ class JobMeter(BaseMeter):
         return min(CENSUS_SECONDS, max(POWER_POLL_SECONDS, (monotonic() - self._started_at) / 10))
 
     def _census(self) -> None:
-        super()._census()
+        # The peak comes first, since it counts a sample of all the members only if it took that sample.
         self._peak_bytes = max(self._peak_bytes, self._family.peak_memory_bytes())
+        super()._census()

@@ -11,7 +11,7 @@ from repro.energy.ratings import ratings
 from repro.energy.sensors import Absent, Sensor, SensorError
 from repro.machine import host
 
-SOURCES = {"cpu": "codecarbon_cpu_time", "ram": "codecarbon_ram_share"}
+SOURCES = {"cpu": "codecarbon_cpu_time", "ram": "codecarbon_ram_resident"}
 
 
 class LinearModel(Sensor):
@@ -31,14 +31,26 @@ class LinearModel(Sensor):
         self._joules = self._watts * (self._counted_to - before)
 
 
+class MemoryModel(LinearModel):
+    """Watts in proportion to the memory that the job holds. Each sample of that stands until the next."""
+
+    def __init__(self, watts_a_byte: float) -> None:
+        super().__init__("ram", watts_a_byte, self._byte_seconds)
+        self._bytes, self._sampled_at, self._earlier = 0, 0.0, 0.0
+
+    def hold(self, resident_bytes: int, now: float) -> None:
+        self._earlier, self._bytes, self._sampled_at = self._byte_seconds(now), resident_bytes, now
+
+    def _byte_seconds(self, now: float) -> float:
+        return self._earlier + self._bytes * (now - self._sampled_at)
+
+
 def model(component: str, cpu_seconds: Callable[[], float]) -> Sensor:
     """The model of `cpu` or `ram`, for a job whose CPU time so far `cpu_seconds` gives."""
     try:
         rated = ratings()
     except SensorError as error:
         return Absent(component, str(error))
-    if component == "cpu":
-        watts_a_thread = rated.cpu_watts / (psutil.cpu_count() or 1)
-        return LinearModel("cpu", watts_a_thread, lambda now: cpu_seconds())
-    share = host.allowed_memory_bytes() / host.host_memory_bytes()
-    return LinearModel("ram", rated.ram_watts * share, lambda now: now)
+    if component == "ram":
+        return MemoryModel(rated.ram_watts / host.host_memory_bytes())
+    return LinearModel("cpu", rated.cpu_watts / (psutil.cpu_count() or 1), lambda now: cpu_seconds())

@@ -13,6 +13,7 @@ import psutil
 from repro.energy import sysfs
 from repro.energy.family import Family, exists
 from repro.energy.nvml import Gpu, Occupancy
+from repro.energy.power_command import typed_command
 from repro.english import listed
 
 MIB = 2**20
@@ -70,7 +71,7 @@ class HostLoad:
         self._family = family
         self._cores = psutil.cpu_count() or 1
         self._limit_cores = max(FEWEST_FOREIGN_CORES, FOREIGN_SHARE_OF_HOST * self._cores)
-        if sysfs.measures_the_host():
+        if typed_command() or sysfs.measures_the_host():
             self._limit_cores = min(self._limit_cores, MOST_FOREIGN_CORES_UNDER_A_SENSOR)
         self._marked_at, self._foreign_seconds = now, self._read()
         self._foreign_cores = 0.0
@@ -158,7 +159,9 @@ class GpuWatch:
             self._sampled_bytes, self._sampled_at, self._busy_percent = None, -math.inf, 0.0
             return
         changed = abs((unlisted or 0) - (self._sampled_bytes or 0)) > SMALLEST_CONTEXT_BYTES
-        expired = self._busy_percent >= BUSY_PERCENT and now - self._sampled_at >= BUSY_VERDICT_SECONDS
+        # Where memory tells nothing, only another sample can show a neighbour that has come since.
+        expires = unlisted is None or self._busy_percent >= BUSY_PERCENT
+        expired = expires and now - self._sampled_at >= BUSY_VERDICT_SECONDS
         if not (changed or expired or self._sampled_at == -math.inf):
             return
         self._sampled_bytes, self._sampled_at = unlisted, now

@@ -11,9 +11,10 @@ UPDATE_SECONDS = {
     "nvml_counter": 0.1,
     "nvml_polled": 0.1,
     "ina3221": 0.1,
+    "power_command": 1.0,  # as a wall plug does
     "rapl": 0.001,
     "codecarbon_cpu_time": 0.01,  # the kernel reports another process's CPU time in ticks of this length
-    "codecarbon_ram_share": 0.0,
+    "codecarbon_ram_resident": 0.01,  # memory is sampled, so a job of a few moments is hardly seen
     "none": 0.0,
 }
 BETWEEN_UPDATES = "the window fell between two updates; its energy is in the next"
@@ -28,7 +29,9 @@ POWER_LAG_SECONDS = 1.0  # recent cards report their mean power over the last se
 
 def full_window_seconds(source: str) -> float:
     """The shortest window that this source, or these sources joined by "+", can be trusted on alone."""
-    return UPDATES_IN_A_FULL_WINDOW * max(UPDATE_SECONDS[name] for name in source.split("+"))
+    return UPDATES_IN_A_FULL_WINDOW * max(
+        UPDATE_SECONDS[name.partition(":")[0]] for name in source.split("+")
+    )
 
 
 class SensorError(Exception):

@@ -75,6 +75,7 @@ def run_here(chosen: ChosenCells, options: Options, announce: Callable[[bool], N
         # Check all that needs no data.
         devices, cards = _devices(chosen, options.device)
         preflight.check_folders(root, chosen.plan)
+        preflight.check_own_meter()
         needs = MemoryNeeds(chosen.registry, cards)
         asked = options.per_device if isinstance(options.per_device, int) else 1
         if cards:

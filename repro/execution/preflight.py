@@ -3,10 +3,12 @@
 import logging
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from repro.data import catalog
 from repro.data.dataset import Dataset
+from repro.energy.power_command import own_meter
 from repro.errors import InputError
 from repro.execution.jobs import Job, TrainingJob
 from repro.execution.scripts.job import script_jobs
@@ -69,6 +71,12 @@ def _check_validation(cell: Cell, data_has_some: bool) -> None:
             f"{choosers[0]} on validation images, and {cell.settings['dataset']} has none. "
             f"Set validation_fraction, as in `validation_fraction: 0.1`{other_way}."
         )
+
+
+def check_own_meter() -> None:
+    """Refuse a power command that gives no watts, which would otherwise fail every cell."""
+    with ExitStack() as cleanup:
+        own_meter(cleanup)
 
 
 def check_folders(root: Path, plan: Plan) -> None:

@@ -1,6 +1,8 @@
 import json
+import multiprocessing
 import time
 
+import numpy as np
 import pytest
 from pytest import approx
 
@@ -9,7 +11,7 @@ from repro.energy.family import Family
 from repro.energy.meter import Meter
 from repro.energy.sensors import SensorError
 from repro.machine import host
-from tests.energy.rig import RATINGS, by_component
+from tests.energy.rig import MIB, RATINGS, by_component
 
 # Any use of a socket is refused and noted, since CodeCarbon would swallow the error.
 NO_SOCKETS = """
@@ -47,11 +49,28 @@ def test_the_cpu_model_follows_real_work_and_forgets_an_abandoned_window(rig):
     assert 0.05 <= seconds <= time.process_time() - before
 
 
-@pytest.mark.parametrize("share", [1, 1 / 16])
-def test_the_ram_model_charges_the_cgroups_share_of_the_host(rig, monkeypatch, share):
-    monkeypatch.setattr(host, "allowed_memory_bytes", lambda: share * host.host_memory_bytes())
-    ram = rig.window(Meter(None, lambda: None), 10, step=1)["ram"]
-    assert (ram.source, ram.joules) == ("codecarbon_ram_share", approx(10 * RATINGS.ram_watts * share))
+def test_the_ram_model_charges_the_memory_that_the_job_holds_while_it_holds_it(rig, monkeypatch):
+    whole = host.host_memory_bytes()
+    monkeypatch.setattr(Family, "resident_bytes", lambda self: whole / (4 if 3.5 < rig.now < 7.5 else 100))
+    meter = Meter(None, lambda: None)
+    ram = rig.window(meter, 10, step=1)["ram"]
+    assert (ram.source, ram.measured) == ("codecarbon_ram_resident", False)
+    assert ram.joules == approx(RATINGS.ram_watts * (4 / 4 + 6 / 100))
+    rig.wait(50)
+    assert rig.window(meter, 2, step=1)["ram"].joules == approx(RATINGS.ram_watts * 2 / 100)
+
+
+def test_memory_that_forked_workers_share_is_held_once():
+    family, block = Family(), np.ones(200 * MIB, np.uint8)
+    alone = family.resident_bytes()
+    workers = [multiprocessing.get_context("fork").Process(target=time.sleep, args=(60,)) for _ in range(3)]
+    for worker in workers:
+        worker.start()
+    together = family.resident_bytes()
+    for worker in workers:
+        worker.kill()
+        worker.join()
+    assert block.nbytes < alone and block.nbytes < together < alone + block.nbytes
 
 
 def test_a_failure_of_codecarbon_is_unknown_energy_with_its_message(rig, monkeypatch):

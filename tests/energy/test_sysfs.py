@@ -78,7 +78,7 @@ def test_unusable_rapl_gives_a_labelled_model(rig, monkeypatch, fault):
     readings = rig.window(cpu_meter(), 1)
     assert [reading.source for reading in readings.values()] == [
         "codecarbon_cpu_time",
-        "codecarbon_ram_share",
+        "codecarbon_ram_resident",
     ]
     assert all(reading.joules > 0 and not reading.measured for reading in readings.values())
 
@@ -87,7 +87,7 @@ def test_rapl_is_read_where_a_container_mounts_it(rig):
     rig.add_zone("intel-rapl/intel-rapl:0", "package-0", 60, tree="powercap")
     readings = rig.window(cpu_meter(), 1)
     assert (readings["cpu"].source, readings["cpu"].joules) == ("rapl", approx(60))
-    assert readings["ram"].source == "codecarbon_ram_share"
+    assert readings["ram"].source == "codecarbon_ram_resident"
 
 
 def test_an_orin_nano_counts_its_input_rail_alone(rig):
