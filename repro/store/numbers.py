@@ -65,20 +65,20 @@ def numbers_of(attempt: Attempt, cell: Cell) -> Numbers:
         numbers.withheld["accuracy"] = f"The file of REPRO_METRICS cannot be read: {error}."
     filed, unsure = filed_by_split(raw)
     reported = {key for row in filed for key, value in row.items() if _is_metric(key, value)}
-    declared = {_usual(name): metric for name, metric in cell.metrics.items()}
+    declared = {_usual(name): name for name in cell.metrics}
     for name in sorted(reported | declared.keys() | unsure):
-        metric = declared.get(name, Metric())
+        metric = cell.metrics[declared[name]] if name in declared else Metric()
         try:
-            if metric.pattern or metric.file:
-                rows, column = _declared_rows(attempt, metric), metric.column or _as_declared(name, cell)
-            elif name in unsure - reported and not metric.column:
+            if metric.pattern or metric.file or metric.column or metric.where:
+                rows = _declared_rows(attempt, metric) if metric.pattern or metric.file else raw
+                _read(numbers, name, metric, rows, "" if metric.pattern else metric.column or declared[name])
+            elif name in reported or name not in unsure:
+                _read(numbers, name, metric, filed, name)
+            else:
                 raise ValueError(
                     "the script reports it beside another split's, as Keras does for the training images. "
-                    f"Say which is the result, as in `metrics: {{{name}: {{column: {name}}}}}`"
+                    f"Say which is the result, as in `metrics: {{{name}: {{column: val_{name}}}}}`"
                 )
-            else:
-                rows, column = (raw, metric.column) if metric.column else (filed, name)
-            _read(numbers, name, metric, rows, column)
         except ValueError as error:
             numbers.withheld[name] = f"{name} is withheld: {error}" + ("" if "\n" in str(error) else ".")
     for name in {*cell.metrics, *(key for row in raw for key in row)}:
@@ -86,10 +86,6 @@ def numbers_of(attempt: Attempt, cell: Cell) -> Numbers:
             if _usual(name) in mapping:
                 mapping[name] = mapping[_usual(name)]  # type: ignore[assignment]
     return numbers
-
-
-def _as_declared(name: str, cell: Cell) -> str:
-    return next(declared for declared in cell.metrics if _usual(declared) == name)
 
 
 def _stored(attempt: Attempt) -> dict[str, float]:
@@ -137,7 +133,7 @@ def filed_by_split(rows: Sequence[Row]) -> tuple[list[Row], set[str]]:
     validated.pop("loss", None)  # a plain loss is the training loss in any case
     filed, unsure = [], set()
     for row in rows:
-        said = next((str(value).lower() for key, value in row.items() if _is_split(key, value)), None)
+        said = next((str(row[k]).lower() for k in ("split", *row) if k in row and _is_split(k, row[k])), None)
         placed, new = _place(row) != (None, None), {}
         for key, value in row.items():
             if _is_split(key, value):
@@ -179,7 +175,6 @@ def _declared_rows(attempt: Attempt, metric: Metric) -> list[Row]:
 
 def _read(numbers: Numbers, name: str, metric: Metric, rows: Sequence[Row], column: str) -> None:
     """Add a metric's curve and value to `numbers`. A ValueError says why it has no value."""
-    column = "" if metric.pattern else column
     rows = _rows_of(column, metric, rows)
     if logs.UNREADABLE in rows[-1]:
         raise ValueError(f"its last line is not JSON: {str(rows[-1][logs.UNREADABLE])[:120]!r}")

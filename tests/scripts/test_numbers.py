@@ -58,6 +58,7 @@ def test_ordinary_logs_give_the_test_accuracy(tmp_path, reported):
         ([*epochs(94), *epochs(80)], "several values (94 and 80)", {"take": "last"}),
         ([*epochs(9, 80, rank=0), *epochs(9, 94, rank=1)], "several values", {"where": {"rank": 0}}),
         ([{"on": "a", "accuracy": 70}, {"on": "b", "accuracy": 90}], "several values", {"take": "mean"}),
+        ([*epochs(80, mode="test", on="a"), *epochs(9, on="b")], "several", {"where": {"mode": "test"}}),
         (epochs(99, val_accuracy=80), "as Keras does", {"column": "val_accuracy"}),
         (epochs(0.7, 0.8), "fraction or per cent", {"scale": 100}),
         ([*epochs(70), '{"epoch": 2, "accuracy": 8'], "not JSON", None),

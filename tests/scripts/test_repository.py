@@ -109,6 +109,12 @@ def test_a_folder_of_inputs_may_be_written_to_and_a_named_file_is_watched(projec
         assert len(stored(project).attempts) == 2
 
 
+def test_settings_that_change_during_a_run_fail_the_cell(project):
+    (project / "code" / "last.json").write_text("{}")
+    (reason, _) = run(project).failed.values()
+    assert reason.startswith("code/last.json changed while the command ran.")
+
+
 def test_an_attempt_of_an_earlier_release_is_judged_on_its_inputs_alone(project):
     write(project, inputs=["code/train.py"])
     chosen = select(project)

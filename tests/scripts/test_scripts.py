@@ -178,6 +178,14 @@ def test_a_stopped_command_leaves_no_process_and_no_result(tmp_path, ended):
     assert state.state == ("failed" if ended == "worker killed" else "interrupted")
 
 
+def test_a_copy_that_outlived_its_run_is_ended_before_the_cell_runs_again(tmp_path):
+    write(tmp_path)
+    earlier = tmp_path / "runs" / "cells" / select(tmp_path).cells[0].id / "earlier" / "reported.jsonl"
+    with subprocess.Popen(["sleep", "60"], env=os.environ | {"REPRO_METRICS": str(earlier)}) as survivor:
+        assert run(tmp_path).finished == 1
+    assert survivor.returncode == -signal.SIGKILL
+
+
 def test_a_spoiled_cell_is_announced_and_redone_once_a_run_on_a_quiet_machine(tmp_path, monkeypatch, capsys):
     write(tmp_path, exclusive=True)
     (cell,) = select(tmp_path).cells

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,6 +44,24 @@ def files_read(
         )
     prefixes = tuple(f"{at(folder, str(path))}/" for path in left_out)
     return [name for name in found if not f"{at(folder, name)}/".startswith(prefixes)]
+
+
+def never_written(cells: Sequence[ScriptCell], folder: Path) -> Callable[[str], bool]:
+    """A test of whether a file is code, settings or one of `inputs`, and so no command's own output.
+
+    JSON may be settings or results. It is taken for settings where an argument names it and no metric does.
+    """
+    inputs = {name for cell in cells for name in cell.inputs}
+    named = {n for cell in cells for n in named_files(cell.command, folder, cell.cwd) if n.endswith(".json")}
+    numbers = {
+        path for c in cells for name in metric_files(c) for path in find(name, at(folder, c.cwd), folder)
+    }
+
+    def test(name: str) -> bool:
+        settings = name.endswith(SETTINGS) or name in named
+        return name in inputs or is_code(name) or (settings and at(folder, name) not in numbers)
+
+    return test
 
 
 def is_code(name: str) -> bool:
@@ -91,6 +109,8 @@ def keep_copy(name: str, cwd: Path, attempt_folder: Path, before: Mapping[Path, 
     if len(written) != 1:
         return f"The command wrote {len(written) or 'no'} files that {name} stands for."
     content, earlier = Seen.of(written[0]).content, before.get(written[0], Seen(0, b"")).content
+    if len(content) > logs.MAX_BYTES:
+        return f"{name} is larger than the limit of {logs.MAX_BYTES >> 20} MiB."
     if earlier.endswith(b"\n") and content.startswith(earlier) and content != earlier:
         # It appended to the lines of other runs, of which only a table's heading is its own too.
         heading = earlier.splitlines(keepends=True)[0] if name.lower().endswith((".csv", ".tsv")) else b""

@@ -32,6 +32,8 @@ class ScriptJob(Job):
     cell: ScriptCell
     watched: dict[str, str]
     """The digest of each file that it may read, when the run began."""
+    read_only: list[str]
+    """Those of them whose change during the run fails the cell. Any other is taken for its output."""
     left_out: list[Path]
     """What is no input even if it lies among them: the results, the study and its references."""
     repository: Repository
@@ -69,45 +71,43 @@ def script_jobs(plan: Plan, cells: Sequence[Cell], root: Path, allowed: bool) ->
 
     Git is asked only if commands are `allowed`.
     """
-    inputs, chosen, jobs = Inputs(plan, root), {cell.id for cell in cells}, []
-    left_out = [root.absolute(), Path(plan.path), *map(plan.beside, plan.companions)]
+    inputs, chosen, digests, jobs = Inputs(plan, root), {cell.id for cell in cells}, dict(plan.digests), []
+    left_out = [files.at(Path(), str(path)) for path in (root, plan.path, *map(plan.beside, plan.companions))]
+    never_written = files.never_written(inputs.cells, plan.folder)
 
     @cache
-    def repository(cwd: str) -> Repository:
+    def repository(cwd: str, whole: bool) -> Repository:
         found = repository_of(plan.folder, cwd) if allowed else Repository()
-        edits = [
-            name for name in found.edits if name not in inputs.written and plan.beside(name) not in left_out
-        ]
-        return Repository(found.commit, found.tracked, tuple(edits))
+        edits = (
+            n for n in found.edits if n not in inputs.written and files.at(plan.folder, n) not in left_out
+        )
+        return Repository(found.commit, found.tracked if whole else (), tuple(edits))
 
-    digests = dict(plan.digests)
     for cell in inputs.cells:
         # A study that merely lies somewhere in its author's repository does not rest on all of that.
-        whole = not cell.inputs and (cell.cwd or (plan.folder / ".git").exists())
-        tracked = repository(cell.cwd).tracked if whole else ()
-        names = files.files_read(cell, plan.folder, tracked, left_out)
-        names = [*cell.inputs, *(name for name in names if without_home(name) not in inputs.written)]
-        watched = {name: digest for name in names if (digest := inputs.digest(name)) != GONE}
+        theirs = repository(cell.cwd, not cell.inputs and bool(cell.cwd or (plan.folder / ".git").exists()))
+        names = [*cell.inputs, *files.files_read(cell, plan.folder, theirs.tracked, left_out)]
+        watched = {name: inputs.digest(name) for name in names if without_home(name) not in inputs.written}
+        watched = {name: digest for name, digest in watched.items() if digest != GONE}
         watched |= dict.fromkeys(files.own_folders(cell, plan.folder), LISTED)
         digests[cell.subjects()["data_digest"]] = inputs.current(cell) or digest_of(without_home(watched))
         if cell.id in chosen:
-            jobs.append((cell, watched))
             _copy_newly_named_files(cell, inputs.history[cell.id])
+            job = ScriptJob(
+                cell=cell,
+                root=root,
+                digests={subject: digests[subject] for subject in cell.subjects().values()},
+                study_folder=plan.folder,
+                watched=watched,
+                read_only=[name for name in watched if watched[name] != LISTED and never_written(name)],
+                left_out=left_out,
+                repository=theirs,
+            )
+            jobs.append(job)
     for notice in inputs.notices():
         log.info("%s", notice)
-    plan = plan.model_copy(update={"digests": digests | {f"file:{n}": d for n, d in inputs.digests.items()}})
-    return plan, [
-        ScriptJob(
-            cell=cell,
-            root=root,
-            digests=plan.digests_of(cell),
-            study_folder=plan.folder,
-            watched=watched,
-            left_out=left_out,
-            repository=repository(cell.cwd),
-        )
-        for cell, watched in jobs
-    ]
+    digests |= {f"file:{name}": digest for name, digest in inputs.digests.items()}
+    return plan.model_copy(update={"digests": digests}), jobs
 
 
 def _copy_newly_named_files(cell: ScriptCell, attempts: Sequence[Attempt]) -> None:

@@ -27,11 +27,11 @@ from repro.files import WriteError
 from repro.redaction import without_home
 from repro.store import logs
 from repro.store.attempts import FINAL_METRICS, LIVE_EPOCHS, Attempt
-from repro.store.inputs import LISTED, first_few
+from repro.store.inputs import first_few
 from repro.store.numbers import numbers_of
 from repro.store.parquet import ENERGY, EPOCHS, write_rows
 from repro.store.spoiled import shared_after_warm_up
-from repro.study.commands import OUTPUT, named_files
+from repro.study.commands import OUTPUT
 from repro.study.digests import digest_of, files_digest
 from repro.training.machine import code_version, hardware_name
 
@@ -106,7 +106,7 @@ class Commands(ExitStack):
             path = attempt.folder / logs.LOG
             where = f"Its log is {path.relative_to(job.root)} in the results folder."
             return Outcome("failed", f"The command {how_it_ended(status)}. {where} {logs.end_of(path)}")
-        _check_inputs(job, "while the command ran. If the command writes it, have it write to {output}.")
+        _check_inputs(job, "while the command ran. If the command writes it, delete it before the run.")
         if seen:
             attempt.packages = seen.packages()
         for name in files.metric_files(job.cell):
@@ -183,34 +183,18 @@ def _changed(job: ScriptJob, names: list[str]) -> list[str]:
     return [name for name in names if files_digest(job.study_folder, name) != job.watched.get(name)]
 
 
-def _surely_read(job: ScriptJob) -> list[str]:
-    """The watched files that are never taken for a command's output: its code, its settings and `inputs`."""
-    named = named_files(job.cell.command, job.study_folder, job.cell.cwd)
-    numbers = {path for name in files.metric_files(job.cell) for path in files.find(name, job.cwd, job.root)}
-    return [
-        name
-        for name, digest in job.watched.items()
-        if digest != LISTED
-        and (
-            name in job.cell.inputs
-            or files.is_code(name)
-            or (
-                (name.endswith(files.SETTINGS) or (name in named and name.endswith(".json")))
-                and files.at(job.study_folder, name) not in numbers
-            )
-        )
-    ]
-
-
 def _check_inputs(job: ScriptJob, when: str) -> None:
-    if changed := _changed(job, _surely_read(job)):
+    if changed := _changed(job, job.read_only):
         raise InputError(f"{listed(first_few(changed))} changed {when}")
 
 
 def _note_written(job: ScriptJob, attempt: Attempt) -> None:
     """Any other file that has changed or appeared since the run began is the commands' own work."""
-    names = {*job.watched, *files.files_read(job.cell, job.study_folder, (), job.left_out)}
-    names -= {*_surely_read(job), *job.cell.inputs}
+    names = {
+        *job.watched,
+        *files.files_read(job.cell, job.study_folder, job.repository.tracked, job.left_out),
+    }
+    names -= {*job.read_only, *job.cell.inputs}
     written = _changed(job, sorted(name for name in names if not files.is_code(name)))
     attempt.written = without_home(written)
     if rewritten := [name for name in attempt.written if name in job.watched]:
