@@ -7,13 +7,23 @@ from pydantic.fields import FieldInfo
 
 from repro.english import listed
 from repro.study.evaluations import KINDS
+from repro.study.metrics import Metric
+from repro.study.model import Experiment, Inferred, Rule, Study
 from repro.study.registry import Registry
 from repro.study.settings import RUN_ONLY, Settings
 from repro.study.values import show
 
+PARTS: dict[str, type[BaseModel]] = {
+    "A study": Study,
+    "An entry of `inferred`": Inferred,
+    "A rule": Rule,
+    "An experiment": Experiment,
+    "A command's metric": Metric,
+}
+
 
 def settings_page(registry: Registry) -> str:
-    """Markdown that lists every setting, each method's options and each evaluation's."""
+    """Markdown that lists a study's keys, every setting, each method's options and each evaluation's."""
     common = Settings.model_fields
     run_only = listed(f"`{name}`" for name, field in common.items() if RUN_ONLY in field.metadata)
     options: dict[str, str] = {}
@@ -30,6 +40,7 @@ def settings_page(registry: Registry) -> str:
         "# Settings",
         "`repro schema --markdown` writes this page from the code. [studies.md](studies.md) says where "
         "settings go in a study.",
+        *(f"## {title}\n\n{_fields(model, 'Key')}" for title, model in PARTS.items()),
         "## Every method's settings",
         _fields(Settings),
         f"{run_only} say how a cell runs and not what it is, so a change to them trains nothing again.",
@@ -48,10 +59,10 @@ def _default(field: FieldInfo) -> str:
     return "(required)" if field.is_required() else show(field.get_default(call_default_factory=True))
 
 
-def _fields(model: type[BaseModel]) -> str:
+def _fields(model: type[BaseModel], heading: str = "Setting") -> str:
     fields = {name: field for name, field in model.model_fields.items() if name != "kind"}
     rows = [[f"`{name}`", _default(field), field.description or ""] for name, field in fields.items()]
-    return _table(["Setting", "Default", "Meaning"], rows) if rows else ""
+    return _table([heading, "Default", "Meaning"], rows) if rows else ""
 
 
 def _table(header: list[str], rows: Iterable[list[str]]) -> str:

@@ -70,7 +70,7 @@ class Experiment(Strict):
     """Files, folders or patterns that the command reads, from the study's folder. A change to one makes its
     cells stale. They take the place of a repository's tracked files."""
     smoke: dict[str, Any] | None = None
-    """The values that `--smoke` gives to the command's keys, such as `{epochs: 1}`."""
+    """The values that `--smoke` gives to the command's keys, such as `{epochs: 1}`. It needs them."""
 
     @model_validator(mode="after")
     def _of_one_kind(self) -> Self:
@@ -83,8 +83,11 @@ class Experiment(Strict):
 
 class Study(Strict):
     name: Annotated[str, Field(min_length=1, max_length=100)]
+    """What commands and results call it."""
     title: str | None = None
+    """The heading of its report."""
     description: str | None = None
+    """What it is about, for the report."""
     citation: str | None = None
     """The paper that the study reproduces. The report opens with it."""
     inferred: list[Inferred] = []
@@ -98,14 +101,18 @@ class Study(Strict):
     defaults: dict[str, Any] = {}
     """Settings for every cell."""
     rules: list[Rule] = []
-    """Settings for some cells, such as those of one method. Later rules win."""
+    """Settings for some cells, such as those of one method. Each `when` sees the settings before any rule."""
     experiments: dict[str, Annotated[Experiment, BeforeValidator(lambda value: value or {})]] = {}
     """What to run. A study with none can only be audited."""
     evaluations: Evaluations = {}
     """Further ways to score every trained network. They are no part of a cell's hash."""
     tables: dict[str, Table] = {}
+    """The values to show and to check, by name. See tables.md."""
     claims: dict[str, Claim] = {}
+    """Statements to test on the tables. See verdicts.md."""
     figures: dict[str, Figure] = {}
+    """Charts for the report. See report.md."""
     advice: Advice | None = None
+    """The tables that `repro advise` chooses from. See advise.md."""
     next_steps: dict[str, str] = {}
     """Commands to suggest when a run ends, each with what it is for. They are only printed."""
