@@ -17,6 +17,8 @@ from repro.cli.doctor import doctor
 from repro.cli.export import export
 from repro.cli.init import init
 from repro.cli.measure import measure
+from repro.cli.merge import merge
+from repro.cli.pack import pack
 from repro.cli.predict import predict
 from repro.cli.query import query
 from repro.cli.report import report
@@ -46,6 +48,8 @@ for command in (
     verify,
     audit,
     report,
+    pack,
+    merge,
     query,
     advise,
     export,
