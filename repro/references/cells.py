@@ -16,6 +16,8 @@ RULE = re.compile(r"[\s|:+=-]*")  # a line that is drawn between rows
 class Row:
     line: int
     cells: list[str]
+    can_merge: bool = False
+    """Whether its format can merge cells, so that an empty one is truly empty."""
 
 
 @dataclass
@@ -56,6 +58,6 @@ def unmerged(rows: list[tuple[int, list[Cell]]], skips_covered: bool) -> list[Ro
             for row, place in itertools.product(grid[first : max(index + cell.rows, index + 1)], places):
                 row[place] = (row is grid[index] and cell.text) or row.get(place) or cell.text
     return [
-        Row(line, [row.get(place, "") for place in range(max(row, default=-1) + 1)])
+        Row(line, [row.get(place, "") for place in range(max(row, default=-1) + 1)], can_merge=True)
         for (line, _), row in zip(rows, grid, strict=True)
     ]

@@ -1,6 +1,5 @@
 """Which rows of a grid are its header, and what each column holds."""
 
-import itertools
 import re
 from dataclasses import dataclass, field
 
@@ -31,7 +30,6 @@ class Heading:
     """The table's column whose values it holds."""
     values: dict[str, str] = field(default_factory=dict)
     """In a wide table, the values of keys that it stands for."""
-    ignored_as: set[str] = field(default_factory=set)
 
     @property
     def text(self) -> str:
@@ -83,13 +81,12 @@ def split_header(rows: list[Row], names: Names) -> tuple[list[Row], list[Row]]:
 
 
 def _stacked(header: list[Row], width: int) -> list[list[str]]:
-    """Each column's headings. In a row with no merged cells, an empty one continues that on its left."""
+    """Each column's headings. Where cells cannot be merged, an empty one continues that on its left."""
     grid = [row.cells + [""] * (width - len(row.cells)) for row in header]
     for level in reversed(range(len(grid) - 1)):
         row, below = grid[level], grid[level + 1]
-        merged = any(cell and cell == left for left, cell in itertools.pairwise(row))
-        for index in range(1, 0 if merged else width):
-            if not row[index] and below[index] and below[index - 1]:
+        for index in range(1, width):
+            if not (row[index] or header[level].can_merge) and below[index] and below[index - 1]:
                 row[index] = row[index - 1]
     return [list(dict.fromkeys(filter(None, parts))) for parts in zip(*grid, strict=True)]
 
@@ -102,13 +99,11 @@ def read_headings(header: list[Row], body: list[Row], names: Names) -> list[Head
             heading.cells += [cell] if cell else []
             if not heading.number and holds_numbers(cell):
                 heading.number = f"'{cell}' on line {row.line}"
-    for heading in headings:
-        forms = {form for text in (heading.text, *heading.parts) for form in (text, *spellings(text))}
-        heading.ignored_as = forms.intersection(names.ignored)
-    found = {form for h in headings for form in (*h.ignored_as, *map(squashed, h.cells))}
+    forms = [{form for text in (h.text, *h.parts) for form in (text, *spellings(text))} for h in headings]
+    found = {squashed(cell) for row in body for cell in row.cells}.union(*forms)
     for name in (name for form, name in names.ignored.items() if form not in found):
         raise InputError(f"has no '{name}' to ignore. {nearest(name, [h.text for h in headings])}")
-    kept = [heading for heading in headings if not heading.ignored_as]
+    kept = [heading for heading, own in zip(headings, forms, strict=True) if own.isdisjoint(names.ignored)]
     _find_keys(kept, names)
     wide = [key for key in names.table.keys if key not in (heading.key for heading in kept)]
     for heading in kept:
@@ -123,7 +118,7 @@ def read_headings(header: list[Row], body: list[Row], names: Names) -> list[Head
 
 
 def _find_keys(headings: list[Heading], names: Names) -> None:
-    """A column lists the key that heads it, or that which half of its cells are values of.
+    """A column lists the key that heads it, or else the key of which half its cells are values.
 
     The first column lists the one key that is then left. Its heading may name the other columns instead.
     """

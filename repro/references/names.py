@@ -60,10 +60,6 @@ class Names:
         found = next((self._columns[s] for s in spellings(heading) if s in self._columns), set())
         return next(iter(found)) if len(found) == 1 else None
 
-    def ignores(self, cell: str) -> bool:
-        """Whether a row's name, or a cell that is no number, is listed under `ignore`."""
-        return squashed(cell) in self.ignored and not is_number(cell)
-
     def count_in(self, cells: list[str]) -> int:
         return sum(bool(self.key(cell) or self.column(cell)) for cell in cells if cell.strip())
 

@@ -26,7 +26,7 @@ _WRITTEN_WITH = {
 _DIGITS = r"[+-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d\d?)?"
 _SUFFIX = r"%|[a-zA-Z][a-zA-Z/]*"
 _CELL = re.compile(
-    r"(?:(?P<label>[a-zA-Z][^:=]*)[:=] ?)?(?:[~∼≈×x] ?)?"
+    r"(?:(?P<label>[a-zA-Z][\w@-]*(?:\.? [a-zA-Z][\w@-]*)*)\.? ?[:=] ?)?(?:[~∼≈×x] ?)?"
     rf"(?P<value>{_DIGITS}) ?(?:[×x]|(?P<first>{_SUFFIX}))?"
     rf"(?: ?(?P<open>\()? ?± ?(?P<spread>{_DIGITS}) ?(?:[×x]|(?P<second>{_SUFFIX}))? ?(?(open)\)))?"
 )
@@ -86,12 +86,14 @@ def is_printed(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return bool(_parts(cell))
+    """Whether a cell can only be a number. `1NN`, `100 epochs` and `k = 5` may be names as well."""
+    label, unit = words_of(cell)
+    return bool(_parts(cell)) and not label and (not unit or bool(UNITS.fullmatch(unit)))
 
 
 def holds_numbers(cell: str) -> bool:
     """Whether a cell has a number anywhere, readable or not. The digits of `ViT-B/16` belong to a name."""
-    return is_number(cell) or any(map(str.isnumeric, re.sub(r"[a-zA-Z][\w/+-]*", "", plain(cell))))
+    return bool(_parts(cell)) or any(map(str.isnumeric, re.sub(r"[a-zA-Z][\w/+-]*", "", plain(cell))))
 
 
 def words_of(cell: str) -> tuple[str, str]:

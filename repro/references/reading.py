@@ -14,7 +14,7 @@ from repro.errors import InputError
 from repro.references.cells import Row
 from repro.references.grid import read_grid
 from repro.references.headings import Heading, read_headings, split_header
-from repro.references.names import Names
+from repro.references.names import Names, squashed
 from repro.references.printed import (
     Printed,
     Unit,
@@ -74,7 +74,7 @@ def _no_header(names: Names) -> str:
 
 
 def _is_note(row: Row) -> bool:
-    numbers = (is_number(cell) or re.match(r"\W*\d", cell) for cell in row.cells[1:])
+    numbers = (re.match(r"\W*\d|.*[:=] ?\d", cell) for cell in row.cells[1:])
     return bool(_NOTE.match(row.cells[0])) and not any(numbers)
 
 
@@ -117,7 +117,7 @@ class _Body:
                 if not heading.key:
                     continue
                 merged = merged and not cell and None not in self.names.planned[heading.key]
-                ignored |= self.names.ignores(cell)
+                ignored |= squashed(cell) in self.names.ignored
                 if not merged:
                     key[heading.key] = self.names.row_name(heading.key, cell, self.mark)
                 elif heading.key not in key:
@@ -133,9 +133,7 @@ class _Body:
         first, keys = row.cells[0], self.names.table.keys
         unsplit = None if any(row.cells[1:]) else _UNSPLIT_ROW.fullmatch(first[:200])
         # A decimal or a planned name tells a row from a title such as "Table 2".
-        is_row = unsplit and (
-            re.search(r"\s\d+\.\d|[;,|]\d+\.\d", first) or self.names.is_value(unsplit[1], keys)
-        )
+        is_row = unsplit and (re.search(r"[\s;,|]\d+\.\d", first) or self.names.is_value(unsplit[1], keys))
         if is_row and not self.names.is_value(first, keys):
             raise InputError(f"has '{first}' in one cell on line {row.line}. Separate it as the header is.")
         first_value = next(index for index, heading in enumerate(self.headings) if heading.column)
@@ -165,7 +163,8 @@ class _Body:
                 yield Record(tuple((key | group)[name] for name in keys), own, row.line)
 
     def _value(self, heading: Heading, cell: str, row: Row) -> Printed | None:
-        if not heading.column or not is_printed(cell) or self.names.ignores(cell):
+        ignored = squashed(cell) in self.names.ignored and not is_number(cell)
+        if not heading.column or not is_printed(cell) or ignored:
             return None
         label, unit = self.first_words.setdefault(heading.column, words_of(cell))
         try:

@@ -305,6 +305,7 @@ def test_a_row_is_read_wherever_the_source_puts_it(text):
     ("text", "message"),
     [
         (MARKDOWN + "| Birch | 74.9 | 92.3 |", "'92.3' on line 4 under no heading"),
+        ("Method,Result\nAlder,Acc 79.6 Recall: 84", "under 'Result' on line 2"),
         (MARKDOWN + "| Birch | 0.8↓ |", "'0.8↓' under 'Top-1' on line 4"),
         (MARKDOWN + "| Birch | 67<br>200 |", "'67 / 200' under 'Top-1' on line 4"),
         (MARKDOWN + "| Birch | F1: 74.9 |", "line 4, but the first number of that column has another label"),
@@ -374,3 +375,16 @@ def test_validate_shows_the_grid_even_of_a_file_that_it_refuses(tmp_path, capsys
     with pytest.raises(InputError, match="on line 4"):
         validate([str(tmp_path / "study.yaml")], grid=True)
     assert "line 3 | Alder  | 70.2\nline 4 | Birch  | 74.9 (0.2)\n" in capsys.readouterr().out
+
+
+def test_a_name_may_begin_with_a_digit():
+    text = "Classifier,Top-1\n100 epochs\n1NN,70.2\n200 epochs\n1NN,74.9\n3NN,80.1"
+    assert values(text, ("length", "method"), sql="", labels={"method": "Classifier"}, ignore="3NN") == {
+        ("100 epochs", "1NN", "top_1"): 70.2,
+        ("200 epochs", "1NN", "top_1"): 74.9,
+    }
+
+
+def test_an_empty_heading_in_latex_continues_nothing():
+    text = " & Size (M) & \\\\ Method & in all & Top-1 \\\\ Alder & 11.5 & 70.2"
+    assert values(text, sql="") == {("Alder", "size_m_in_all"): 11_500_000, ("Alder", "top_1"): 70.2}
