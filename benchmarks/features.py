@@ -26,8 +26,8 @@ import repro
 from benchmarks import peers
 from repro.data.catalog import load
 from repro.data.dataset import Dataset
+from repro.evaluation import logistic
 from repro.evaluation.knn import knn_predict
-from repro.evaluation.linear import fit_logistic
 from repro.machine.host import allowed_cores
 
 REPRO = (sys.executable, "-m", "repro")
@@ -126,7 +126,7 @@ def linear(scratch: Path) -> Iterator[Row]:
     for size in (500, 50_000):
         known, labels = (part[:size] for part in features())
         theirs = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-        ours = seconds(fit_logistic, known, labels, 10, 1.0)
+        ours = seconds(list, logistic.fit(known, labels, 10, "standardised", [1.0]))
         yield f"`linear` on {size:,} features", ours, "scikit-learn", seconds(theirs.fit, known, labels)
 
 

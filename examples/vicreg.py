@@ -35,7 +35,7 @@ class VICReg(Method):
         self.projector = mlp(self.encoder.width, dim, dim, dim, norm=True)
 
     def forward(self, batch: Batch) -> Tensor:
-        z0, z1 = (self.projector(self.encoder(view)) for view in batch.views)
+        z0, z1 = self.each_view(batch.views, self.encoder, self.projector)
         return vicreg_loss(z0, z1, self.options)
 
 

@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from repro.errors import InputError
+from repro.study.datasets import Folder
 
 if TYPE_CHECKING:
     from repro.data.dataset import Dataset
@@ -14,19 +15,12 @@ TRAIN_IMAGES: dict[str, int] = {"cifar10": 50_000, "eurosat": 19_800, "digits": 
 VALIDATION_IMAGES: dict[str, int] = {"eurosat": 2_200}
 
 
-def load(dataset: str | Path, data_dir: Path, image_size: int, unlabelled: Path | None = None) -> "Dataset":
-    """A built-in set (a name) at its own size, or a folder of images (a Path) at `image_size`.
-
-    `unlabelled` is a further folder, whose images join a folder's without labels:
-
-        load(Path("labelled"), data_dir, 64, unlabelled=Path("camera")).unlabelled.shape  # (N, 64, 64, 3)
-    """
+def load(dataset: str | Folder, data_dir: Path, image_size: int) -> "Dataset":
+    """A built-in set at its own size, or a folder of images at `image_size`."""
     from repro.data import cache, digits, download, folder
 
-    if isinstance(dataset, Path):
-        return cache.decoded("folder", folder.raw(dataset, unlabelled, image_size))
-    if unlabelled:
-        raise InputError(f"Unlabelled images go with a folder of your own, not with {dataset}.")
+    if isinstance(dataset, Folder):
+        return cache.decoded("folder", folder.raw(dataset, image_size))
     if dataset == "digits":
         return cache.decoded(dataset, digits.raw(digits.find()))
     reader = _reader(dataset)
@@ -38,12 +32,12 @@ def load(dataset: str | Path, data_dir: Path, image_size: int, unlabelled: Path 
     return cache.decoded(dataset, reader.raw(path))
 
 
-def folder_digests(path: Path, unlabelled: Path | None = None) -> "Digests":
+def folder_digests(dataset: Folder) -> "Digests":
     """The digests that `load` would give a folder now. While its files are untouched, none is opened."""
     from repro.data import cache, folder
 
     # A digest does not depend on the stored size, so the smallest will do.
-    return cache.digests(folder.raw(path, unlabelled, image_size=1))
+    return cache.digests(folder.raw(dataset, image_size=1))
 
 
 def find(name: str, data_dir: Path) -> Path | None:

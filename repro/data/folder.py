@@ -17,6 +17,7 @@ from repro.data.raw import NO_LABEL, Example, Pictures, RawDataset, Splits, hold
 from repro.data.readers import read_each
 from repro.data.summary import some
 from repro.errors import InputError
+from repro.study.datasets import Folder
 
 # Of a picture's copies, the one in the first of these splits is kept, so that none is trained and scored on.
 PRECEDENCE = ("test", "train", "validation", "unlabelled")
@@ -24,8 +25,8 @@ PRECEDENCE = ("test", "train", "validation", "unlabelled")
 Result = TypeVar("Result")
 
 
-def raw(root: Path, unlabelled: Path | None, image_size: int) -> RawDataset:
-    paths = tuple(Path(os.path.expanduser(path)).absolute() for path in (root, unlabelled) if path)  # noqa: PTH111
+def raw(dataset: Folder, image_size: int) -> RawDataset:
+    paths = tuple(Path(path).absolute() for path in (dataset.folder, dataset.unlabelled) if path)
     folder = _Folder(paths[0], layout(*paths), image_size)
     found = folder.found
     notes = [folder.left_out(reason, names) for reason, names in found.left_out.items() if names]

@@ -9,8 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from repro.deploy.parts import Parts
+from repro.evaluation.logistic import UnitLinear
 from repro.files import atomic
 from repro.study.registry import Registry
+from repro.study.settings import NORMALISATION
 from repro.training.augment.geometry import Resize
 from repro.training.catalog import build_method
 
@@ -24,7 +26,10 @@ class Model(nn.Module):
     def __init__(self, parts: Parts, registry: Registry) -> None:
         super().__init__()
         classes = len(json.loads(parts.metadata["classes"]))
-        settings = registry.settings(json.loads(parts.metadata["settings"]))
+        values = json.loads(parts.metadata["settings"]) | {"weights": None, "weights_prefix": None}
+        if used := {name: json.loads(parts.metadata[name]) for name in parts.metadata.keys() & NORMALISATION}:
+            values |= used | {"stated_normalisation": True}
+        settings = registry.settings(values)
         method = build_method(settings, classes, registry, load_weights=False)
         self.side, size = int(parts.metadata["side"]), settings.image_size
         # A built-in data set is kept at its own size, and the pipeline scales it.
@@ -32,7 +37,8 @@ class Model(nn.Module):
         for name, values in (("mean", method.options.pixel_mean), ("std", method.options.pixel_std)):
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1))
         self.encoder = method.encoder
-        self.classifier = nn.Linear(self.encoder.width, classes)
+        layer = UnitLinear if "classifier.power" in parts.tensors else nn.Linear
+        self.classifier = layer(self.encoder.width, classes)
         if parts.own_classifier:
             self.classifier = method.classifier  # type: ignore[assignment]
         tensors = {name: torch.from_numpy(tensor) for name, tensor in parts.tensors.items()}

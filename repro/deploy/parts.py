@@ -1,5 +1,7 @@
 """A finished cell's weights by part: backbone, adapter and classifier. Needs no torch."""
 
+import json
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +19,8 @@ from repro.store.parquet import DamagedError
 from repro.study.evaluations import Classifier, Kind
 from repro.study.plan import Cell
 from repro.study.values import nearest
+
+log = logging.getLogger(__name__)
 
 WITH_CLASSIFIER = ("classifier", "linear", "finetune")
 ADD_A_PROBE = (
@@ -50,7 +54,12 @@ def read_parts(attempt: Attempt, evaluation: Kind | None = None) -> Parts:
     if not (attempt.folder / WEIGHTS).exists():
         raise InputError(f"{attempt.cell_id} kept no weights. Train it with --rerun --set keep_weights=true.")
     tensors, _ = _read(attempt.folder / WEIGHTS)
-    metadata = {"cell_id": attempt.cell_id, "settings": attempt.settings}
+    settings = json.loads(attempt.settings)
+    settings["image_size"] = attempt.image_size_used or settings["image_size"]
+    metadata = {"cell_id": attempt.cell_id, "settings": json.dumps(settings)}
+    if attempt.pixel_mean_used:
+        metadata["pixel_mean"] = json.dumps(attempt.pixel_mean_used)
+        metadata["pixel_std"] = json.dumps(attempt.pixel_std_used)
     if evaluation is None:
         return Parts(tensors, metadata)
     own = isinstance(evaluation, Classifier)
@@ -108,7 +117,10 @@ def default_classifier(attempt: Attempt, cell: Cell, digests: Mapping[str, str])
 
 
 def write_safetensors(parts: Parts, out: Path) -> list[Path]:
-    """Write the backbone under its plain model's names, and any adapter and classifier beside it."""
+    """Write the backbone under its plain model's names, and any adapter and classifier beside it.
+
+    An earlier export's adapter or classifier would load beside the new backbone, so it is removed.
+    """
     written = []
     for part in ("backbone", "adapter", "classifier"):
         path = out if part == "backbone" else out.with_suffix(f".{part}{out.suffix}")
@@ -116,4 +128,7 @@ def write_safetensors(parts: Parts, out: Path) -> list[Path]:
             with atomic(path) as scratch:
                 scratch.write_bytes(safetensors.numpy.save(tensors, parts.metadata | {"format": "pt"}))
             written.append(path)
+        elif path.exists() and "cell_id" in _read(path, alone=True)[1]:
+            path.unlink()
+            log.warning("Removed %s, which belonged to the earlier export.", path)
     return written

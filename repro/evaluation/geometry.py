@@ -41,21 +41,26 @@ def _images(network: TrainedNetwork, asked: Geometry) -> Images:
     return Images("train", selection.subset)
 
 
-def describe(network: TrainedNetwork, asked: Geometry) -> tuple[Scores, Tensor]:
-    """The scores, and the features that they describe. A broken network has no scores.
+def plain_features(network: TrainedNetwork, asked: Geometry) -> Tensor:
+    """Those of the images as they are, in fp32: VCI ignores scale, so it would count bf16's rounding."""
+    images = _images(network, asked)
+    if asked.layer == "backbone":
+        return network.features(images, fp32=True).cpu()
+    return network.outputs(_module(network, asked), images, fp32=True).cpu()
 
-    The features are in fp32: VCI ignores scale, so it would count bf16's rounding as features.
-    """
+
+def score(network: TrainedNetwork, asked: Geometry) -> Scores:
+    """A broken network has no scores."""
     module, images = _module(network, asked), _images(network, asked)
     pair = [augmented_view(network.trainer.settings)] * 2
     if asked.images == "views":
         first, second = zip(*network.batches(module, images, pair, fp32=True), strict=True)
         features = torch.cat([*first, *second]).cpu()
     else:
-        features = network.outputs(module, images, fp32=True).cpu()
+        features = plain_features(network, asked)
     scores = Scores()
     if not features.norm(dim=1).isfinite().all():
-        return scores, features
+        return scores
 
     pool = Images("train", network.trainer.selection.pool)
     distances = [metrics.view_distances(*both) for both in network.batches(module, pool, pair, fp32=False)]
@@ -67,7 +72,7 @@ def describe(network: TrainedNetwork, asked: Geometry) -> tuple[Scores, Tensor]:
         labels = torch.from_numpy(np.resize(network.labels(images), len(features)))
         values |= _by_class(features, labels, scores.notes)
     scores.values = {("test", name): value for name, value in values.items() if math.isfinite(value)}
-    return scores, features
+    return scores
 
 
 def _by_class(features: Tensor, labels: Tensor, notes: list[str]) -> dict[str, float]:
@@ -77,7 +82,3 @@ def _by_class(features: Tensor, labels: Tensor, notes: list[str]) -> dict[str, f
         why = "There are few images" if dimensions < MOST_DIMENSIONS else "The layer is wide"
         notes.append(f"{why}, so VCI is of the {dimensions} leading principal components.")
     return {"vci": metrics.vci(kept, labels), **metrics.class_geometry(features, labels)}
-
-
-def score(network: TrainedNetwork, asked: Geometry) -> Scores:
-    return describe(network, asked)[0]

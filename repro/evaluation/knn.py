@@ -40,20 +40,18 @@ def _bank(network: TrainedNetwork, asked: Knn) -> Images:
     if (asked.bank or settings.knn_bank) == "full":
         everything = selection.train[: settings.max_images]
         return network.draw(asked, everything, everything)
-    own = selection.labelled if settings.limits_bank else selection.subset
-    return network.draw(asked, selection.subset, own)
+    return network.draw(asked, selection.subset, selection.labelled)
 
 
 def score(network: TrainedNetwork, asked: Knn, splits: Iterable[str] | None = None) -> Scores:
     """Score the held-out splits, or those named. The features are in the cell's precision."""
     trainer, bank = network.trainer, _bank(network, asked)
-    encoder, settings = trainer.method.evaluated(), trainer.settings
-    features = network.outputs(encoder, bank, fp32=False)
+    settings, features = trainer.settings, network.features(bank, fp32=False)
     labels = torch.from_numpy(network.labels(bank)).to(trainer.device)
     k, temperature = asked.k or settings.knn_k, asked.temperature or settings.knn_temperature
     scores = Scores(labelled=bank.rows)
     for split in splits or network.held_out:
-        queries = network.outputs(encoder, network.held_out[split], fp32=False)
+        queries = network.features(network.held_out[split], fp32=False)
         predictions = knn_predict(queries, features, labels, len(trainer.dataset.classes), k, temperature)
         scores.values |= accuracies(network, split, predictions)
     return scores

@@ -1,18 +1,29 @@
 """A trained network with its data, as every kind of evaluation sees it."""
 
-from collections.abc import Callable, Iterator, Sequence
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from repro.data.dataset import Dataset
+from repro.evaluation.features import FeatureCache
 from repro.study.evaluations import Labelled
 from repro.training.augment.recipe import View
-from repro.training.selection import draw_labels
+from repro.training.selection import draw_labels, select
 from repro.training.trainer import Trainer
 from repro.training.views import view_of
+
+log = logging.getLogger(__name__)
+
+PROGRESS_SECONDS = 15
+
+Item = TypeVar("Item")
 
 
 class CannotScoreError(Exception):
@@ -25,6 +36,28 @@ class Images:
 
     split: str
     rows: np.ndarray
+
+
+class _Turned(nn.Module):
+    """Mirrors images if asked, and then gives them some quarter turns."""
+
+    def __init__(self, mirrored: bool, quarters: int) -> None:
+        super().__init__()
+        self.mirrored, self.quarters = mirrored, quarters
+
+    def forward(self, images: Tensor) -> Tensor:
+        turned = (images.flip(3) if self.mirrored else images).rot90(self.quarters, (2, 3))
+        return torch.empty_like(images).copy_(turned)  # in the pipeline's memory format
+
+
+def with_progress(items: Iterable[Item], total: int, doing: str, unit: str) -> Iterator[Item]:
+    """The items, with a line in the log every so often if they take long."""
+    said_at = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        if done < total and time.monotonic() - said_at >= PROGRESS_SECONDS:
+            said_at = time.monotonic()
+            log.info("%s: %s of %s %s.", doing, f"{done:,}", f"{total:,}", unit)
 
 
 @contextmanager
@@ -41,6 +74,14 @@ def _true_fp32() -> Iterator[None]:
 class TrainedNetwork:
     trainer: Trainer
     after_batch: Callable[[], None] = lambda: None
+    cache: FeatureCache = field(default_factory=FeatureCache)
+
+    def on(self, dataset: Dataset) -> "TrainedNetwork":
+        """The same network with all of another data set, for transfer."""
+        own = self.trainer
+        whole = {"fraction": 1.0, "label_fraction": None, "labels_per_class": None}
+        selection = select(dataset, own.settings.model_copy(update=whole))
+        return replace(self, trainer=Trainer(own.method, dataset, selection, own.device, own.fastest))
 
     @property
     def held_out(self) -> dict[str, Images]:
@@ -65,13 +106,13 @@ class TrainedNetwork:
             raise CannotScoreError("it has no labelled images")
         return Images("train", rows)
 
-    def total_labels(self, rows: np.ndarray, chosen_on: int = 0) -> int:
-        """Every label behind a classifier: these rows', the training's, and any that chose."""
+    def total_labels(self, rows: np.ndarray) -> int:
+        """Every label behind a classifier: these rows', the training's, and any that chose when to stop."""
         trainer, target = self.trainer, self.trainer.settings.stop_at
         if not trainer.settings.epochs:
-            return len(rows) + chosen_on
+            return len(rows)
         rows = np.union1d(rows, trainer.selection.labelled[: trainer.sizes.labels_trained])
-        return len(rows) + (len(trainer.selection.validation) if target and target.accuracy else chosen_on)
+        return len(rows) + (len(trainer.selection.validation) if target and target.accuracy else 0)
 
     def head(self, name: str) -> nn.Module:
         try:
@@ -83,8 +124,10 @@ class TrainedNetwork:
         self, module: nn.Module, images: Images, views: Sequence[View], fp32: bool
     ) -> Iterator[list[Tensor]]:
         """What a module makes of each view of the images, in fp32 or else in the cell's precision."""
+        batches = self.trainer.features(module, images.split, images.rows, views, fp32)
+        total = -(-len(images.rows) // self.trainer.sizes.evaluation_batch)
         with _true_fp32() if fp32 else nullcontext():
-            for batch in self.trainer.features(module, images.split, images.rows, views, fp32):
+            for batch in with_progress(batches, total, "Computing features", "batches"):
                 yield batch
                 self.after_batch()
 
@@ -92,3 +135,12 @@ class TrainedNetwork:
         """A module's output for each image, without augmentation."""
         views = [view_of(self.trainer.settings)]
         return torch.cat([output for (output,) in self.batches(module, images, views, fp32)])
+
+    def features(self, images: Images, fp32: bool, turn: tuple[bool, int] = (False, 0)) -> Tensor:
+        """The evaluated encoder's `outputs`, computed once. `turn` is a mirroring and some quarter turns."""
+        trainer, encoder = self.trainer, self.trainer.method.evaluated()
+        fp32 = fp32 or (trainer.precision == "fp32" and trainer.device.type == "cpu")  # which has no TF32
+        data = trainer.dataset.digest, trainer.dataset.validation_digest
+        module = nn.Sequential(_Turned(*turn), encoder) if any(turn) else encoder
+        key = data, images.split, images.rows.tobytes(), fp32, turn
+        return self.cache.get(key, lambda: self.outputs(module, images, fp32))

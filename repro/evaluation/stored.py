@@ -7,16 +7,24 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+from repro.data.dataset import Dataset
 from repro.evaluation import classifier, finetune, geometry, knn, linear
 from repro.evaluation.final import FinalScorer
 from repro.evaluation.network import CannotScoreError, TrainedNetwork
 from repro.evaluation.scores import Scores
-from repro.store.attempts import Attempt, current_revisions, metric_rows, split_of
-from repro.store.evaluations import PHASE, StoredEvaluation, to_evaluate, to_rescore, weights_path
+from repro.store.attempts import FINAL_METRICS, Attempt, current_revisions, metric_rows, split_of
+from repro.store.evaluations import (
+    PHASE,
+    StoredEvaluation,
+    accuracy_in_words,
+    to_evaluate,
+    to_rescore,
+    weights_path,
+)
 from repro.study.evaluations import Kind
 from repro.study.plan import Cell
 from repro.training import machine, provenance
-from repro.training.metering import Metering, total_joules
+from repro.training.metering import Metering
 from repro.training.randomness import seed_network
 from repro.training.weights import load_network, write_tensors
 
@@ -32,16 +40,25 @@ SCORERS: dict[str, Callable[[TrainedNetwork, Any], Scores]] = {
 
 
 def score_attempt(
-    attempt: Attempt, cell: Cell, digests: Mapping[str, str], network: TrainedNetwork, metering: Metering
+    attempt: Attempt,
+    cell: Cell,
+    digests: Mapping[str, str],
+    network: TrainedNetwork,
+    metering: Metering,
+    load_data: Callable[[Cell], Dataset],
 ) -> Attempt:
     """Compute what is missing or stale. `network` is the cell's, newly built; its weights are loaded here."""
     load_network(network.trainer.method, attempt.folder)
+    last = [row for row in attempt.table("energy").to_pylist() if row["epoch"] == attempt.epochs_done]
+    network.cache.cost_alone([row for row in last if row["phase"] in ("eval", "metrics")])
     if stale := to_rescore(attempt, cell, digests):
         log.info("%s: computing %s again from its weights.", cell.id, ", ".join(sorted(stale)))
         attempt = _rescore(attempt, stale, network)
     waiting = {cell.evaluations[name].key: name for name in to_evaluate(attempt, cell, digests)}
     for name in waiting.values():
-        stored = evaluate(attempt, cell.evaluations[name], network, metering)
+        asked = cell.evaluations[name]
+        scored = network.on(load_data(cell.on(asked.dataset))) if asked.dataset else network
+        stored = evaluate(attempt, asked, network, scored, metering)
         log.info("%s: %s", cell.id, _summary(name, stored))
         if cell.exclusive and stored.spoiled:
             log.warning(
@@ -51,8 +68,10 @@ def score_attempt(
     return attempt
 
 
-def evaluate(attempt: Attempt, asked: Kind, network: TrainedNetwork, metering: Metering) -> StoredEvaluation:
-    """Compute, meter and store one evaluation. It shares no work with another, so its cost is its own."""
+def evaluate(
+    attempt: Attempt, asked: Kind, trained: TrainedNetwork, network: TrainedNetwork, metering: Metering
+) -> StoredEvaluation:
+    """Compute, meter and store one evaluation. `network` is `trained` with the data that it is scored on."""
     trainer, problem = network.trainer, None
     seed_network(trainer.settings.seed, epoch=0)
     with metering.window(PHASE) as energy:
@@ -65,20 +84,25 @@ def evaluate(attempt: Attempt, asked: Kind, network: TrainedNetwork, metering: M
     if scores.fitted:
         write_tensors(weights_path(attempt, asked), scores.fitted, trainer.dataset)
 
+    seconds, joules = network.cache.cost_alone(energy)
+    total_labels = trained.total_labels(scores.labelled)
+    if trainer.dataset.digest != trained.trainer.dataset.digest:
+        total_labels = trained.total_labels(scores.labelled[:0]) + len(scores.labelled)
     stored = StoredEvaluation(
         kind=asked.kind,
         settings=asked.model_dump_json(),
         revisions=json.dumps(asked.revisions),
+        data_digest=trainer.dataset.digest,
         validation_digest=trainer.dataset.validation_digest,
         metrics=metric_rows(scores.values),
         energy=[
             row | {"cell_id": attempt.cell_id, "epoch": attempt.epochs_done, "warmup": False}
             for row in energy
         ],
-        labels=len(scores.labelled) + scores.validation_labels,
-        total_labels=network.total_labels(scores.labelled, scores.validation_labels),
-        seconds=energy[0]["seconds"],
-        joules=total_joules(energy),
+        labels=len(scores.labelled),
+        total_labels=total_labels,
+        seconds=seconds,
+        joules=joules,
         peak_training_bytes=scores.peak_training_bytes(),
         hardware=metering.hardware,
         precision_used=trainer.precision,
@@ -101,10 +125,8 @@ def _rescore(attempt: Attempt, stale: Collection[str], network: TrainedNetwork) 
     if voted:
         splits = set(map(split_of, voted))
         values = scorer.accuracies(sorted(splits)) if splits <= set(scorer.splits) else {}
-        attempt.save_metrics(
-            [row for row in attempt.metrics() if "/" in row["metric"] and row["split"] not in splits]
-            + metric_rows(values)
-        )
+        others = [row for row in attempt.metrics() if row["metric"] not in FINAL_METRICS]
+        attempt.save_metrics([row for row in others if row["split"] not in splits] + metric_rows(values))
         fresh.accuracy = values.get(("test", "accuracy"))
         fresh.validation_accuracy = values.get(("validation", "accuracy"))
     if len(voted) < len(stale):
@@ -115,6 +137,10 @@ def _rescore(attempt: Attempt, stale: Collection[str], network: TrainedNetwork) 
     rescored = replace(attempt, metric_revisions=json.dumps(revisions))
     for metric in stale:
         setattr(rescored, metric, getattr(fresh, metric))
+    if "accuracy" in stale:
+        bank = network.trainer.selection.bank
+        rescored.total_labels = network.total_labels(bank)
+        rescored.knn_k_used = min(network.trainer.settings.knn_k, len(bank))
     if "validation_accuracy" in stale:
         rescored.validation_digest = network.trainer.dataset.validation_digest
     rescored.save_rescored()
@@ -124,11 +150,6 @@ def _rescore(attempt: Attempt, stale: Collection[str], network: TrainedNetwork) 
 def _summary(name: str, stored: StoredEvaluation) -> str:
     if stored.problem:
         return f"the evaluation '{name}' cannot be computed: {stored.problem}."
-    overall = [row for row in stored.metrics if row["metric"] in ("accuracy", "alignment", "vci")]
-    figures = [
-        f"{row['split']} accuracy {row['value']:.2f}%"
-        if row["metric"] == "accuracy"
-        else f"{row['metric']} {row['value']:.4f}"
-        for row in overall
-    ]
-    return f"'{name}' gives {', '.join(figures) or 'no finite number'}."
+    shown = [row for row in stored.metrics if row["metric"] in ("alignment", "vci")]
+    figures = accuracy_in_words(stored.metrics) or ", ".join(f"{r['metric']} {r['value']:.4f}" for r in shown)
+    return " ".join([f"'{name}' gives {figures or 'no finite number'}.", *stored.notes])

@@ -115,11 +115,9 @@ class Job(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingJob(Job):
-    dataset: str | Path
     data_dir: Path
     data: DataSizes
     plugins: tuple[Path, ...] = ()
-    unlabelled: Path | None = None
     weights: Path | None = None
 
     @property
@@ -133,8 +131,12 @@ class TrainingJob(Job):
 
     @property
     def paths(self) -> list[Path]:
-        named = (self.data_dir, self.dataset, self.unlabelled, self.weights, *self.plugins)
-        return [self.study_folder, *(path for path in named if isinstance(path, Path))]
+        datasets = [cell.dataset(self.study_folder) for cell in self.cell.on_each_dataset()]
+        folders = [
+            path for one in datasets if not isinstance(one, str) for path in (one.folder, one.unlabelled)
+        ]
+        named = (self.data_dir, *folders, self.weights, *self.plugins)
+        return [self.study_folder, *(Path(path) for path in named if path)]
 
     def worker_config(self, device: str, threads: int | None = None, named: bool = True) -> WorkerConfig:
         # Alone, the reference pipeline allocates as an ordinary script would.

@@ -86,7 +86,7 @@ def run_here(chosen: ChosenCells, options: Options, announce: Callable[[bool], N
         plan, jobs = _fetch_and_record(chosen, options)
         pending = _pending(chosen, jobs, lambda: why_not_quiet([card.uuid for card in cards]))
         training = [job for job in pending if isinstance(job, TrainingJob) and job.epochs_left()]
-        needs.check([(job.cell, job.data) for job in training if job.cell.folder], asked)
+        needs.check([(job.cell, job.data) for job in training if job.cell.has_own_images], asked)
 
         # Decide how many cells run at once, and which come first.
         packing = _packing(chosen, pending, devices, cards, needs, options)

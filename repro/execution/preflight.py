@@ -14,7 +14,6 @@ from repro.execution.jobs import Job, TrainingJob
 from repro.execution.scripts.job import script_jobs
 from repro.machine.volumes import lasting_storage_advice, vanishes
 from repro.store.attempts import validation_subject
-from repro.study.evaluations import Linear
 from repro.study.plan import Cell, Plan
 from repro.study.registry import Registry
 from repro.training.sizes import DataSizes, expected_sizes
@@ -34,7 +33,7 @@ def known_sizes(cells: Sequence[Cell]) -> list[tuple[Cell, DataSizes]]:
     return [
         (cell, DataSizes(catalog.TRAIN_IMAGES[cell.settings["dataset"]], BUILT_IN_CLASSES))
         for cell in training_cells(cells)
-        if not cell.folder
+        if not cell.has_own_images
     ]
 
 
@@ -55,20 +54,13 @@ def check_known_sizes(cells: Sequence[Cell], registry: Registry) -> list[str]:
 
 
 def _check_validation(cell: Cell, data_has_some: bool) -> None:
-    """Refuse a cell that would have to choose something, and has no validation images to choose on."""
+    """Refuse a cell that stops at a validation accuracy, and has no validation images."""
     if data_has_some or cell.settings.get("validation_fraction"):
         return
-    choosers = [
-        f"The evaluation '{name}' chooses its penalty"
-        for name, evaluation in cell.evaluations.items()
-        if isinstance(evaluation, Linear) and len(evaluation.penalty) > 1
-    ]
     if (cell.settings.get("stop_at") or {}).get("accuracy") is not None:
-        choosers.append("stop_at judges accuracy")
-    if choosers:
         other_way = ", or put a val/ folder beside test/" if cell.folder else ""
         raise InputError(
-            f"{choosers[0]} on validation images, and {cell.settings['dataset']} has none. "
+            f"stop_at judges accuracy on validation images, and {cell.settings['dataset']} has none. "
             f"Set validation_fraction, as in `validation_fraction: 0.1`{other_way}."
         )
 
@@ -119,6 +111,16 @@ def _fetch_pretrained(cells: Sequence[Cell]) -> None:
             pretrained.fetch(backbone, with_weights)
 
 
+def _image_size(plan: Plan, cell: Cell, registry: Registry) -> int:
+    if size := cell.settings["image_size"]:
+        return size
+    from repro.training import pretrained  # imports torch
+
+    weights = plan.weights(cell)
+    settings = registry.settings(cell.settings | {"weights": weights and str(weights)})
+    return pretrained.resolved(settings).image_size
+
+
 def prepare_jobs(
     plan: Plan,
     cells: Sequence[Cell],
@@ -137,15 +139,18 @@ def prepare_jobs(
     said: set[str] = set()
     sizes = {}
     for cell in training:
-        subject, side = cell.subjects()["data_digest"], cell.settings["image_size"]
-        if (subject, side) not in datasets:
-            datasets[subject, side] = catalog.load(plan.dataset(cell), data_dir, side, plan.unlabelled(cell))
-        dataset = datasets[subject, side]
-        if subject not in said:
-            said.add(subject)
-            for line in dataset.summary:
-                log.info("%s", line)
-        digests |= {subject: dataset.digest, validation_subject(cell): dataset.validation_digest}
+        side = _image_size(plan, cell, registry)
+        for one in cell.on_each_dataset():
+            subject = one.subjects()["data_digest"]
+            if (subject, side) not in datasets:
+                datasets[subject, side] = catalog.load(one.dataset(plan.folder), data_dir, side)
+            dataset = datasets[subject, side]
+            if subject not in said:
+                said.add(subject)
+                for line in dataset.summary:
+                    log.info("%s", line)
+            digests |= {subject: dataset.digest, validation_subject(one): dataset.validation_digest}
+        dataset = datasets[cell.subjects()["data_digest"], side]
         sizes[cell.id] = DataSizes.of(dataset)
         check_sizes(cell, sizes[cell.id], registry)
         _check_validation(cell, dataset.validation is not None)
@@ -159,11 +164,9 @@ def prepare_jobs(
             root=root,
             digests=plan.digests_of(cell),
             study_folder=plan.folder,
-            dataset=plan.dataset(cell),
             data_dir=data_dir,
             data=sizes[cell.id],
             plugins=files,
-            unlabelled=plan.unlabelled(cell),
             weights=plan.weights(cell),
         )
     return plan, [jobs[cell.id] for cell in cells]

@@ -6,16 +6,18 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
 
 import torch
 
 from repro.data import catalog
+from repro.data.dataset import Dataset
 from repro.energy.meter import Meter
 from repro.energy.reading import in_total, origin_of
 from repro.errors import InputError
+from repro.evaluation.features import FeatureCache
 from repro.evaluation.final import FinalScorer
 from repro.evaluation.network import TrainedNetwork
 from repro.evaluation.stored import score_attempt
@@ -25,8 +27,9 @@ from repro.execution.messages import EpochReport, Event, Outcome, Request
 from repro.files import WriteError
 from repro.store.attempts import Attempt, validation_subject
 from repro.store.evaluations import needs_scoring
+from repro.study.plan import Cell
 from repro.study.registry import Registry, load_registry
-from repro.training import provenance
+from repro.training import pretrained, provenance
 from repro.training.allocator import return_freed_memory
 from repro.training.catalog import build_method
 from repro.training.loop import Conditions, Loop, StoppedError
@@ -39,6 +42,19 @@ from repro.training.trainer import Trainer
 log = logging.getLogger(__name__)
 
 REPORT_SECONDS = 0.25
+
+
+def _check_unchanged(job: TrainingJob, seen: dict[str, str]) -> None:
+    for subject, digest in seen.items():
+        if digest != job.digests.get(subject, digest):
+            raise InputError(f"'{subject}' changed after this run began. Run the study again.")
+
+
+def _load_data(job: TrainingJob, image_size: int, cell: Cell) -> Dataset:
+    dataset = catalog.load(cell.dataset(job.study_folder), job.data_dir, image_size)
+    subject = cell.subjects()["data_digest"]
+    _check_unchanged(job, {subject: dataset.digest, validation_subject(cell): dataset.validation_digest})
+    return dataset
 
 
 class Tasks(ExitStack):
@@ -112,19 +128,14 @@ class Tasks(ExitStack):
         settings = self.registry.settings(job.cell.settings)
         if job.weights:
             settings = settings.model_copy(update={"weights": str(job.weights)})
-        dataset = catalog.load(job.dataset, job.data_dir, settings.image_size, job.unlabelled)
+        settings = pretrained.resolved(settings)
         subjects = job.cell.subjects()
-        seen = {
-            subjects["data_digest"]: dataset.digest,
-            subjects["plugin_digest"]: self.registry.plugin_digest(
-                settings.method, settings.backbone, job.weights
-            ),
-            subjects["method_revision"]: str(settings.revision),
-            validation_subject(job.cell): dataset.validation_digest,
-        }
-        for subject, digest in seen.items():
-            if digest != job.digests.get(subject, digest):
-                raise InputError(f"'{subject}' changed after this run began. Run the study again.")
+        plugin_digest = self.registry.plugin_digest(settings.method, settings.backbone, job.weights)
+        _check_unchanged(
+            job,
+            {subjects["plugin_digest"]: plugin_digest, subjects["method_revision"]: str(settings.revision)},
+        )
+        dataset = _load_data(job, settings.image_size, job.cell)
         method = build_method(settings, len(dataset.classes), self.registry, load_weights=load_weights)
         return Trainer(method, dataset, select(dataset, settings), self.device, self.fastest)
 
@@ -132,21 +143,23 @@ class Tasks(ExitStack):
         """Train the cell unless that is done, and then compute the evaluations that it lacks."""
         with watch_overlap(job.root, self.gpu_uuid, always_shared) as shared_components:
             metering = Metering(self.meter, provenance.hardware(self.device), shared_components)
-            attempt = job.trained() or self.train(job, metering)
+            cache = FeatureCache()
+            attempt = job.trained() or self.train(job, metering, cache)
             if not needs_scoring(attempt, job.cell, job.digests):
                 return attempt
             self.free_memory()
-            network = TrainedNetwork(self.trainer(job, load_weights=False), self.tick)
-            return score_attempt(attempt, job.cell, job.digests, network, metering)
+            network = TrainedNetwork(self.trainer(job, load_weights=False), self.tick, cache)
+            load_data = partial(_load_data, job, network.trainer.settings.image_size)
+            return score_attempt(attempt, job.cell, job.digests, network, metering, load_data)
 
-    def train(self, job: TrainingJob, metering: Metering) -> Attempt:
+    def train(self, job: TrainingJob, metering: Metering, cache: FeatureCache) -> Attempt:
         provenance.reset_peak_memory(self.device)
         attempt = job.open_attempt()
         if job.cell.exclusive and attempt.hardware not in (None, metering.hardware):
             log.info("%s began on other hardware, and its energy is the point: it starts again.", job.cell.id)
             attempt = job.new_attempt()
         loop = Loop(attempt, metering, Conditions(job.cell.exclusive, self.tick, self.report_epoch))
-        loop.run(lambda: self.trainer(job), FinalScorer)
+        loop.run(lambda: self.trainer(job), partial(FinalScorer, cache=cache))
         return loop.attempt
 
     def report_epoch(self, row: dict[str, Any], energy: EnergyRows, chance: float | None) -> None:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from repro.store import format1
 from repro.store.parquet import METRICS, SCHEMAS, DamagedError, read_table, write_rows
-from repro.study.evaluations import REVISIONS
+from repro.study.evaluations import REVISIONS, is_current
 from repro.study.plan import Cell
 
 RECORD = "attempt.parquet"
@@ -108,6 +108,7 @@ class Attempt:
     peak_training_bytes: int | None = None
     total_labels: int | None = None  # of training, the kNN bank and `stop_at`, each image counted once
     compiled: bool | None = None  # whether its steps ran through torch.compile
+    image_size_used: int | None = None
     pixel_mean_used: list[float] | None = None
     pixel_std_used: list[float] | None = None
 
@@ -138,11 +139,11 @@ class Attempt:
         """The final numbers that were computed in a way that has since been mended."""
         if self.metric_revisions == current_revisions():
             return frozenset()
-        used = json.loads(self.metric_revisions)
+        used, settings = json.loads(self.metric_revisions), json.loads(self.settings)
         return frozenset(
             metric
             for metric, computation in FINAL_METRICS.items()
-            if getattr(self, metric) is not None and used.get(metric) != REVISIONS[computation]
+            if getattr(self, metric) is not None and not is_current(computation, used.get(metric), settings)
         )
 
     def stale_in(self, cell: Cell, digests: Mapping[str, str]) -> frozenset[str]:

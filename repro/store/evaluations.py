@@ -1,7 +1,7 @@
 """Stored evaluations: ATTEMPT/evaluations/KIND-HASH.parquet, each one row with its numbers and its cost."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -11,7 +11,7 @@ import pyarrow as pa
 from repro.store.attempts import HEADS, WEIGHTS, Attempt, now, same_validation
 from repro.store.parquet import ENERGY, METRICS, DamagedError, read_table, write_rows
 from repro.store.spoiled import shared_after_warm_up
-from repro.study.evaluations import Kind
+from repro.study.evaluations import Kind, is_current
 from repro.study.plan import Cell
 
 PHASE = "evaluation"
@@ -21,6 +21,7 @@ EVALUATION = pa.schema(
         "kind": pa.string(),
         "settings": pa.string(),
         "revisions": pa.string(),
+        "data_digest": pa.string(),
         "validation_digest": pa.string(),
         "metrics": pa.list_(pa.struct(METRICS)),
         "energy": pa.list_(pa.struct(ENERGY)),
@@ -48,11 +49,13 @@ class StoredEvaluation:
     kind: str
     settings: str  # JSON
     revisions: str  # JSON
+    data_digest: str | None = None
     validation_digest: str | None = None
     metrics: list[dict[str, Any]] = field(default_factory=list)  # split, metric and value
     energy: list[dict[str, Any]] = field(default_factory=list)  # rows as in `energy`, of the phase PHASE
-    labels: int = 0  # those that it was fitted to or chose on
+    labels: int = 0  # those that it was fitted to, which are all that it chose on
     total_labels: int = 0  # those and the training's, each image counted once
+    # What it would cost alone. `energy` leaves out the features that were there already.
     seconds: float = 0.0
     joules: float | None = None
     peak_training_bytes: int | None = None  # of fine-tuning
@@ -80,6 +83,19 @@ class Missing:
 
     state: Literal["pending", "stale", "no_weights", "impossible"]
     reason: str
+
+
+def accuracy_in_words(metrics: Iterable[Mapping[str, Any]]) -> str | None:
+    """The test accuracy among these rows of split, metric and value, with what is needed to judge it."""
+    test = {row["metric"]: row["value"] for row in metrics if row["split"] == "test"}
+    if "accuracy" not in test:
+        return None
+    words = f"test accuracy {test['accuracy']:.2f}%"
+    if "balanced_accuracy" in test:
+        words += f" (balanced {test['balanced_accuracy']:.2f}%)"
+    if test["accuracy"] <= test.get("majority_accuracy", -1):
+        words += ", which naming the commonest class would reach"
+    return words
 
 
 def record_path(attempt: Attempt, evaluation: Kind) -> Path:
@@ -116,10 +132,14 @@ def evaluation_of(
     """One of the cell's evaluations of a finished attempt."""
     evaluation = cell.evaluations[name]
     stored = _read(record_path(attempt, evaluation))
-    changed = None
-    if stored and json.loads(stored.revisions) != evaluation.revisions:
+    scored, changed = cell.on(evaluation.dataset), None
+    images = digests.get(scored.subjects()["data_digest"]) if evaluation.dataset else None
+    used = json.loads(stored.revisions) if stored else {}
+    if stored and not all(is_current(name, used.get(name), cell.settings) for name in evaluation.computes):
         changed = "the way that it is computed has changed"
-    elif stored and not same_validation(stored.validation_digest, cell, digests):
+    elif stored and images not in (None, stored.data_digest):
+        changed = "the images of its data set have changed"
+    elif stored and not same_validation(stored.validation_digest, scored, digests):
         changed = "the validation images have changed"
     elif stored and stored.problem:
         return Missing("impossible", f"the evaluation '{name}' cannot be computed: {stored.problem}")

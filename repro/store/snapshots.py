@@ -145,7 +145,7 @@ def with_stored_digests(plan: Plan, snapshots: list[Plan]) -> Plan:
     present = {
         cell.subjects()["data_digest"]
         for cell in plan.cells
-        if cell.folder and os.path.exists(plan.dataset(cell))  # noqa: PTH110
+        if cell.folder and os.path.exists(plan.beside(cell.folder))  # noqa: PTH110
     }
     digests: dict[str, str] = {}
     for snapshot in sorted(snapshots, key=lambda snapshot: snapshot.origin == plan.origin):

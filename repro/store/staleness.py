@@ -27,8 +27,9 @@ def with_current_digests(plan: Plan, registry: Registry, root: Path) -> Plan:
     gone += plan.missing_files(cells) if placed else declared_files(cells)
     plan = plan.with_code_digests(cells, registry, files=placed)
     digests, notices = dict(plan.digests), list(plan.notices)
-    for subject, cell in {cell.subjects()["data_digest"]: cell for cell in cells if cell.folder}.items():
-        if not placed or not os.path.exists(plan.dataset(cell)):  # noqa: PTH110
+    in_folders = [one for cell in cells for one in cell.on_each_dataset() if one.folder]
+    for subject, cell in {cell.subjects()["data_digest"]: cell for cell in in_folders}.items():
+        if not placed or not os.path.exists(plan.beside(str(cell.folder))):  # noqa: PTH110
             gone.append(f"the folder {cell.folder}")
             continue
         try:
@@ -53,7 +54,9 @@ def with_current_digests(plan: Plan, registry: Registry, root: Path) -> Plan:
 def _image_digests(plan: Plan, cell: Cell) -> tuple[str, str]:
     from repro.data.catalog import folder_digests
 
-    return folder_digests(Path(plan.dataset(cell)), plan.unlabelled(cell))
+    folder = cell.dataset(plan.folder)
+    assert not isinstance(folder, str)
+    return folder_digests(folder)
 
 
 def _gone_plugins(cells: Sequence[Cell], registry: Registry) -> list[str]:

@@ -12,11 +12,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from repro.study.backbones import is_builtin
+from repro.study.datasets import dataset_name
 from repro.study.layers import COMMAND_LINE, Layer, Layers, UnknownNameError, layer_of
 from repro.study.plan import Cell
 from repro.study.problems import first_problem
 from repro.study.registry import Registry
-from repro.study.settings import NEUTRAL, Folder, Settings
+from repro.study.settings import NORMALISATION, Settings
 from repro.study.source import Location
 from repro.study.values import fold, nearest, percent, show
 
@@ -25,12 +26,6 @@ def slug(text: str) -> str:
     """Text made safe for a file name on any system."""
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     return re.sub(r"[^a-z0-9_]+", "_", plain.lower()).strip("_")[:24] or "x"
-
-
-def dataset_name(dataset: str | Folder) -> str:
-    if isinstance(dataset, str):
-        return dataset
-    return unicodedata.normalize("NFC", dataset.name or PurePath(dataset.folder).name or "images")
 
 
 def cell_id(settings: Settings) -> str:
@@ -74,16 +69,15 @@ class TrainedCells:
             before, after = declared.identity(), settings.identity()
             changed = {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
             overrides = {k: v for k, v in values.items() if k in changed or (only_seed and k == "seed")}
-        return Cell(
+        cell = Cell(
             id=cell_id(settings),
             settings=values,
-            folder=settings.dataset.folder if isinstance(settings.dataset, Folder) else None,
             experiments=(experiment,),
             exclusive=self.layers.study.experiments[experiment].exclusive,
             overrides=overrides,
-            unlabelled=settings.dataset.unlabelled if isinstance(settings.dataset, Folder) else None,
             evaluations=self._evaluations(experiment, values),
         )
+        return cell if isinstance(settings.dataset, str) else cell.on(settings.dataset)
 
     def _evaluations(self, experiment: str, settings: dict[str, Any]) -> dict[str, Any]:
         """Those that apply to a cell. One that reads a head is left off the cells that have none."""
@@ -114,7 +108,7 @@ class TrainedCells:
             self.layers.offered.update([location for _, location in layer.values()])
             self.layers.used.update([location for key, (_, location) in layer.items() if key in fields])
         try:
-            return model.model_validate({k: v for k, (v, _) in merged.items() if k in fields})
+            settings = model.model_validate({k: v for k, (v, _) in merged.items() if k in fields})
         except ValidationError as error:
             inner, message = first_problem(error, model)
             if inner and inner[0] in merged:
@@ -122,12 +116,16 @@ class TrainedCells:
             raise self.layers.error(
                 ("experiments", experiment), f"in experiment '{experiment}', {message}"
             ) from None
+        # Values that equal the defaults would not show that they were stated.
+        if settings.takes_own_normalisation and merged.keys() & NORMALISATION:
+            return settings.model_copy(update={"stated_normalisation": True})
+        return settings
 
     def _check_label_fraction(self, model: type[Settings], layers: list[Layer], merged: Layer) -> None:
         """Beside CCSSL it may be meant for CCSSL alone, with baselines that keep all their labels."""
         places = [layer["label_fraction"][1] for layer in layers if "label_fraction" in layer]
         method = show(fold(merged["method"][0])) if "method" in merged else "simclr"
-        if NEUTRAL not in model.model_fields["label_fraction"].metadata:
+        if model.semi_supervised:
             self.semi_supervised |= dict.fromkeys(places, method)
         elif places and merged["label_fraction"][0] is not None:
             self.others[places[-1]] = method
@@ -154,7 +152,8 @@ class TrainedCells:
         values = {name: info.default for name, info in self._model(layer).model_fields.items()}
         values |= {key: percent(value) for key, (value, _) in layer.items()}
         if isinstance(folder := values["dataset"], dict):
-            values["dataset"] = folder.get("name") or PurePath(str(folder.get("folder"))).name
+            place = str(folder.get("folder") or folder.get("hub")).partition("@")[0]
+            values["dataset"] = folder.get("name") or PurePath(place).name
         return values
 
     def check_value(self, key: str, value: Any, location: Location) -> None:

@@ -5,8 +5,10 @@ import json
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from repro.study.datasets import DatasetChoice
+from repro.study.methods import METHODS
 from repro.study.settings import BatchSize, Folded, Letters, NonNegative, Positive, Share, Size
 from repro.study.values import Strict, fold, nearest
 
@@ -16,18 +18,32 @@ FINAL = "final"
 # Raise a number when that computation changes. What was stored with an earlier one is then stale, and
 # `repro run` computes it again from the stored weights.
 REVISIONS = {
-    "knn": 1,
+    "knn": 2,  # see `is_current`
     "alignment": 1,
     "uniformity": 1,
     "vci": 2,  # 1 took bf16 features, whose rounding lowers it
     "class_geometry": 1,
     "classifier": 1,
     "linear": 1,
-    "finetune": 2,  # 1 kept the probe's statistics fixed, which could wreck the network
+    "cross_validation": 1,  # before it, validation images chose among a probe's penalties
+    "finetune": 3,  # 2 began from a probe, with no warm-up or label smoothing
 }
+
+# A probe's penalties, with the best guess first. Standardised vectors are some twenty times longer than 1.
+PENALTIES = {"root": (0.01, 0.1, 0.001), "unit": (0.01, 0.1, 0.001), "standardised": (10.0, 100.0, 1.0)}
 
 WITHOUT_PROJECTOR = ("supervised",)
 WITHOUT_CLASSIFIER = ("simclr", "moco", "simsiam", "barlow_twins", "byol", "supcon", "nnclr", "swav", "dino")
+
+
+def is_current(computation: str, revision: int | None, settings: Mapping[str, Any]) -> bool:
+    """Whether a revision of a computation gave a cell with these settings what today's would."""
+    if (computation, revision) == ("knn", 1):
+        # It let the labels vote that label_fraction hid from a semi-supervised method. Any plugin may be one.
+        method = METHODS.get(settings["method"])
+        hidden = (settings.get("label_fraction") or 1) < 1 and not settings.get("labels_per_class")
+        return not hidden or bool(method and not method.semi_supervised)
+    return revision == REVISIONS[computation]
 
 
 def _listed(value: Any) -> Any:
@@ -37,6 +53,12 @@ def _listed(value: Any) -> Any:
     return values
 
 
+def _flips_and_turns(letters: str) -> str:
+    if set(letters) - set("efg"):
+        raise ValueError("must be letters from 'efg': a probe takes flips and quarter turns alone")
+    return letters
+
+
 class Kind(Strict):
     """What all kinds of evaluation have in common."""
 
@@ -44,6 +66,8 @@ class Kind(Strict):
     """Its keys in REVISIONS."""
 
     kind: str
+    dataset: DatasetChoice | None = None
+    """Another data set to score on. The cell's fraction and its limit on labels do not apply to it."""
 
     @field_validator("*", mode="before")
     @classmethod
@@ -136,6 +160,12 @@ class Classifier(Kind):
     computes = ("classifier",)
     kind: Literal["classifier"] = "classifier"
 
+    @model_validator(mode="after")
+    def _own_classes(self) -> Self:
+        if self.dataset:
+            raise ValueError("a method's classifier knows its own data set alone. Use `kind: linear`")
+        return self
+
     @property
     def needs_heads(self) -> bool:
         return True
@@ -145,30 +175,44 @@ class Classifier(Kind):
 
 
 class Linear(Labelled):
-    """Logistic regression on the frozen backbone's standardised features."""
+    """Logistic regression on the frozen backbone's features. Cross-validation chooses what is left open."""
 
-    computes = ("linear",)
     kind: Literal["linear"] = "linear"
-    penalty: Annotated[tuple[Positive, ...], BeforeValidator(_listed), Field(min_length=1)] = (1.0,)
-    """The weight of the L2 penalty, which is scikit-learn's 1 / C. Of several, validation chooses one."""
+    normalisation: Annotated[Literal["root", "unit", "standardised"] | None, Folded] = None
+    """unit: vectors of length 1. root: the same, of each feature's square root. standardised: variance 1."""
+    penalty: Annotated[tuple[Positive, ...], BeforeValidator(_listed), Field(min_length=1)] | None = None
+    """The L2 penalty, which is scikit-learn's 1 / C, or several. Alone, it means standardised features."""
+    transforms: Annotated[Letters, AfterValidator(_flips_and_turns)] | None = None
+    """Any of e, f and g. It is fitted to every flip and turn of the labelled images that they make."""
+
+    @property
+    def penalties(self) -> dict[str, tuple[float, ...]]:
+        """The penalties to try with each normalisation."""
+        if self.penalty:
+            return {self.normalisation or "standardised": tuple(sorted(self.penalty, reverse=True))}
+        return {name: own for name, own in PENALTIES.items() if self.normalisation in (None, name)}
+
+    @property
+    def computes(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("linear",) if len(self.penalty or ()) == 1 else ("linear", "cross_validation")
 
 
 class Finetune(Labelled):
-    """Supervised training of the whole backbone, from a linear probe's classifier."""
+    """Supervised training of the whole backbone and a new linear classifier, by AdamW."""
 
-    computes = ("linear", "finetune")
+    computes = ("finetune",)
     kind: Literal["finetune"] = "finetune"
-    epochs: Size = 20
+    epochs: Size = 40
     """Passes over the labelled images. The last one's network is scored."""
-    lr: Positive = 3e-4
-    """AdamW's first learning rate, which falls on a cosine."""
+    lr: Positive = 1e-3
+    """The highest learning rate. The rate rises to it, and then falls on a cosine."""
     weight_decay: NonNegative = 0.01
     """AdamW's weight decay."""
-    batch_size: BatchSize = 32
+    batch_size: BatchSize = 25
     """Images a step, up to the number of labelled ones."""
     transforms: Letters = "ae"
-    """The augmentation, in the letters of the setting of that name."""
-    crop_min_area: Share = 0.5
+    """The augmentation, in the letters of the setting of that name. `aefg` suits pictures from above."""
+    crop_min_area: Share = 0.6
     """The smallest share of the image that a crop keeps."""
 
     def shrunk(self) -> Self:

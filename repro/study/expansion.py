@@ -26,14 +26,14 @@ class Expansion:
     def cells(self) -> tuple[Cell, ...]:
         self._check_keys()
         cells: dict[str, Cell] = {}
-        sources: dict[str, tuple[str | None, str | None]] = {}
+        sources: dict[str, object] = {}
         for name, experiment in self.study.experiments.items():
             for point, only_seed in self.layers.points(name):
                 if experiment.command:
                     cell: Cell = self.commands.cell(point, name, only_seed)
                 else:
                     cell = self.trained.cell(point, name, only_seed)
-                    dataset, folders = cell.settings["dataset"], (cell.folder, cell.unlabelled)
+                    dataset, folders = cell.settings["dataset"], (cell.folder, cell.unlabelled, cell.layout)
                     if sources.setdefault(dataset, folders) != folders:
                         message = f"two data sets are called '{dataset}'. Write {{folder: PATH, name: NAME}}."
                         raise self.layers.error(("experiments", name), message)

@@ -130,6 +130,7 @@ class CCSSLSettings(Projected):
     """`batch_size` counts the labelled images of a step, and `transforms` makes the colour view."""
 
     revision = 2
+    semi_supervised = True
 
     lr: Positive = 0.03
     nesterov: bool = True
@@ -140,7 +141,7 @@ class CCSSLSettings(Projected):
     temperature: Positive = 0.1
     base_temperature: Positive | None = 0.07
     label_fraction: Share = 0.5
-    """The stratified share of the subset whose labels training sees."""
+    """The stratified share of the subset whose labels training and kNN may use."""
     unlabelled_ratio: Size = 7
     """Unlabelled images for each labelled one in a step."""
     confidence_threshold: Probability = 0.95

@@ -9,6 +9,7 @@ from pydantic import Discriminator, Field, Tag
 
 from repro.errors import InputError
 from repro.redaction import without_home
+from repro.study.datasets import Folder, dataset_name
 from repro.study.digests import digest_of, exists, files_digest
 from repro.study.evaluations import Evaluation
 from repro.study.metrics import Metric
@@ -35,6 +36,8 @@ class Cell(Strict):
     """The settings in which `--set` or `--smoke` made this cell differ from the study's own."""
     unlabelled: str | None = None
     """The folder of unlabelled images, as the study writes it."""
+    layout: dict[str, str] = {}
+    """The other keys of a `dataset` that is not built in, such as its split folders."""
     evaluations: dict[str, Evaluation] = {}
     """The further ways in which its network is scored. They are no part of its hash."""
     command: tuple[str, ...] = ()
@@ -54,12 +57,38 @@ class Cell(Strict):
         """The file of first weights, as the study writes it."""
         return self.settings.get("weights")
 
+    @property
+    def has_own_images(self) -> bool:
+        """Whether its data set is not built in."""
+        return bool(self.folder or self.layout)
+
+    def on(self, dataset: str | Folder | None) -> Self:
+        """With another data set, if one is given, as by an evaluation."""
+        if dataset is None:
+            return self
+        keys = {} if isinstance(dataset, str) else dataset.model_dump(exclude={"name"}, exclude_none=True)
+        update = {key: keys.pop(key, None) for key in ("folder", "unlabelled")}
+        settings = self.settings | {"dataset": dataset_name(dataset)}
+        return self.model_copy(update=update | {"layout": keys, "settings": settings})
+
+    def on_each_dataset(self) -> list[Self]:
+        """The cell, and then the same on each data set that its evaluations name."""
+        return [self, *(self.on(one.dataset) for one in self.evaluations.values() if one.dataset)]
+
+    def dataset(self, study_folder: Path) -> str | Folder:
+        """The name of its built-in data set, or else where its images are."""
+        if not self.has_own_images:
+            return str(self.settings["dataset"])
+        keys = {"folder": self.folder, "unlabelled": self.unlabelled, **self.layout}
+        return Folder.model_validate(keys).within(study_folder)
+
     def subjects(self) -> dict[str, str]:
         """For each digest that an attempt records, the name of the thing that it is a digest of."""
         method, backbone = self.settings["method"], self.settings["backbone"]
         data = f"folder:{self.folder}" if self.folder else f"data:{self.settings['dataset']}"
+        parts = [data, self.unlabelled, self.layout and show(self.layout)]
         return {
-            "data_digest": f"{data} + {self.unlabelled}" if self.unlabelled else data,
+            "data_digest": " + ".join(map(str, filter(None, parts))),
             "method_revision": f"method:{method}",
             "plugin_digest": f"plugin:{method}/{backbone}" + (f" + {self.weights}" if self.weights else ""),
         }
@@ -175,12 +204,6 @@ class Plan(Strict):
     def beside(self, name: str) -> Path:
         return self.folder / os.path.expanduser(name)  # noqa: PTH111
 
-    def dataset(self, cell: Cell) -> str | Path:
-        return self.beside(cell.folder) if cell.folder else str(cell.settings["dataset"])
-
-    def unlabelled(self, cell: Cell) -> Path | None:
-        return self.beside(cell.unlabelled) if cell.unlabelled else None
-
     def weights(self, cell: Cell) -> Path | None:
         return self.beside(cell.weights) if cell.weights else None
 
@@ -216,7 +239,7 @@ class Plan(Strict):
 
     def digests_of(self, cell: Cell) -> dict[str, str]:
         """Those of its digests that decide which of a cell's attempts count."""
-        subjects = cell.subjects().values()
+        subjects = [subject for one in cell.on_each_dataset() for subject in one.subjects().values()]
         wanted = {*subjects, *(f"validation:{subject}" for subject in subjects)}
         return {key: digest for key, digest in self.digests.items() if key in wanted}
 

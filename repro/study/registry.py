@@ -218,7 +218,10 @@ def _recalled(method: str, options: Mapping[str, Option]) -> type[Settings]:
     for name, option in options.items():
         common = Settings.model_fields.get(name)
         own = Any if isinstance(option.default, str) else Annotated[Any, BeforeValidator(percent)]
-        kind: Any = common.rebuild_annotation() if common else own
+        kind: Any = own
+        if common:  # the plugin may have declared it again, with another mark
+            checks = [one for one in common.metadata if one not in (NEUTRAL, RUN_ONLY)]
+            kind = Annotated[common.annotation, *checks, None]
         mark = RUN_ONLY if option.run_only else NEUTRAL if option.neutral else None
         default = tuple(option.default) if isinstance(option.default, list) else option.default
         fields[name] = (Annotated[kind, mark], default)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from repro.study.datasets import DATASETS
 from repro.study.model import Study
 from repro.study.registry import Registry
-from repro.study.settings import DATASETS
 from repro.study.values import percent
 
 PERCENT = {"type": "string", "pattern": r"^\s*[0-9.]+\s*%$"}

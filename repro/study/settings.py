@@ -6,15 +6,17 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from repro.study.values import Strict, fold, nearest, percent
+from repro.study.backbones import timm_name
+from repro.study.datasets import DatasetChoice
+from repro.study.values import Strict, fold, percent
 
-DATASETS = ("cifar10", "eurosat", "digits")
 # The defaults of a method that is given another optimiser than its own, whose rate would not suit.
 OPTIMISER_DEFAULTS = {
     "sgd": {"lr": 0.06, "weight_decay": 5e-4, "decay_bias_and_norm": True},
     "adamw": {"lr": 1e-3, "weight_decay": 0.01, "decay_bias_and_norm": False},
     "lars": {"lr": 1.0, "weight_decay": 1e-4, "decay_bias_and_norm": False},
 }
+NORMALISATION = ("pixel_mean", "pixel_std")
 JOULES = {"J": 1, "kJ": 1000, "Wh": 3600, "kWh": 3_600_000}
 
 # Marks for a field's `Annotated` list. A setting added after cells were stored must be NEUTRAL,
@@ -31,8 +33,8 @@ def _share(value: float) -> float:
 
 
 def _letters(value: str) -> str:
-    if set(value) - set("abcde") or len(set(value)) != len(value):
-        raise ValueError("must be letters from 'abcde', each at most once")
+    if set(value) - set("abcdefg") or len(set(value)) != len(value):
+        raise ValueError("must be letters from 'abcdefg', each at most once")
     return "".join(sorted(value))
 
 
@@ -72,15 +74,6 @@ BatchSize = Annotated[int, Field(ge=2, lt=2**31)]
 Letters = Annotated[str, Folded, AfterValidator(_letters)]
 
 
-class Folder(Strict):
-    folder: Annotated[str, Field(min_length=1)]
-    """A folder of class subfolders, relative to the study file."""
-    name: str | None = None
-    """What tables call it. The folder's own name if left out."""
-    unlabelled: Annotated[str, Field(min_length=1)] | None = None
-    """A folder of further images that have no labels, relative to the study file."""
-
-
 class StopAt(Strict):
     """A target that ends training early. With both, the first to be met ends it."""
 
@@ -112,8 +105,10 @@ class Settings(Strict):
     revision: ClassVar[int] = 1
     """Raise this when the mathematics changes: stored cells of the method are then run again."""
     uses_labels: ClassVar[bool] = False
+    semi_supervised: ClassVar[bool] = False
+    """Whether the method learns from labelled and unlabelled images together."""
 
-    dataset: str | Folder = "cifar10"
+    dataset: DatasetChoice = "cifar10"
     """cifar10, eurosat, digits or {folder: PATH}."""
     method: Annotated[str, Folded] = "simclr"
     """The training method."""
@@ -122,7 +117,9 @@ class Settings(Strict):
     pretrained: Annotated[bool, NEUTRAL] = False
     """Start a timm backbone from the weights that timm publishes for it."""
     weights: Annotated[Annotated[str, Field(min_length=1)] | None, NEUTRAL] = None
-    """Start a timm backbone from this file, relative to the study file."""
+    """Start the backbone from this file, relative to the study file."""
+    weights_prefix: Annotated[str | None, NEUTRAL] = None
+    """Which backbone to take from a file that holds several, such as `state_dict.encoder_q`."""
     fraction: Share = 1.0
     """The stratified share of the training set, and of any unlabelled images, to use."""
     label_fraction: Annotated[Share | None, NEUTRAL] = None
@@ -141,8 +138,8 @@ class Settings(Strict):
     """Images a step, before they are made into views."""
     drop_last: bool = True
     """Skip an epoch's last batch if it is not full. A last batch of one image is always skipped."""
-    image_size: Annotated[int, Field(ge=8, le=1024)] = 32
-    """The side, in pixels, of what the network sees."""
+    image_size: Annotated[int, Field(le=1024)] = 32
+    """The side, in pixels, of what the network sees. With first weights the default is 0, their own size."""
     max_images: Annotated[Annotated[int, Field(ge=2)] | None, NEUTRAL] = None
     """Caps the subset, the unlabelled images, the kNN bank, and the validation and test sets."""
 
@@ -185,7 +182,7 @@ class Settings(Strict):
     """Epochs over which the learning rate rises linearly."""
 
     transforms: Letters = "abcde"
-    """a: crop, b: blur, c: greyscale, d: colour jitter, e: flip. Applied in the order a, e, d, c, b."""
+    """Any of a: crop, e: mirror, f: vertical flip, g: quarter turns, d: colour jitter, c: grey, b: blur."""
     crop_min_area: Share = 0.08
     """The smallest share of the image that a crop keeps."""
     jitter_probability: Probability = 0.8
@@ -201,9 +198,11 @@ class Settings(Strict):
     blur_radius: tuple[Positive, Positive] = (1.0, 1.0)
     """The range of the Gaussian blur's radius, in pixels."""
     pixel_mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
-    """Subtracted from each channel. A timm backbone uses its own, unless this or pixel_std is changed."""
+    """Subtracted from each channel. A network's own is used, unless this or pixel_std is stated."""
     pixel_std: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
     """Divides each channel."""
+    stated_normalisation: Annotated[bool, NEUTRAL] = False
+    """Use the default pixel_mean and pixel_std in place of a network's own. Stating them sets this."""
 
     knn_k: Size = 200
     """Neighbours that vote, up to the size of the bank."""
@@ -213,6 +212,8 @@ class Settings(Strict):
     """Whose labels vote: those of the subset that the cell may use, or the whole training set's."""
     eval_every: Count = 10
     """Epochs between kNN evaluations. The last epoch is always evaluated; 0 evaluates no other."""
+    geometry: Annotated[bool, NEUTRAL] = True
+    """Record alignment, uniformity, VCI and the classes' geometry. Alignment passes twice over the subset."""
     embeddings: Annotated[Count, NEUTRAL] = 0
     """Test images whose final features and t-SNE coordinates are stored."""
     meter_warmup_epochs: Count = 1
@@ -232,14 +233,12 @@ class Settings(Strict):
                 raise ValueError("must be a number")
         return value
 
-    @field_validator("dataset", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _known_dataset(cls, value: Any) -> Any:
-        if isinstance(value, dict | Folder):
-            return Folder.model_validate(value)
-        if fold(value) not in DATASETS:
-            raise ValueError(f"is not a data set. {nearest(value, [*DATASETS, '{folder: PATH}'])}")
-        return fold(value)
+    def _own_image_size(cls, values: Any) -> Any:
+        if isinstance(values, dict) and (values.get("pretrained") or values.get("weights")):
+            return {"image_size": 0} | values
+        return values
 
     @model_validator(mode="before")
     @classmethod
@@ -257,8 +256,12 @@ class Settings(Strict):
             raise ValueError("`schedule: step` and `milestones` go together: give both or neither")
         if self.blur_radius[0] > self.blur_radius[1]:
             raise ValueError("blur_radius is [smallest, largest]")
-        if (self.pretrained or self.weights) and not self.backbone.startswith("timm/"):
-            raise ValueError("`pretrained` and `weights` need a backbone named timm/NAME")
+        if self.image_size < 8 and (self.image_size or not (self.pretrained or self.weights)):
+            raise ValueError("image_size must be at least 8, or 0 for the size of the first weights")
+        if self.pretrained and not self.backbone.startswith("timm/"):
+            raise ValueError("`pretrained` needs a backbone named timm/NAME. Any other takes `weights`")
+        if self.weights_prefix is not None and not self.weights:
+            raise ValueError("weights_prefix needs `weights`")
         if self.pretrained and self.weights:
             raise ValueError("give `pretrained` or `weights`, not both")
         if self.labels_per_class and self.label_fraction != type(self).model_fields["label_fraction"].default:
@@ -266,13 +269,10 @@ class Settings(Strict):
         return self
 
     @property
-    def limits_bank(self) -> bool:
-        """Whether kNN is held to the labels that training may use.
-
-        A semi-supervised method declares a `label_fraction` of its own, which hides labels from training
-        alone: such methods are compared with others on one bank.
-        """
-        return bool(self.labels_per_class) or NEUTRAL in type(self).model_fields["label_fraction"].metadata
+    def takes_own_normalisation(self) -> bool:
+        """Whether the network may bring a mean and deviation of its own, with nothing to overrule them."""
+        usual = all(getattr(self, name) == Settings.model_fields[name].default for name in NORMALISATION)
+        return usual and not self.stated_normalisation and bool(self.weights or timm_name(self.backbone))
 
     def validation_size(self, available: int) -> int:
         """How many of the training set's images are held out."""

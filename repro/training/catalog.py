@@ -28,7 +28,7 @@ METHODS = {name: _implementation(name) for name in methods.METHODS}
 def build_method(
     settings: Settings, classes: int, registry: Registry | None = None, *, load_weights: bool = True
 ) -> Method:
-    """A cell's network, before training. Its `options` hold the normalisation that its images need.
+    """A cell's network, before training. Its `options` hold the size and normalisation of its images.
 
     Without `load_weights`, a pretrained backbone is left random, and nothing is downloaded or read.
     """
@@ -39,11 +39,13 @@ def build_method(
         raise InputError(f"The method '{settings.method}' must be a subclass of repro.plugin.Method.")
     # The backbone is built first, so that one seed gives every method the same first backbone.
     seed_network(settings.seed, epoch=0)
+    settings = pretrained.resolved(settings)
     if timm_name(settings.backbone):
-        settings = pretrained.with_own_normalisation(settings)
         encoder = pretrained.timm_encoder(settings, load_weights)
     else:
         encoder = Encoder(_backbone(settings.backbone, registry), settings.image_size)
+        if settings.weights and load_weights:
+            pretrained.load_first_weights(encoder, settings)
     method = kind(encoder, settings, classes)
     adopt_stock_modules(method)
     return method

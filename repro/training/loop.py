@@ -47,6 +47,9 @@ class Scorer(Protocol):
     def accuracies(self, splits: Sequence[str]) -> dict[tuple[str, str], float]:
         """kNN accuracy, overall and of each class, by split and metric."""
 
+    def forget(self) -> None:
+        """Let go of what it has computed, since the network is about to change."""
+
     def describe(self, attempt: Attempt) -> list[dict[str, Any]]:
         """Put the geometry into an attempt, and give the rows of its `embeddings` table."""
 
@@ -130,6 +133,7 @@ class Loop:
         saved_at = shown_at = time.monotonic()
         while self.done < settings.epochs and not self.abandoned() and not targets.met(target, self.history):
             epoch, self.scores = self.done + 1, {}
+            scorer.forget()
             with self.metered("train", ahead=1) as energy:
                 loss = trainer.train_epoch(epoch, self.step_counter(len(trainer.batch_sizes)))
             if trainer.compiled != self.attempt.compiled:

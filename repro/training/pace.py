@@ -29,11 +29,12 @@ class Pace:
         if settings.knn_bank == "full":
             bank = min(available, settings.max_images or available)
         else:
-            bank = sizes.labelled if settings.limits_bank else settings.subset_size(available)
+            bank = sizes.labelled
         left = range(settings.epochs - epochs_left + 1, settings.epochs)
         evaluations = 1 + sum(epoch % settings.eval_every == 0 for epoch in left if settings.eval_every)
         # The final metrics take the test set once more, and two views of the cell's images.
-        evaluated = evaluations * (bank + self.test_images) + self.test_images + 2 * sizes.images
+        geometry = self.test_images + 2 * sizes.images if settings.geometry else 0
+        evaluated = evaluations * (bank + self.test_images) + geometry
         trained = epochs_left * sum(sizes.batches)
         compiles = (
             self.compilable and epochs_left and should_compile(settings, len(sizes.batches), exclusive, None)

@@ -1,24 +1,22 @@
-"""timm's networks as backbones, with random weights, those that timm publishes, or those of a file."""
+"""Encoders that need more than a name: timm's networks, and any backbone that starts from trained weights."""
 
-import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from repro.english import count
 from repro.errors import InputError
-from repro.study.backbones import timm_name
-from repro.study.settings import Settings
+from repro.study.backbones import BACKBONES, timm_name
+from repro.study.settings import NORMALISATION, Settings
 from repro.study.values import nearest
+from repro.training import weights_file
 from repro.training.backbones import Encoder
 
 HUB_FILE = "model.safetensors"
-WRAPPERS = ("state_dict", "model")  # under which training scripts save the weights
-PREFIXES = ("module.", "_orig_mod.", "backbone.")  # from DataParallel, torch.compile and `repro export`
+IMAGENET_SIZE = 224
 
 
 def configuration(backbone: str) -> Any:
@@ -62,13 +60,32 @@ def fetch(backbone: str, pretrained: bool) -> Path | None:
         ) from error
 
 
-def with_own_normalisation(settings: Settings) -> Settings:
-    """The settings with the timm network's mean and deviation, unless the study has chosen others."""
-    names = ("pixel_mean", "pixel_std")
-    if any(getattr(settings, name) != Settings.model_fields[name].default for name in names):
+def resolved(settings: Settings) -> Settings:
+    """The settings with the network's own image size and normalisation, where the study leaves those open.
+
+    Our own export records them, and timm knows its networks'.
+    """
+    open_keys = [*(NORMALISATION if settings.takes_own_normalisation else ())]
+    open_keys += [] if settings.image_size else ["image_size"]
+    if not open_keys:
         return settings
-    own = configuration(settings.backbone)
-    return settings.model_copy(update={"pixel_mean": tuple(own.mean), "pixel_std": tuple(own.std)})
+    built_in = BACKBONES.get(settings.backbone)
+    for_imagenet = built_in and built_in.library == "torchvision" and not built_in.cifar_stem
+    own: dict[str, Any] = {"image_size": IMAGENET_SIZE} if for_imagenet else {}
+    if timm_name(settings.backbone):
+        timms = configuration(settings.backbone)
+        own = {
+            "image_size": timms.input_size[-1],
+            "pixel_mean": tuple(timms.mean),
+            "pixel_std": tuple(timms.std),
+        }
+    if settings.weights:
+        own |= weights_file.exported(Path(settings.weights))
+    if not settings.image_size and "image_size" not in own:
+        raise InputError(
+            f"{settings.weights} does not say what size of image it was trained on. Set image_size."
+        )
+    return settings.model_copy(update={key: own[key] for key in open_keys if key in own})
 
 
 def timm_encoder(settings: Settings, load_weights: bool) -> Encoder:
@@ -78,20 +95,58 @@ def timm_encoder(settings: Settings, load_weights: bool) -> Encoder:
         path = Path(settings.weights) if settings.weights else fetch(settings.backbone, settings.pretrained)
     if path is None:
         return Encoder(_create(settings), settings.image_size, own_width=True)
-    weights, digest = read_weights(path)
-    problem = f"{path} does not hold weights of {settings.backbone}"
-    # Loaded by timm, which also resamples a transformer's position embedding to the image size.
-    overlay = {"state_dict": dict(weights), "custom_load": False}
-    try:
-        network = _create(settings, pretrained=True, pretrained_cfg_overlay=overlay)
-    except (RuntimeError, KeyError) as error:
-        cause = " ".join(line.strip() for line in str(error).splitlines()[:2])
-        raise InputError(f"{problem}. {cause}") from error
+    tensors, digest = weights_file.read(path)
     if settings.weights:
-        _check_names(weights, network, problem)
+        with torch.random.fork_rng(devices=[]):
+            _, tensors = _own_tensors(tensors, _create(settings), settings)
+    # Loaded by timm, which also resamples a transformer's position embedding to the image size.
+    overlay = {"state_dict": tensors, "custom_load": False}
+    with _loading(path, settings):
+        network = _create(settings, pretrained=True, pretrained_cfg_overlay=overlay)
     encoder = Encoder(network, settings.image_size, own_width=True)
     encoder.weights_digest = digest
     return encoder
+
+
+def load_first_weights(encoder: Encoder, settings: Settings) -> None:
+    """Fill a built-in or a plugin's backbone from the file that `weights` names."""
+    path = Path(str(settings.weights))
+    tensors, encoder.weights_digest = weights_file.read(path)
+    prefix, own = _own_tensors(tensors, encoder.backbone, settings)
+    with _loading(path, settings):
+        encoder.backbone.load_state_dict(own, strict=False)
+    if not isinstance(encoder.adapter, nn.Linear):
+        return
+    adapter = weights_file.under(prefix.removesuffix("backbone.") + "adapter.", tensors)
+    if cell_id := weights_file.exported(path).get("cell_id"):
+        beside = path.with_suffix(f".adapter{path.suffix}")
+        if not beside.exists() or weights_file.exported(beside).get("cell_id") != cell_id:
+            raise InputError(f"{path} needs the {beside.name} that was exported with it, in the same folder.")
+        adapter, _ = weights_file.read(beside)
+    if adapter.keys() == {"weight", "bias"}:
+        with _loading(path, settings):
+            encoder.adapter.load_state_dict(adapter)
+    else:  # of all new adapters, this changes the angles between the features least
+        nn.init.orthogonal_(encoder.adapter.weight)
+        nn.init.zeros_(encoder.adapter.bias)
+
+
+def _own_tensors(
+    tensors: Mapping[str, Tensor], network: nn.Module, settings: Settings
+) -> tuple[str, dict[str, Tensor]]:
+    """The prefix under which a file has the network, and those tensors without it."""
+    problem = f"{settings.weights} does not hold weights of {settings.backbone}"
+    prefix = weights_file.find_prefix(tensors, network, settings.weights_prefix, problem)
+    return prefix, weights_file.without_heads(weights_file.under(prefix, tensors), network, problem)
+
+
+@contextmanager
+def _loading(path: Path, settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, KeyError) as error:
+        cause = " ".join(line.strip() for line in str(error).splitlines()[:2])
+        raise InputError(f"{path} does not hold weights of {settings.backbone}. {cause}") from error
 
 
 def _create(settings: Settings, **options: Any) -> nn.Module:
@@ -112,49 +167,3 @@ def _create(settings: Settings, **options: Any) -> nn.Module:
         raise InputError(
             f"{settings.backbone} cannot be built for images of {settings.image_size} pixels: {error}"
         ) from error
-
-
-def read_weights(path: Path) -> tuple[dict[str, Tensor], str]:
-    """The tensors of a safetensors or PyTorch file, and its SHA-256. No code in the file is run."""
-    content: Any
-    try:
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-            file.seek(0)
-            is_safetensors = file.read(9).endswith(b"{")  # a length of eight bytes, then a JSON header
-            file.seek(0)
-            if is_safetensors:
-                content = safetensors.torch.load_file(path)
-            else:
-                content = torch.load(file, map_location="cpu", weights_only=True)
-    except OSError as error:
-        raise InputError(f"The weights file {path} cannot be read: {error.strerror or error}.") from error
-    except Exception as error:  # a damaged pickle can raise nearly anything
-        raise InputError(
-            f"{path} is damaged, or holds more than tensors, and loading other objects could run code. "
-            "Save the network's state_dict() with safetensors or torch.save."
-        ) from error
-    for wrapper in WRAPPERS:
-        if isinstance(content, Mapping) and isinstance(content.get(wrapper), Mapping):
-            content = content[wrapper]
-    is_state = isinstance(content, Mapping) and all(
-        isinstance(name, str) and isinstance(tensor, Tensor) for name, tensor in content.items()
-    )
-    if not is_state or not content:
-        raise InputError(f"{path} does not hold a state_dict(), which maps names to tensors.")
-    for prefix in PREFIXES:
-        if all(name.startswith(prefix) for name in content):
-            content = {name.removeprefix(prefix): tensor for name, tensor in content.items()}
-    return dict(content), digest
-
-
-def _check_names(weights: Mapping[str, Tensor], network: Any, problem: str) -> None:
-    """timm loads a network without a classifier leniently, and would leave what is missing random."""
-    needed = network.state_dict()
-    classifiers = network.pretrained_cfg.get("classifier") or ()
-    heads = tuple(f"{name}." for name in ([classifiers] if isinstance(classifiers, str) else classifiers))
-    known = needed.keys() | dict(network.named_buffers()).keys()
-    if missing := [n for n in needed if n not in weights and not n.endswith("num_batches_tracked")]:
-        raise InputError(f"{problem}: it lacks {count(len(missing), 'tensor')}, such as {missing[0]}.")
-    if extra := [name for name in weights if name not in known and not name.startswith(heads)]:
-        raise InputError(f"{problem}: it has {count(len(extra), 'tensor')} too many, such as {extra[0]}.")

@@ -47,6 +47,9 @@ def describe(attempt: Attempt, trainer: Trainer, meter: Meter, resumed: bool) ->
         setattr(attempt, name, fact)
     attempt.packages = packages(trainer)
     attempt.weights_digest = trainer.method.encoder.weights_digest
+    attempt.image_size_used = trainer.settings.image_size
+    attempt.pixel_mean_used = list(trainer.settings.pixel_mean)
+    attempt.pixel_std_used = list(trainer.settings.pixel_std)
     attempt.device = str(trainer.device)
     attempt.workers_used = trainer.pipeline.workers
     attempt.pin_memory_used = trainer.pipeline.pin_memory

@@ -65,14 +65,13 @@ def select(dataset: Dataset, settings: Settings) -> Selection:
     labelled = draw_labels(labels, subset, settings.labels_per_class, settings.label_fraction)
     available = 0 if dataset.unlabelled is None else len(dataset.unlabelled)
     unlabelled = _order(np.zeros(available, np.int64), settings.seed)[: settings.subset_size(available)]
-    bank = labelled if settings.limits_bank else subset
     return Selection(
         train=train,
         subset=subset,
         labelled=labelled,
         unlabelled=unlabelled,
         pool=np.concatenate([subset, unlabelled + len(labels)]),
-        bank=bank if settings.knn_bank == "subset" else train[:cap],
+        bank=labelled if settings.knn_bank == "subset" else train[:cap],
         validation=validation[:cap],
         validation_split=validation_split,
         test=_order(dataset.test.labels, seed=0)[:cap],

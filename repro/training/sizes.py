@@ -7,6 +7,8 @@ from repro.english import count
 from repro.errors import InputError
 from repro.study.settings import Settings, Stream
 
+MOST_EVALUATED_PIXELS = 1024 * 64 * 64  # in one batch; 512 images of 224 pixels would take gigabytes
+
 
 @dataclass(frozen=True)
 class DataSizes:
@@ -43,7 +45,8 @@ class Sizes:
     @property
     def evaluation_batch(self) -> int:
         """Images a batch when features are computed. Few labels shrink a training batch, but not this one."""
-        return max(self.streams[0].batch_size, self.settings.batch_size)
+        most = max(1, MOST_EVALUATED_PIXELS // self.settings.image_size**2)
+        return min(most, max(self.streams[0].batch_size, self.settings.batch_size))
 
     def check(self, dataset: str) -> None:
         """Refuse a cell that has nothing to train on."""

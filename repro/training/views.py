@@ -5,7 +5,17 @@ import dataclasses
 from repro.errors import InputError
 from repro.study.methods import MultiCrop
 from repro.study.settings import Settings
-from repro.training.augment.recipe import Blur, Flip, Grey, Jitter, Op, ResizedCrop, View
+from repro.training.augment.recipe import (
+    Blur,
+    Flip,
+    Grey,
+    Jitter,
+    Op,
+    QuarterTurns,
+    ResizedCrop,
+    VerticalFlip,
+    View,
+)
 from repro.training.backbones import Encoder
 
 
@@ -28,6 +38,8 @@ def augmented_view(settings: Settings) -> View:
     in_order: dict[str, Op] = {
         "a": ResizedCrop(settings.crop_min_area),
         "e": Flip(),
+        "f": VerticalFlip(),
+        "g": QuarterTurns(),
         "d": Jitter(settings.jitter_probability, strength, strength, strength, settings.jitter_hue),
         "c": Grey(settings.grey_probability),
         "b": Blur(settings.blur_probability, *settings.blur_radius),

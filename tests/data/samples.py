@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from repro.data.catalog import load
+from repro.study.datasets import Folder
 
 
 def noise(seed, height=8, width=8):
@@ -33,8 +34,12 @@ def fill(root, seeds_by_folder):
     return root
 
 
-def load_folder(root, size=8, unlabelled=None):
-    return load(root, root / "no data folder", size, unlabelled)
+def folder(root, unlabelled=None, **keys):
+    return Folder(folder=str(root), unlabelled=unlabelled and str(unlabelled), **keys)
+
+
+def load_folder(root, size=8, **keys):
+    return load(folder(root, **keys), root / "no data folder", size)
 
 
 def pairs(split):

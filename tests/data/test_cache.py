@@ -11,7 +11,7 @@ import pytest
 from repro.data import pixels
 from repro.data.catalog import folder_digests
 from repro.errors import InputError
-from tests.data.samples import assert_same, fill, load_folder, noise, pairs, png, put
+from tests.data.samples import assert_same, fill, folder, load_folder, noise, pairs, png, put
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def test_a_damaged_copy_is_made_again(root, cache_dir, damage, suffix, position)
 def test_several_processes_share_one_decoding(root):
     code = (
         "import sys, pathlib; from repro.data import catalog, folder; print(flush=True); input(); "
-        "print(catalog.load(pathlib.Path(sys.argv[1]), pathlib.Path(), 256).digest)"
+        "print(catalog.load(catalog.Folder(folder=sys.argv[1]), pathlib.Path(), 256).digest)"
     )
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     workers = [subprocess.Popen([sys.executable, "-c", code, root], text=True, **pipes) for _ in range(3)]
@@ -92,7 +92,7 @@ def test_an_account_with_no_home_is_told_so_and_nothing_is_written(root, tmp_pat
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match=r"no home folder.*XDG_CACHE_HOME"):
         load_folder(root)
-    assert folder_digests(root).dataset == digest
+    assert folder_digests(folder(root)).dataset == digest
     assert list(tmp_path.iterdir()) == [root]
 
 
@@ -108,16 +108,19 @@ def test_digests_follow_the_pictures_and_open_no_untouched_file(tmp_path, cache_
     opened, read = [], pixels.read
     monkeypatch.setattr(pixels, "read", lambda file: opened.append(file) or read(file))
 
-    assert folder_digests(root, pool) == stored and not opened
+    assert folder_digests(folder(root, pool)) == stored and not opened
     os.utime(root / "train/a/0.png", (1, 1))
-    assert folder_digests(root, pool) == folder_digests(root, pool) == stored and len(opened) == 8
-    assert folder_digests(shutil.copytree(root, tmp_path / "copy"), pool) == stored
+    assert (
+        folder_digests(folder(root, pool)) == folder_digests(folder(root, pool)) == stored
+        and len(opened) == 8
+    )
+    assert folder_digests(folder(shutil.copytree(root, tmp_path / "copy"), pool)) == stored
 
     fill(root, {"val/a": [60]})
-    assert folder_digests(root, pool).dataset == data.digest
-    assert folder_digests(root, pool).validation != data.validation_digest
+    assert folder_digests(folder(root, pool)).dataset == data.digest
+    assert folder_digests(folder(root, pool)).validation != data.validation_digest
     fill(pool, {"": [61]})
-    assert folder_digests(root, pool).dataset != data.digest
+    assert folder_digests(folder(root, pool)).dataset != data.digest
 
 
 def test_decoding_threads_keep_to_the_allowed_cores(root, monkeypatch):

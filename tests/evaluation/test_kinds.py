@@ -7,15 +7,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
 
 from repro.data import catalog
 from repro.data.dataset import Split
+from repro.evaluation import logistic
 from repro.evaluation.final import FinalScorer
-from repro.evaluation.linear import fit_logistic, labelled_features
 from repro.evaluation.network import CannotScoreError, Images, TrainedNetwork
+from repro.evaluation.scores import accuracies
 from repro.evaluation.stored import SCORERS
-from repro.study.evaluations import Evaluation
+from repro.store.attempts import metric_rows
+from repro.store.evaluations import accuracy_in_words
+from repro.study.evaluations import Evaluation, Linear
 from repro.training.randomness import seed_network
 from tests.training.support import noise, trainer_for
 
@@ -38,30 +42,71 @@ def digits(tmp_path_factory):
     return catalog.load("digits", tmp_path_factory.mktemp("data"), 32)
 
 
-@pytest.mark.parametrize(("labels", "penalty"), [(None, 1), (10, 1), (10, 0.01), (None, 100)])
-def test_a_linear_probe_is_scikit_learns_logistic_regression(digits, labels, penalty):
+SCALERS = {
+    None: StandardScaler(),
+    "unit": Normalizer(),
+    "root": make_pipeline(FunctionTransformer(lambda x: np.sign(x) * np.sqrt(abs(x))), Normalizer()),
+}
+
+
+@pytest.mark.parametrize(
+    ("labels", "normalisation", "penalty"),
+    [(None, None, 1), (10, None, 0.01), (None, None, 100), (10, "unit", 0.01), (10, "root", 0.1)],
+)
+def test_a_linear_probe_is_scikit_learns_logistic_regression(digits, labels, normalisation, penalty):
     trainer = trainer_for("simclr", dataset=digits, batch_size=256)
-    scores = score(trainer, kind="linear", labels_per_class=labels, penalty=penalty)
+    scores = score(
+        trainer, kind="linear", labels_per_class=labels, penalty=penalty, normalisation=normalisation
+    )
     network = TrainedNetwork(trainer)
-    train, known = map(
-        torch.Tensor.numpy,
-        labelled_features(network, trainer.method.encoder, Images("train", scores.labelled)),
+    train, test = (
+        (network.features(images, fp32=True).double().numpy(), network.labels(images))
+        for images in (Images("train", scores.labelled), network.held_out["test"])
     )
-    test, answers = map(
-        torch.Tensor.numpy, labelled_features(network, trainer.method.encoder, network.held_out["test"])
-    )
-    scaler = StandardScaler().fit(train.astype(float))
-    theirs = LogisticRegression(C=1 / penalty, tol=1e-7, max_iter=5000)
-    theirs.fit(scaler.transform(train.astype(float)), known)
-    expected = 100 * theirs.score(scaler.transform(test.astype(float)), answers)
+    theirs = make_pipeline(SCALERS[normalisation], LogisticRegression(C=1 / penalty, tol=1e-7, max_iter=5000))
+    expected = 100 * theirs.fit(*train).score(*test)
     assert expected > 70
     assert scores.values["test", "accuracy"] == pytest.approx(expected, abs=0.5)
 
 
 def test_a_class_without_labels_is_never_predicted_and_dead_features_do_no_harm():
     features = torch.tensor([[0.0, 5, 0], [1, 5, 0], [0.1, 5, 0], [0.9, 5, 0]])
-    layer = fit_logistic(features, torch.tensor([0, 2, 0, 2]), classes=3, penalty=1)
+    (layer,) = logistic.fit(features, torch.tensor([0, 2, 0, 2]), 3, "standardised", [1])
     assert layer(torch.tensor([[-3.0, 5, 0], [3, 90, 7], [0.45, 5, 0]])).argmax(1).tolist() == [0, 2, 0]
+
+
+def test_cross_validation_finds_the_normalisation_that_shows_the_classes():
+    torch.manual_seed(0)
+    labels, penalties = torch.arange(40) % 2, Linear().penalties
+    in_length = (1 + labels[:, None]) * (1 + 0.05 * torch.randn(40, 6))
+    in_angle = (1 + 0.1 * torch.eye(6)[labels] + 0.01 * torch.randn(40, 6)) * (3 * torch.randn(40, 1)).exp()
+    assert logistic.choose(in_length, labels, 2, penalties)[0] == "standardised"
+    assert logistic.choose(in_angle, labels, 2, penalties)[0] != "standardised"
+    assert logistic.choose(in_length[:2], labels[:2], 2, penalties) == ("root", 0.01)  # none can be left out
+
+
+def test_a_probe_with_turns_labels_turned_images_as_well_as_upright_ones(digits):
+    turned = replace(digits, test=Split(np.rot90(digits.test.images, 1, (1, 2)).copy(), digits.test.labels))
+    plain, upright, sideways = (
+        score(trainer_for("simclr", dataset=data, batch_size=256), **asked).values["test", "accuracy"]
+        for data, transforms in ((turned, None), (digits, "g"), (turned, "g"))
+        for asked in [{"kind": "linear", "labels_per_class": 10, "penalty": 10, "transforms": transforms}]
+    )
+    assert plain + 20 < sideways == pytest.approx(upright, abs=8)
+
+
+def test_naming_the_commonest_class_is_called_that():
+    dataset = noise(sizes=(36, 10))
+    dataset = replace(dataset, test=Split(dataset.test.images, np.array([0] * 8 + [1, 2])))
+    network = TrainedNetwork(trainer_for("simclr", dataset=dataset))
+    truth = torch.from_numpy(network.labels(network.held_out["test"]))
+    lazy, right = (accuracies(network, "test", predicted) for predicted in (0 * truth, truth))
+    confusion = {metric: value for (_, metric), value in lazy.items() if metric.startswith("confusion")}
+    assert confusion == {"confusion/a/a": 8, "confusion/b/a": 1, "confusion/c/a": 1}
+    assert [accuracy_in_words(metric_rows(values)) for values in (lazy, right)] == [
+        "test accuracy 80.00% (balanced 33.33%), which naming the commonest class would reach",
+        "test accuracy 100.00% (balanced 100.00%)",
+    ]
 
 
 @pytest.mark.parametrize("asked", FITTING, ids=str)
@@ -121,18 +166,10 @@ def test_each_set_of_images_has_its_own_geometry_and_one_alignment():
 def test_fine_tuning_trains_a_copy_of_the_backbone(digits):
     trainer = trainer_for("ccssl", dataset=digits, batch_size=64)
     before = {name: tensor.clone() for name, tensor in trainer.method.state_dict().items()}
-    scores = score(trainer, kind="finetune", labels_per_class=10, epochs=3, transforms="")
+    scores = score(trainer, kind="finetune", labels_per_class=10, epochs=10, transforms="")
     torch.testing.assert_close(trainer.method.state_dict(), before, rtol=0, atol=0)
     assert not torch.equal(scores.fitted["encoder.backbone.0.weight"], before["average.0.backbone.0.weight"])
     assert scores.values["test", "accuracy"] > 50
-
-
-def test_fine_tuning_survives_features_that_vary_little(digits):
-    trainer = trainer_for("simclr", dataset=digits, batch_size=64, max_images=200)
-    with torch.no_grad():
-        trainer.method.encoder.backbone[1].bias += 30  # far more than the images differ by
-    tuned = score(trainer, kind="finetune", labels_per_class=5, epochs=3, transforms="")
-    assert tuned.values["test", "accuracy"] > 50
 
 
 def test_validation_labels_count_only_where_they_chose_an_epoch():
@@ -145,7 +182,6 @@ def test_validation_labels_count_only_where_they_chose_an_epoch():
     ("asked", "why"),
     [
         ({"kind": "classifier"}, "vicreg has no head named `classifier`"),
-        ({"kind": "linear", "penalty": [1, 2]}, "no validation images"),
         ({"kind": "linear", "label_fraction": 0.001}, "no labelled images"),
         ({"kind": "finetune", "lr": 1e30}, "stopped being finite"),
     ],

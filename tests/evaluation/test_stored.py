@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 
 import numpy as np
 import pytest
@@ -87,13 +88,13 @@ def test_evaluations_added_later_train_nothing_and_equal_a_fresh_runs(study, tmp
     (training,) = rows(path, late, "SELECT total_joules FROM results")
     for cost in (costs[name] for name in ALL):
         assert cost["joules_with_training"] == pytest.approx(cost["joules"] + training["total_joules"])
-    # CCSSL trained on 30 labels, which hold the 20 of the draw. The probe also chose on 60.
+    # CCSSL trained on 30 labels, which hold the 20 of the draw.
     labels = {name: (costs[name]["labels"], costs[name]["total_labels"]) for name in ALL}
     assert labels == {
         "vote": (60, 60),
         "shape": (0, 30),
         "head": (0, 30),
-        "probe": (80, 90),
+        "probe": (20, 30),
         "tuned": (20, 30),
     }
 
@@ -180,6 +181,57 @@ def test_new_validation_images_are_scored_again_and_train_nothing(simclr, tmp_pa
     assert trained == ["simclr", "simclr"]
     run_here(path, tmp_path / "fresh")
     assert rows(path, root) == rows(path, tmp_path / "fresh")
+
+
+def test_an_evaluation_on_another_data_set_follows_its_images(study, tmp_path, trained):
+    for seed, place in enumerate(f"{split}/{name}" for split in ("train", "test") for name in "ab"):
+        write_images(tmp_path / "other" / place, 5, seed)
+    asked = {"probe": {"kind": "linear", "dataset": {"folder": "other"}}, "own": {"kind": "knn"}}
+    root, path = tmp_path / "runs", study(asked)
+    run_here(path, root)
+    sql = "SELECT DISTINCT metric FROM metrics WHERE metric SIMILAR TO 'accuracy/[a-z]' ORDER BY 1"
+    assert [row["metric"] for row in rows(path, root, sql)] == ["accuracy/a", "accuracy/b"]
+    (cost,) = rows(path, root, "SELECT labels, total_labels FROM evaluations WHERE evaluation = 'probe'")
+    assert cost == {"labels": 9, "total_labels": 9 + 30}  # the tenth is held out for validation
+    write_images(tmp_path / "other/train/a", 1, seed=9)
+    assert not rows(path, root, sql)
+    assert states(path, root) == {"probe": "stale", "own": "stored"}
+    run_here(path, root)
+    assert rows(path, root, sql) and trained == ["ccssl", "ccssl"]
+
+
+def test_features_are_computed_once_and_charged_to_each_evaluation(study, tmp_path, monkeypatch):
+    passes, features = [], Trainer.features
+
+    def slowly(self, network, split, rows, views, fp32):
+        passes.append((split, len(rows)))
+        time.sleep(0.1)
+        return features(self, network, split, rows, views, fp32)
+
+    monkeypatch.setattr(Trainer, "features", slowly)
+    asked = {"vote": {"kind": "knn", "k": 1}, "probe": {"kind": "linear", "penalty": 1}}
+    root, path = tmp_path / "runs", study(asked, geometry=False, precision="fp32")
+    (attempt,) = run_here(path, root)
+    assert sorted(passes) == [("test", 60), ("train", 30), ("train", 60)]  # the last are for validation
+    assert attempt.accuracy and attempt.alignment is None
+    assert all(row["seconds"] > 0.3 for row in rows(path, root, "FROM evaluations"))
+
+
+@pytest.mark.parametrize("method", ["ccssl", "simclr"])
+def test_only_a_score_from_hidden_labels_is_stale(study, tmp_path, monkeypatch, method):
+    monkeypatch.delitem(DEFAULTS, "unlabelled_ratio")
+    root, path = (
+        tmp_path / "runs",
+        study({"vote": {"kind": "knn"}}, method=method, label_fraction=0.5, epochs=0),
+    )
+    with monkeypatch.context() as earlier:
+        earlier.setitem(evaluations.REVISIONS, "knn", 1)
+        earlier.setattr("repro.store.evaluations.is_current", lambda *_: True)
+        (attempt,) = run_here(path, root)
+    assert ("accuracy" in attempt.stale_metrics) == (method == "ccssl")
+    assert states(path, root) == {"vote": "stale" if method == "ccssl" else "stored"}
+    (attempt,) = run_here(path, root)
+    assert ("accuracy" in attempt.stale_metrics, attempt.total_labels) == (False, 30)
 
 
 def test_a_cell_with_no_labels_is_scored_by_what_needs_none(simclr, tmp_path):

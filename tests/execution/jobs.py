@@ -18,7 +18,7 @@ DONE = Outcome("done", Attempt(Path(), "cell", "{}", "", "", "", "finished"))
 def job_of(cell, root, digests=None):
     digests = digests or dict.fromkeys(cell.subjects().values(), "")
     data = DataSizes(1438, 10)
-    return TrainingJob(cell=cell, root=root, digests=digests, dataset="digits", data_dir=root, data=data)
+    return TrainingJob(cell=cell, root=root, digests=digests, data_dir=root, data=data)
 
 
 class ScriptedWorker(Worker):

@@ -72,11 +72,6 @@ def test_nothing_is_chosen_without_validation_images(tmp_path):
     with pytest.raises(InputError, match=r"stop_at judges accuracy .* digits has none"):
         check(tmp_path, stop_at={"accuracy": 90})
     check(tmp_path, stop_at={"accuracy": 90}, validation_fraction=0.1)
-    study = "name: x\nevaluations: {probe: {kind: linear, penalty: [1, 2]}}\n"
-    study += "experiments: {main: {set: {dataset: %s}}}"
-    preflight.check_known_sizes(plan_of(tmp_path, study % "eurosat").cells, Registry())
-    with pytest.raises(InputError, match="'probe' chooses its penalty"):
-        preflight.check_known_sizes(plan_of(tmp_path, study % "cifar10").cells, Registry())
 
 
 def test_a_spoiled_evaluation_is_redone_on_a_quiet_machine_without_training(tmp_path):

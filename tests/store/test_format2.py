@@ -16,9 +16,15 @@ SELECT (SELECT count(*) FROM energy) AS energy, (SELECT count(*) FROM metrics) A
 """
 
 
-@pytest.mark.parametrize("spec", [None, FROZEN / "study.yaml"])
-def test_stored_results_open_whole(spec):
-    (found,) = repro.load(spec, artifacts=FROZEN / "runs").query(TOTALS).to_pylist()
+@pytest.mark.parametrize("from_snapshot", [True, False])
+def test_stored_results_open_whole(from_snapshot, tmp_path):
+    frozen = shutil.copytree(FROZEN, tmp_path / "copy")
+    spec = frozen / "study.yaml"
+    # Its probe has the penalty that was then the default. The snapshot says so, and the study must.
+    spec.write_text(spec.read_text().replace("kind: linear", "kind: linear, penalty: 1"))
+    if from_snapshot:
+        spec = spec.unlink()
+    (found,) = repro.load(spec, artifacts=frozen / "runs").query(TOTALS).to_pylist()
     sums = {"total": pytest.approx(2316.692084), "loss": pytest.approx(8.1385296)}
     assert found == {"energy": 22, "metrics": 57, "labels": [20, 0]} | sums
 

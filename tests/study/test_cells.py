@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from repro.errors import InputError
 from repro.study.cells import cell_id
+from repro.study.datasets import Folder
 from repro.study.methods import METHODS, SimCLRSettings
-from repro.study.settings import NEUTRAL, Folder
+from repro.study.settings import NEUTRAL
 from tests.support import plan_of
 
 STUDY = """\

@@ -1,8 +1,11 @@
 """timm's networks as backbones. The `test_` architectures are timm's own tiny ones."""
 
+import argparse
+import collections
 import hashlib
 import math
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,11 +13,12 @@ import safetensors.torch
 import torch
 
 from repro.errors import InputError
+from repro.study.load import load_with_plugins
 from repro.training import pretrained
 from repro.training.catalog import build_method
 from repro.training.layers import group_batch_norms
 from repro.training.views import view_of
-from tests.training.support import noise, settings_for, trainer_for
+from tests.training.support import noise, registry, settings_for, trainer_for
 
 timm = pytest.importorskip("timm")
 
@@ -31,7 +35,8 @@ def timms_features(network, images):
 
 
 def built(backbone="timm/test_resnet", load_weights=True, **changes):
-    return build_method(settings_for("simclr", backbone=backbone, **changes), 4, load_weights=load_weights)
+    settings = settings_for("simclr", backbone=backbone, **changes)
+    return build_method(settings, 4, registry(), load_weights=load_weights)
 
 
 @pytest.mark.parametrize("pipeline", ["fast", "reference"])
@@ -57,16 +62,31 @@ def test_a_file_gives_timms_features_at_the_networks_own_width_and_normalisation
     safetensors.torch.save_file(timm.create_model(name).state_dict(), path)
     size = {"img_size": 32} if name == "test_vit" else {}  # the file's position embedding is for 160 pixels
     theirs = timm.create_model(name, True, pretrained_cfg_overlay={"file": path}, num_classes=0, **size)
-    trainer = trainer_for("simclr", backbone=f"timm/{name}", weights=str(path), precision="fp32")
+    trainer = trainer_for(
+        "simclr", backbone=f"timm/{name}", weights=str(path), precision="fp32", image_size=32
+    )
     expected = timms_features(theirs, dataset.train.images)
     torch.testing.assert_close(features(trainer), expected, rtol=1e-4, atol=1e-5)
     assert trainer.method.encoder.width == expected.shape[1] != 512
     assert trainer.method.encoder.weights_digest == hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def test_a_studys_own_normalisation_is_kept():
-    assert built("timm/test_vit").options.pixel_std == (0.5, 0.5, 0.5)
-    assert built("timm/test_vit", pixel_std=(1, 1, 1)).options.pixel_std == (1, 1, 1)
+@pytest.mark.parametrize(
+    ("stated", "size", "std"),
+    [
+        ("", 160, 0.5),
+        (", image_size: 32, pixel_std: [1, 1, 1]", 32, 1),
+        (", pixel_std: [0.229, 0.224, 0.225]", 160, 0.229),  # which are the defaults
+    ],
+)
+def test_a_network_has_its_own_size_and_normalisation_unless_others_are_stated(stated, size, std, tmp_path):
+    text = (
+        f"name: s\ndefaults: {{backbone: timm/test_vit, pretrained: true{stated}}}\nexperiments: {{a: {{}}}}"
+    )
+    (tmp_path / "study.yaml").write_text(text)
+    plan, known = load_with_plugins(tmp_path / "study.yaml", (), False, [])
+    used = pretrained.resolved(known.settings(plan.cells[0].settings))
+    assert (used.image_size, used.pixel_std[0]) == (size, std)
 
 
 @pytest.mark.parametrize("pipeline", ["fast", "reference"])
@@ -91,22 +111,53 @@ def test_grouping_batch_norms_keeps_the_activations_inside_them():
     assert list(encoder.state_dict()) == names
 
 
-@pytest.mark.parametrize(
-    "save",
-    [
-        lambda state, path: torch.save(state, path),
-        lambda state, path: torch.save(state, path, _use_new_zipfile_serialization=False),
-        lambda state, path: torch.save({"epoch": 3, "state_dict": state}, path),
-        lambda state, path: torch.save({"model": {f"module.{k}": v for k, v in state.items()}}, path),
-        lambda state, path: safetensors.torch.save_file({f"backbone.{k}": v for k, v in state.items()}, path),
-    ],
-)
-@pytest.mark.parametrize("classes", [0, 7])
-def test_weights_load_as_people_save_them(save, classes, tmp_path):
-    state = timm.create_model("test_resnet", num_classes=classes).state_dict()
-    save(state, tmp_path / "weights.bin")
-    loaded = built(weights=str(tmp_path / "weights.bin")).encoder.backbone.state_dict()
-    torch.testing.assert_close(loaded, {k: v for k, v in state.items() if not k.startswith("fc.")})
+def under(prefix, state):
+    return {prefix + name: tensor for name, tensor in state.items()}
+
+
+def zeros(state):
+    return {name: torch.zeros_like(tensor) for name, tensor in state.items()}
+
+
+OTHER_STATE = {
+    "arguments": argparse.Namespace(lr=0.1, out=Path("runs")),
+    "best": np.float64(0.9),
+    "random": np.random.get_state(),
+    "history": collections.defaultdict(list, loss=[1.0]),
+    "optimiser": {"state": {0: {"step": torch.ones(())}}},
+}
+SAVED = {
+    "alone": lambda state: state,
+    "with other state": lambda state: {"net": state} | OTHER_STATE,
+    "with an average": lambda state: {"state_dict": state, "state_dict_ema": zeros(state)},
+    "compiled": lambda state: {"model": under("_orig_mod.module.", state)},
+    "with a projector": lambda state: under("backbone.", state) | {"projector.0.weight": torch.zeros(1)},
+    "with a deeper head": lambda state: {k.replace("fc.", "fc.1."): v for k, v in state.items()},
+}
+
+
+@pytest.mark.parametrize("how", [*SAVED, "in the old format", "as safetensors"])
+@pytest.mark.parametrize("backbone", ["timm/test_resnet", "tiny"])
+def test_weights_load_as_people_save_them(how, backbone, tmp_path):
+    path, expected = tmp_path / "weights.bin", built(backbone, seed=1).encoder.backbone.state_dict()
+    state = expected | {"fc.weight": torch.zeros(7, 3)}
+    if how == "as safetensors":
+        safetensors.torch.save_file(state, path)
+    else:
+        torch.save(SAVED.get(how, dict)(state), path, _use_new_zipfile_serialization=how in SAVED)
+    loaded = built(backbone, weights=str(path), image_size=32).encoder.backbone.state_dict()
+    torch.testing.assert_close(loaded, expected)
+
+
+def test_one_of_two_backbones_in_a_file_must_be_named(tmp_path):
+    state, path = built("tiny", seed=1).encoder.backbone.state_dict(), tmp_path / "moco.pt"
+    torch.save({"state_dict": under("key.", zeros(state)) | under("query.", state)}, path)
+    with pytest.raises(InputError, match=r"'state_dict\.key' and 'state_dict\.query'.*weights_prefix"):
+        built("tiny", weights=str(path), image_size=32)
+    method = built("tiny", weights=str(path), image_size=32, weights_prefix="state_dict.query")
+    torch.testing.assert_close(method.encoder.backbone.state_dict(), state)
+    with pytest.raises(InputError, match="Set image_size"):
+        built("tiny", weights=str(path))
 
 
 def test_a_weights_file_runs_no_code(tmp_path):
@@ -115,7 +166,7 @@ def test_a_weights_file_runs_no_code(tmp_path):
             return open, (str(tmp_path / "ran"), "w")
 
     torch.save({"state_dict": Trap()}, tmp_path / "weights.pt")
-    with pytest.raises(InputError, match="could run code"):
+    with pytest.raises(InputError, match="does not hold a state_dict"):
         built(weights=str(tmp_path / "weights.pt"))
     assert not (tmp_path / "ran").exists()
 
@@ -151,7 +202,7 @@ def test_a_damaged_file_is_named(content, tmp_path):
 
 def test_a_network_is_rebuilt_without_its_weights(monkeypatch):
     monkeypatch.setattr(pretrained, "fetch", None)
-    for source in ({"pretrained": True}, {"weights": "gone.pt"}):
+    for source in ({"pretrained": True}, {"weights": "gone.pt", "image_size": 32, "pixel_mean": (0.5,) * 3}):
         method = built("timm/test_vit", load_weights=False, **source)
         assert (method.encoder.weights_digest, method.options.pixel_mean) == (None, (0.5, 0.5, 0.5))
 

@@ -63,10 +63,10 @@ def test_a_budget_names_the_same_labels_for_every_method_and_share_of_the_data()
     assert labelled("supervised") != labelled("supervised", seed=1)
 
 
-def test_ccssl_keeps_its_subsets_and_its_bank():
+def test_ccssl_keeps_its_subsets():
     trainer = trainer_for("ccssl", label_fraction=0.25)
     order = stratified_order(noise().train.labels, 0)
-    assert np.array_equal(trainer.rows, order) and np.array_equal(trainer.selection.bank, order)
+    assert np.array_equal(trainer.rows, order) and np.array_equal(trainer.selection.bank, order[:9])
     assert [(stream.start, stream.stop) for stream in trainer.streams] == [(9, 36), (0, 9)]
 
 
@@ -81,8 +81,7 @@ def test_no_label_outside_the_budget_is_used(method, budget):
     blind = trainer_for(method, dataset=altered, selection=selection, **budget)
     assert honest.train_epoch(1) == blind.train_epoch(1) and same_state(honest, blind)
     assert len(selection.labelled) == 8
-    if (method, *budget) != ("ccssl", "label_fraction"):
-        assert np.array_equal(selection.bank, selection.labelled)
+    assert np.array_equal(selection.bank, selection.labelled)
 
 
 def test_a_budget_leaves_training_without_labels_as_it_was():

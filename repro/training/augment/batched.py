@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from repro.errors import InputError
 from repro.training.augment import colour, geometry, randaugment, recipe
 from repro.training.augment.stage import Stage
 
@@ -56,7 +57,11 @@ def _stage(op: recipe.Op, source_size: int, size: int) -> Stage:
         case recipe.ResizedCrop():
             return geometry.ResizedCrop(op, source_size, size)
         case recipe.Flip():
-            return geometry.Flip()
+            return geometry.Flip(axis=3)
+        case recipe.VerticalFlip():
+            return geometry.Flip(axis=2)
+        case recipe.QuarterTurns():
+            return geometry.QuarterTurns()
         case recipe.PadCrop():
             return geometry.PadCrop(op, size)
         case recipe.Jitter():
@@ -71,3 +76,8 @@ def _stage(op: recipe.Op, source_size: int, size: int) -> Stage:
             return randaugment.RandAugment(size)
         case recipe.Cutout():
             return geometry.Cutout(op, size)
+    name = getattr(op, "__name__", type(op).__name__)
+    raise InputError(
+        f"A view holds {name}, and the fast pipeline runs only the operations of repro.plugin.recipe. "
+        "Use those, or set `pipeline: reference`."
+    )

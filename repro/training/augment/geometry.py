@@ -97,8 +97,21 @@ class ResizedCrop(Stage):
 class Flip(Stage):
     draws = 1
 
+    def __init__(self, axis: int):
+        super().__init__()
+        self.axis = axis
+
     def forward(self, images: Tensor, uniforms: Tensor) -> Tensor:
-        return apply_where(uniforms[:, 0] < 0.5, lambda chosen: chosen.flip(3), images)
+        return apply_where(uniforms[:, 0] < 0.5, lambda chosen: chosen.flip(self.axis), images)
+
+
+class QuarterTurns(Stage):
+    draws = 1
+
+    def forward(self, images: Tensor, uniforms: Tensor) -> Tensor:
+        turns = pick(uniforms[:, 0], 4)
+        images = apply_where(turns >= 2, lambda chosen: chosen.flip(2, 3), images)
+        return apply_where(turns % 2 == 1, lambda chosen: chosen.rot90(1, (2, 3)), images).contiguous()
 
 
 class PadCrop(Stage):

@@ -8,11 +8,18 @@ from PIL import ImageEnhance, ImageFilter, ImageOps
 from PIL.Image import Image, Transform
 from torch import Tensor
 from torchvision import transforms
+from torchvision.transforms import v2
+from torchvision.transforms.functional import convert_image_dtype, to_tensor
 
+from repro.errors import InputError
 from repro.training.augment import recipe
 
 CUTOUT_GREY = 127
 SOLARISE_FROM = 128
+NEED_TENSORS = (
+    *(transforms.ConvertImageDtype, transforms.LinearTransformation, transforms.Normalize),
+    *(transforms.RandomErasing, v2.GaussianNoise, v2.LinearTransformation, v2.Normalize, v2.RandomErasing),
+)
 
 RANDAUGMENT_ROUNDS = 2
 LEVELS = range(1, 10)
@@ -30,7 +37,7 @@ def pil_transform(view: recipe.View) -> Callable[[Image], Tensor]:
     """An RGB image to float32 [3, size, size]. It pickles, and draws only from torch's default generator."""
     resize = [] if view.crops else [transforms.Resize((view.size, view.size))]
     steps = [_step(op, view.size) for op in view.ops]
-    finish = [transforms.ToTensor(), transforms.Normalize(view.mean, view.std)]
+    finish = [_as_tensor, transforms.Normalize(view.mean, view.std)]
     return transforms.Compose([*resize, *steps, *finish])
 
 
@@ -72,6 +79,10 @@ def _step(op: recipe.Op, size: int) -> Callable[[Image], Image]:
             return transforms.RandomResizedCrop(size, scale=(op.min_area, op.max_area))
         case recipe.Flip():
             return transforms.RandomHorizontalFlip()
+        case recipe.VerticalFlip():
+            return transforms.RandomVerticalFlip()
+        case recipe.QuarterTurns():
+            return _quarter_turns
         case recipe.PadCrop():
             return transforms.RandomCrop(size, padding=op.padding, padding_mode="reflect")
         case recipe.Jitter():
@@ -87,6 +98,19 @@ def _step(op: recipe.Op, size: int) -> Callable[[Image], Image]:
             return _randaugment
         case recipe.Cutout():
             return partial(_cutout, op)
+    if isinstance(op, type) or not callable(op):
+        raise InputError(f"A view holds {op!r}. It takes operations, such as Flip(), and transforms.")
+    return transforms.Compose([_as_tensor, op]) if isinstance(op, NEED_TENSORS) else op
+
+
+def _as_tensor(image: Image | Tensor) -> Tensor:
+    """Three channels from 0 to 1. A plugin's transform may have made a tensor already, or one channel."""
+    tensor = convert_image_dtype(image) if isinstance(image, Tensor) else to_tensor(image)
+    return tensor.as_subclass(Tensor).expand(3, -1, -1)
+
+
+def _quarter_turns(image: Image) -> Image:
+    return image.rotate(90 * int(torch.randint(4, ())))
 
 
 def _blur(op: recipe.Blur, image: Image) -> Image:

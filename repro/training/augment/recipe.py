@@ -1,6 +1,8 @@
 """What a view of an image is, as plain data that both pipelines read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,16 @@ class ResizedCrop:
 @dataclass(frozen=True)
 class Flip:
     """A left-right mirror, half of the time."""
+
+
+@dataclass(frozen=True)
+class VerticalFlip:
+    """A top-bottom mirror, half of the time."""
+
+
+@dataclass(frozen=True)
+class QuarterTurns:
+    """None, one, two or three quarter turns anticlockwise, each as likely."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +96,9 @@ class Cutout:
         return self.side + 1 if self.inclusive else self.side
 
 
-Op = ResizedCrop | Flip | PadCrop | Jitter | Grey | Blur | Solarise | RandAugment | Cutout
+Movement = ResizedCrop | Flip | VerticalFlip | QuarterTurns | PadCrop
+# A callable is one of torchvision's transforms, which only the reference pipeline can run.
+Op = Movement | Jitter | Grey | Blur | Solarise | RandAugment | Cutout | Callable[[Any], Any]
 
 
 @dataclass(frozen=True)

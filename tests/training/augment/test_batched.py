@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
-from torchvision.transforms import RandomResizedCrop
+from torchvision import transforms
+from torchvision.transforms import RandomResizedCrop, v2
 from torchvision.transforms import functional as TF
 
+from repro.errors import InputError
 from repro.training.augment import batched, stage
 from repro.training.augment.batched import BatchedView
 from repro.training.augment.colour import ORDERS
@@ -23,9 +25,11 @@ from repro.training.augment.recipe import (
     Grey,
     Jitter,
     PadCrop,
+    QuarterTurns,
     RandAugment,
     ResizedCrop,
     Solarise,
+    VerticalFlip,
     View,
 )
 
@@ -33,6 +37,8 @@ JITTER = Jitter(0.8, 0.4, 0.3, 0.2, 0.1)
 OPS = (
     ResizedCrop(0.08),
     Flip(),
+    VerticalFlip(),
+    QuarterTurns(),
     PadCrop(4),
     JITTER,
     Grey(0.2),
@@ -127,6 +133,7 @@ def test_a_view_without_operations_resizes_and_normalises(source):
     ("op", "p", "change"),
     [
         (Flip(), 0.5, TF.hflip),
+        (VerticalFlip(), 0.5, TF.vflip),
         (Grey(0.3), 0.3, lambda image: TF.to_grayscale(image, 3)),
         (Solarise(0.7), 0.7, ImageOps.solarize),
     ],
@@ -137,6 +144,31 @@ def test_switches_match_exactly(op, p, change):
         in_levels(op), pictures(32), uniforms, lambda image, i: change(image) if uniforms[i] < p else image
     )
     assert_within(difference, 0, 0)
+
+
+def test_quarter_turns_match_exactly():
+    uniforms = torch.tensor([[0.0], [0.3], [0.6], [0.99]])
+    view = in_levels(QuarterTurns())
+    assert_within(differences(view, pictures(4), uniforms, lambda image, i: image.rotate(90 * i)), 0, 0)
+
+
+@pytest.mark.parametrize(
+    "ops",
+    [
+        (v2.RandomRotation(30), Flip()),
+        (transforms.AutoAugment(), transforms.RandomErasing(p=1)),
+        (transforms.Grayscale(), transforms.ToTensor()),
+        (v2.ToImage(), v2.GaussianNoise()),
+    ],
+    ids=lambda ops: type(ops[0]).__name__,
+)
+def test_torchvisions_transforms_run_in_the_reference_pipeline_and_the_fast_one_names_them(ops):
+    image = Image.fromarray(pictures(1)[0].numpy())
+    plain, changed = (pil_transform(in_levels(*own))(image) for own in ((), ops))
+    assert changed.shape == plain.shape and not torch.equal(changed, plain)
+    assert changed.mean() == pytest.approx(plain.mean(), rel=0.5)
+    with pytest.raises(InputError, match=f"{type(ops[0]).__name__}.*pipeline: reference"):
+        BatchedView(in_levels(*ops), 32)
 
 
 def test_pad_crop_matches_at_every_offset():
