@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from repro.redaction import without_home
 from repro.study.digests import digest_of
 from repro.study.metrics import group_starts
 
@@ -25,7 +26,7 @@ Row = dict[str, float | str]
 def copy_of(folder: Path, file: str) -> Path:
     """Where an attempt keeps its copy of a file that a metric names."""
     suffix = re.sub(r"[^.a-z]", "", Path(file).suffix.lower())[:8]
-    return folder / "files" / f"{digest_of(file)}{suffix}"
+    return folder / "files" / f"{digest_of(without_home(file))}{suffix}"
 
 
 def read_log(path: Path) -> str:
@@ -69,15 +70,14 @@ def matches(text: str, pattern: str) -> list[float | str]:
     # Otherwise the last finite value would stand in for a NaN, and 1.5 for 1.5e-3.
     (start,) = group_starts(pattern)
     widened = rf"(?m)(?:{pattern[:start]}(?i:-?nan\b|-?inf\b)|{pattern[start:]})([eE][-+]?\d+|,\d+)?"
+    sql = "SELECT " + ", ".join(f"regexp_extract_all($1, $2, {group})" for group in range(3))
     with duckdb.connect() as database:
-        ((caught, rests),) = database.execute(
-            "SELECT regexp_extract_all($1, $2, 1), regexp_extract_all($1, $2, 2)", [text, widened]
-        ).fetchall()
-    return [
-        as_number(number if not rest or (rest[0] == "," and "." in number) else number + rest)
-        for number, rest in zip(caught, rests, strict=True)
-        if number
-    ]
+        (groups,) = database.execute(sql, [text, widened]).fetchall()
+    found = []
+    for whole, number, rest in zip(*groups, strict=True):
+        goes_on = rest and whole.endswith(f"{number}{rest}") and not (rest[0] == "," and "." in number)
+        found += [as_number(number + rest if goes_on else number)] if number else []
+    return found
 
 
 def json_lines(text: str) -> list[Row]:

@@ -10,6 +10,7 @@ from itertools import takewhile
 from typing import Any, Literal
 
 from repro.english import listed
+from repro.redaction import without_home
 from repro.store import logs
 from repro.store.attempts import Attempt, metric_rows
 from repro.store.logs import Row
@@ -80,7 +81,10 @@ def numbers_of(attempt: Attempt, cell: Cell) -> Numbers:
                     f"Say which is the result, as in `metrics: {{{name}: {{column: val_{name}}}}}`"
                 )
         except ValueError as error:
-            numbers.withheld[name] = f"{name} is withheld: {error}" + ("" if "\n" in str(error) else ".")
+            stop = (
+                "" if "\n" in str(error) or str(error).endswith("?") else "."
+            )  # none after the lines of a log
+            numbers.withheld[name] = without_home(f"{name} is withheld: {error}".removesuffix(".") + stop)
     for name in {*cell.metrics, *(key for row in raw for key in row)}:
         for mapping in (numbers.values, numbers.withheld):
             if _usual(name) in mapping:
@@ -158,9 +162,9 @@ def _declared_rows(attempt: Attempt, metric: Metric) -> list[Row]:
     name = metric.file or f"{path.relative_to(attempt.folder.parents[2])} in the results folder"
     if not path.is_file() or not path.resolve().is_relative_to(attempt.folder.resolve()):
         if name.startswith("{output}"):
-            remedy = "If the command wrote it, `repro run` copies it and runs nothing"
+            remedy = "If the command wrote it, running the study again copies it and repeats no cell"
         else:
-            remedy = "A file is copied if the command writes it while `metrics` names it, so use --rerun"
+            remedy = "It is copied if the command writes it while `metrics` names it, as after `run --rerun`"
         raise ValueError(f"the attempt has no copy of {name}. {remedy}")
     try:
         text = logs.read_log(path)
@@ -212,7 +216,7 @@ def _rows_of(column: str, metric: Metric, rows: Sequence[Row]) -> list[Row]:
     source, known = metric.file or "REPRO_METRICS", {key for row in rows for key in row} - {logs.UNREADABLE}
     if column in known:
         raise ValueError(f"no row of {source} that has '{column}' fits its `where`")
-    raise ValueError(f"{source} has no '{column}'. {nearest(column, known)}".removesuffix("."))
+    raise ValueError(f"{source} has no '{column}'. {nearest(column, known)}")
 
 
 def _check_unambiguous(name: str, rows: Sequence[Row], column: str) -> None:

@@ -97,6 +97,10 @@ def test_a_pattern_reads_the_whole_of_the_last_number(tmp_path, printed, value):
     assert numbers.values.get("accuracy") == pytest.approx(value, nan_ok=True)
 
 
+def test_only_what_follows_the_number_itself_can_continue_it(tmp_path):
+    assert read(tmp_path, printed="f1=8 id=e5", f1={"pattern": r"f1=(\d+) id="}).values == {"f1": 8}
+
+
 def test_a_pattern_gives_a_curve_and_one_that_matches_nothing_is_named(tmp_path):
     declared = {"a": {"pattern": r"a=(\d)", "scale": 10, "take": "max"}, "b": {"pattern": "(?:x+x+)+(y)"}}
     numbers = read(tmp_path, printed=f"a=1 a=3 a=2\n{'x' * 99}\nthe end\n", **declared)

@@ -113,10 +113,11 @@ def test_a_script_is_run_stored_and_run_again_only_when_its_inputs_change(tmp_pa
     (tmp_path / "blocked").mkdir()
     (tmp_path / "blocked" / "torch.py").write_text("raise ImportError('a worker of commands needs no torch')")
     monkeypatch.syspath_prepend(tmp_path / "blocked")
-    values = ["$(touch hacked); `touch hacked` *", "two words"]
+    values = ["$(touch hacked); `touch hacked` *", "~/two words"]
     write(tmp_path, value=values)
     assert run(tmp_path, device="cpu", tensorboard=True).finished == 2
-    assert seen(tmp_path) == [[value, ""] for value in values] and not (tmp_path / "hacked").exists()
+    assert seen(tmp_path) == [[os.path.expanduser(value), ""] for value in values]  # noqa: PTH111
+    assert not (tmp_path / "hacked").exists()
     assert len(list(tmp_path.glob("runs/tensorboard/*/events.*"))) == 2
 
     def query(sql):

@@ -53,7 +53,7 @@ def python_named(command: Sequence[str], folder: Path, environment: Mapping[str,
     if not words or not _PYTHON.fullmatch(Path(words[0]).name):
         return None
     assigned = dict(word.split("=", 1) for word in command[: -len(words)] if "=" in word)
-    return Python(words[0], folder, {**environment, **assigned})
+    return Python(os.path.expanduser(words[0]), folder, {**environment, **assigned})  # noqa: PTH111
 
 
 def python_among(pids: Iterable[int]) -> Python | None:

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 import signal
 import subprocess
 import time
@@ -117,7 +118,9 @@ class Commands(ExitStack):
         return Outcome("done", attempt)
 
     def launch(self, job: ScriptJob, meter: CommandMeter, folder: Path) -> None:
-        arguments = list(job.cell.command)
+        # Stored results write the home folder as ~, and a command that they suggest must work.
+        home = os.path.expanduser("~/")  # noqa: PTH111
+        arguments = [re.sub("(?:^|(?<==))~/", lambda _: home, word) for word in job.cell.command]
         try:
             (folder / logs.REPORTED).touch()
             if job.cell.has_output:
