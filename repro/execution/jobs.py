@@ -8,7 +8,13 @@ from pathlib import Path
 from repro.machine.host import allowed_cores
 from repro.store.attempts import CHECKPOINT, Attempt, new_folder, read_attempts
 from repro.store.cells import CellState, cell_state
-from repro.store.evaluations import needs_scoring, spoiled_records
+from repro.store.evaluations import (
+    StoredEvaluation,
+    accuracy_in_words,
+    evaluations_of,
+    needs_scoring,
+    spoiled_records,
+)
 from repro.store.spoiled import why_spoiled
 from repro.study.plan import Cell
 from repro.training.sizes import DataSizes
@@ -56,6 +62,10 @@ class Job(ABC):
 
         `threads` is its share of the cores if it runs beside other cells, and None if it runs alone.
         """
+
+    def accuracies(self, attempt: Attempt) -> list[str]:
+        """Each accuracy of a finished attempt, in words that say whose it is."""
+        return [] if attempt.accuracy is None else [f"reported accuracy {attempt.accuracy:.2f}%"]
 
     def result(self) -> Attempt | None:
         """The finished and evaluated attempt that makes running this job needless, if there is one."""
@@ -142,3 +152,9 @@ class TrainingJob(Job):
         # Alone, the reference pipeline allocates as an ordinary script would.
         keep_memory = device == "cpu" and (threads is not None or self.cell.settings["pipeline"] == "fast")
         return WorkerConfig(device, threads or allowed_cores(), keep_memory=keep_memory)
+
+    def accuracies(self, attempt: Attempt) -> list[str]:
+        stored = evaluations_of(attempt, self.cell, self.digests).items()
+        scores = [("kNN", attempt.metrics())]
+        scores += [(name, found.metrics) for name, found in stored if isinstance(found, StoredEvaluation)]
+        return [f"{name} {words}" for name, metrics in scores if (words := accuracy_in_words(metrics))]

@@ -2,14 +2,18 @@
 
 import logging
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
 
+from repro.energy import memo
 from repro.english import count
 from repro.errors import InputError
 from repro.execution.devices import Card
 from repro.execution.kinds import describe_kind, kind_of
+from repro.study.digests import digest_of
 from repro.study.plan import Cell
 from repro.study.registry import Registry
+from repro.training.machine import code_version
 from repro.training.sizes import DataSizes, expected_sizes
 
 log = logging.getLogger(__name__)
@@ -19,22 +23,35 @@ TIGHT = 0.8  # of a card; the CUDA context and cuDNN's workspaces come on top of
 
 
 class MemoryNeeds:
-    """The least memory that cells need to train on these cards, or on a CPU. Each kind is worked out once."""
+    """The least memory that cells need to train on these cards, or on a CPU.
+
+    Each kind of cell takes tenths of a second to work out, and a study may have sixty, so it is remembered.
+    """
 
     def __init__(self, registry: Registry, cards: Sequence[Card]):
         self._registry, self._cards = registry, cards
-        self._by_kind: dict[Hashable, int] = {}
+        self._native_bf16 = any(card.native_bf16 for card in cards)
+        self._by_kind: dict[str, int] = {}
 
     def of(self, cell: Cell, data: DataSizes) -> int:
         """In bytes."""
-        from repro.training.memory import needed_bytes  # imports torch
-
         settings = self._registry.settings(cell.settings)
-        largest_batch = max(expected_sizes(settings, data).batches, default=0)
-        kind = kind_of(cell), largest_batch, settings.epochs > 0
+        sizes = expected_sizes(settings, data)
+        step = max(sizes.batches, default=0), [stream.batch_size for stream in sizes.streams[1:]]
+        kind = repr((kind_of(cell), step, settings.epochs > 0, data.classes, self._native_bf16))
         if kind not in self._by_kind:
-            native_bf16 = any(card.native_bf16 for card in self._cards)
-            self._by_kind[kind] = needed_bytes(settings, self._registry, data, native_bf16) or 0
+            code = [
+                code_version(),
+                version("torch"),
+                self._registry.plugin_digest(settings.method, settings.backbone),
+            ]
+            name = f"memory-{digest_of([kind, *code])}"
+            if not isinstance(needed := memo.recall(name), int):
+                from repro.training.memory import needed_bytes  # imports torch
+
+                if needed := needed_bytes(settings, self._registry, data, self._native_bf16):
+                    memo.remember(name, needed)
+            self._by_kind[kind] = needed or 0
         return self._by_kind[kind]
 
     def check(self, cells: Sequence[tuple[Cell, DataSizes]], per_device: int) -> None:

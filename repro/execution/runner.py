@@ -46,10 +46,8 @@ class Slot:
         self.worker = None
 
 
-def _describe(attempt: Attempt) -> str:
-    if attempt.accuracy is None:
-        return attempt.status
-    return f"{attempt.status}, accuracy {attempt.accuracy:.2f}%"
+def _describe(job: Job, attempt: Attempt, when: str) -> str:
+    return "; ".join([f"{attempt.status} in {when}", *job.accuracies(attempt)])
 
 
 class Runner:
@@ -135,7 +133,7 @@ class Runner:
                 locks.enter_context(cell_lock)
                 if result := job.result():
                     self.queue.remove(job)
-                    self.progress.end(job, f"{_describe(result)}, in another run")
+                    self.progress.end(job, _describe(job, result, "another run"))
                     continue
                 if not (host_lock := lock_host(job.root, job.cell.exclusive)):
                     break
@@ -239,7 +237,7 @@ class Runner:
         with slot.held:
             if outcome.kind == "done":
                 took = show_seconds(time.monotonic() - slot.began)
-                self.progress.end(job, f"{_describe(outcome.value)}, in {took}")
+                self.progress.end(job, _describe(job, outcome.value, took))
                 if reason := job.spoiled():
                     self.progress.say(
                         f"The energy of {job.cell.id} is spoiled: {reason}. No verdict will use it, and a "

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from repro.execution.tasks import Tasks
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-FROM_THE_TERMINAL = (signal.SIGHUP, signal.SIGQUIT)
 EXIT_SECONDS = 10
 
 
@@ -89,10 +88,7 @@ class _Forward(logging.Handler):
 
 def _serve(connection: Connection, config: WorkerConfig) -> None:
     stopping = threading.Event()
-    # A terminal's signals end the parent and never reach a command, so this process must live to end that.
-    # One that is ignored, as under nohup, stays so.
-    fatal = [number for number in FROM_THE_TERMINAL if signal.getsignal(number) != signal.SIG_IGN]
-    for number in (*STOP_SIGNALS, *fatal):
+    for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: stopping.set())
     die_with_parent()  # it holds the locks, so without it another process may already have this cell
     os.environ.update(config.environment)

@@ -1,13 +1,14 @@
 import json
+from unittest.mock import Mock
 
 import pytest
 
 from repro.errors import InputError
-from repro.execution import launch, preflight
+from repro.execution import launch, memory, preflight, runner
 from repro.execution.durations import parse_seconds
 from repro.execution.states import cell_states
 from repro.execution.summary import Summary
-from repro.store.attempts import WEIGHTS
+from repro.store.attempts import WEIGHTS, metric_rows
 from repro.store.evaluations import StoredEvaluation
 from repro.store.parquet import ENERGY, write_rows
 from repro.study.load import load_plan
@@ -93,6 +94,31 @@ def test_a_spoiled_evaluation_is_redone_on_a_quiet_machine_without_training(tmp_
     (again,) = launch._pending(chosen, [job], lambda: [])
     assert (again.trained().folder, again.epochs_left()) == (attempt.folder, 0)
     assert cell_states(plan, [cell], tmp_path)[0].state == "trained"
+
+
+def test_the_closing_line_says_whose_accuracy_it_gives(tmp_path):
+    (cell,) = plan_of(tmp_path, "name: x\nevaluations: {probe: {kind: linear}}\nexperiments: {main: }").cells
+    attempt, probe = stored_attempt(tmp_path, cell, accuracy=41.5), cell.evaluations["probe"]
+    metrics = metric_rows({("test", "accuracy"): 96.0, ("test", "majority_accuracy"): 96.0})
+    StoredEvaluation("linear", "{}", json.dumps(probe.revisions), metrics=metrics).save(attempt, probe)
+    assert runner._describe(job_of(cell, tmp_path), attempt, "9s") == (
+        "finished in 9s; kNN test accuracy 41.50%; "
+        "probe test accuracy 96.00%, which naming the commonest class would reach"
+    )
+
+
+def test_a_kinds_memory_is_worked_out_once_for_each_version_of_the_code(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr("repro.training.memory.needed_bytes", needed := Mock(side_effect=[1, 2, 3, 4]))
+    cells = load_plan(write_study(tmp_path, {"batch_size": [16, 32], "seed": [0, 1]})).cells
+
+    def in_a_new_run():
+        needs = memory.MemoryNeeds(Registry(), [])
+        return [needs.of(cell, data) for cell, data in preflight.known_sizes(cells)]
+
+    assert in_a_new_run() == in_a_new_run() == [1, 1, 2, 2] and needed.call_count == 2
+    monkeypatch.setattr(memory, "code_version", lambda: "later")
+    assert in_a_new_run() == [3, 3, 4, 4]
 
 
 def test_durations():
