@@ -40,12 +40,12 @@ def finetune(folder: str, labels: int, epochs: int) -> None:
     from torch.utils.data import DataLoader, Subset
     from torchvision import datasets, models, transforms
 
-    crop = transforms.RandomResizedCrop(32, scale=(0.5, 1))
+    crop = transforms.RandomResizedCrop(32, scale=(0.6, 1))
     augment = transforms.Compose([crop, transforms.RandomHorizontalFlip(), transforms.ToTensor()])
     train = datasets.ImageFolder(f"{folder}/train", augment)
-    loader = DataLoader(Subset(train, torch.randperm(len(train))[:labels].tolist()), 32, True, drop_last=True)
+    loader = DataLoader(Subset(train, torch.randperm(len(train))[:labels].tolist()), 25, True, drop_last=True)
     network = models.resnet18(num_classes=len(train.classes))
-    optimiser = torch.optim.AdamW(network.parameters(), lr=3e-4, fused=True)
+    optimiser = torch.optim.AdamW(network.parameters(), lr=1e-3, fused=True)
     for _ in range(epochs):
         for images, targets in loader:
             optimiser.zero_grad()
