@@ -32,7 +32,7 @@ from repro.execution.memory import MemoryNeeds
 from repro.execution.packing import Packing, most_at_once, packs_by_default
 from repro.execution.runner import POLL_SECONDS, Runner
 from repro.execution.scripts.job import check_commands
-from repro.execution.states import published_results
+from repro.execution.states import spared_by_published
 from repro.execution.stopping import Stop
 from repro.execution.summary import Summary
 from repro.render.summary import show_results
@@ -231,7 +231,7 @@ def _fetch_and_record(chosen: ChosenCells, options: Options) -> tuple[Plan, list
 
 def _own(plan: Plan, jobs: Sequence[Job], chosen: ChosenCells, options: Options) -> list[Job]:
     """The jobs that no published result spares, with every first seed before any second one."""
-    spared = published_results(plan, chosen.root) if options.with_published else {}
+    spared = spared_by_published(plan, chosen.root) if options.with_published else set()
 
     def turn(job: Job) -> tuple[bool, bool, int]:
         # Of the later seeds the exclusive ones come last, since each makes all other cells wait.

@@ -26,41 +26,44 @@ class CellStatus:
     published: bool = False
 
 
-def published_results(plan: Plan, root: Path) -> dict[str, Attempt]:
-    """The published results that spare the user a cell, by its id. She has none of her own for it.
+def _published(plan: Plan, root: Path) -> dict[str, tuple[Attempt, str | None]]:
+    """The published result of each cell that the user has none for, and why she must run it all the same."""
+    stored, found = StoredCells(plan, root, published_folder()), {}
+    for name, state in stored.states.items():
+        if state.trained and stored.is_published(name):
+            missing = [e for e in stored.evaluations(name).values() if isinstance(e, Missing)]
+            reason = None
+            if stored.cells[name].exclusive:
+                reason = "energy is compared only within one machine"
+            elif stored.stale_metrics(name) or any(e.state != "impossible" for e in missing):
+                reason = "with no weights to compute a missing number from"
+            found[name] = state.trained, reason
+    return found
 
-    An exclusive cell is not spared, since energy is compared only within one machine. Nor is one that lacks
-    a number which the study asks for, since published cells have no weights to compute it from.
-    """
-    stored = StoredCells(plan, root, published_folder())
-    return {
-        name: attempt
-        for name, state in stored.states.items()
-        if (attempt := state.trained)
-        and stored.is_published(name)
-        and not (stored.cells[name].exclusive or stored.stale_metrics(name))
-        and not any(
-            isinstance(e, Missing) and e.state != "impossible" for e in stored.evaluations(name).values()
-        )
-    }
+
+def spared_by_published(plan: Plan, root: Path) -> set[str]:
+    """The ids of the cells that `run --with-published` leaves out."""
+    return {name for name, (_, must_run) in _published(plan, root).items() if not must_run}
 
 
 def cell_states(
     plan: Plan, cells: Sequence[Cell], root: Path, with_published: bool = False
 ) -> list[CellStatus]:
     stored = StoredCells(plan, root)
-    published = published_results(plan, root) if with_published else {}
+    published = _published(plan, root) if with_published else {}
     statuses = []
     for cell in cells:
-        state = stored.states[cell.id]
+        state, (theirs, must_run) = stored.states[cell.id], published.get(cell.id, (None, None))
         if is_locked(root, cell.id):
             status = _running(cell, state.unfinished) if state.unfinished else CellStatus(cell, "running")
-        elif result := published.get(cell.id):
-            status = CellStatus(cell, result.status, result.epochs_done, result.accuracy, "Published.", True)
+        elif theirs and not must_run:
+            status = CellStatus(cell, theirs.status, theirs.epochs_done, theirs.accuracy, "Published.", True)
         elif result := state.trained:
             status = _trained(cell, result, stored)
         elif last := state.unfinished or state.result:
             status = CellStatus(cell, state.status, last.epochs_done, reason=last.reason)
+        elif must_run:
+            status = CellStatus(cell, state.status, reason=f"It is published, but {must_run}.")
         else:
             reason = f"Since it ran, {listed(state.changes)}." if state.changes else None
             status = CellStatus(cell, state.status, reason=reason)
