@@ -50,8 +50,15 @@ class Numbers:
     """For a metric that has no value, why, and what to declare."""
 
     def rows(self) -> list[dict[str, Any]]:
-        """The values as rows of split, metric and value."""
-        return metric_rows({_split(name): value for name, value in self.values.items()})
+        """The values as rows of split, metric and value. Only `validation_` is taken off a name."""
+        aliases = {usual_name(name) for name in self.values if usual_name(name) != name}
+        return metric_rows(
+            {
+                (_split(name)[0], name.removeprefix("validation_")): value
+                for name, value in self.values.items()
+                if name not in aliases or _split(name)[0] == "test"
+            }
+        )
 
 
 def numbers_of(attempt: Attempt, cell: Cell) -> Numbers:
@@ -66,29 +73,32 @@ def numbers_of(attempt: Attempt, cell: Cell) -> Numbers:
         numbers.withheld["accuracy"] = f"The file of REPRO_METRICS cannot be read: {error}."
     filed, unsure = filed_by_split(raw)
     reported = {key for row in filed for key, value in row.items() if _is_metric(key, value)}
-    declared = {_usual(name): name for name in cell.metrics}
-    for name in sorted(reported | declared.keys() | unsure):
-        metric = cell.metrics[declared[name]] if name in declared else Metric()
+    for name in sorted({*reported, *cell.metrics, *unsure}):
+        metric = cell.metrics.get(name, Metric())
         try:
             if metric.pattern or metric.file or metric.column or metric.where:
                 rows = _declared_rows(attempt, metric) if metric.pattern or metric.file else raw
-                _read(numbers, name, metric, rows, "" if metric.pattern else metric.column or declared[name])
+                _read(numbers, name, metric, rows, "" if metric.pattern else metric.column or name)
             elif name in reported or name not in unsure:
                 _read(numbers, name, metric, filed, name)
             else:
                 raise ValueError(
-                    "the script reports it beside another split's, as Keras does for the training images. "
-                    f"Say which is the result, as in `metrics: {{{name}: {{column: val_{name}}}}}`"
+                    f"the script also reports {unsure[name]}, as Keras does beside its training figures. "
+                    f"Under `metrics`, say which is the result: `{name}: {{column: {unsure[name]}}}`"
                 )
         except ValueError as error:
+            numbers.values.pop(name, None)  # a best accuracy that was derived
             stop = (
                 "" if "\n" in str(error) or str(error).endswith("?") else "."
             )  # none after the lines of a log
             numbers.withheld[name] = without_home(f"{name} is withheld: {error}".removesuffix(".") + stop)
-    for name in {*cell.metrics, *(key for row in raw for key in row)}:
-        for mapping in (numbers.values, numbers.withheld):
-            if _usual(name) in mapping:
-                mapping[name] = mapping[_usual(name)]  # type: ignore[assignment]
+    for name in [*numbers.values, *numbers.withheld]:
+        if (usual := usual_name(name)) in numbers.values or usual in numbers.withheld:
+            continue
+        if name in numbers.values:
+            numbers.values[usual] = numbers.values[name]
+        else:
+            numbers.withheld[usual] = numbers.withheld[name]
     return numbers
 
 
@@ -106,10 +116,11 @@ def _split(name: str) -> tuple[str, str]:
 
 
 def _name(split: str, metric: str) -> str:
-    return metric if split == "test" else f"{split}_{metric}"
+    return metric if split == "test" else f"{split}_{metric.removeprefix(f'{split}_')}"
 
 
-def _usual(name: str) -> str:
+def usual_name(name: str) -> str:
+    """`validation_f1` for `val_f1`, and `f1` for `test_f1`."""
     return _name(*_split(name))
 
 
@@ -125,32 +136,33 @@ def _is_split(key: str, value: float | str) -> bool:
     return isinstance(value, str) and (key == "split" or value.lower() in SPLITS)
 
 
-def filed_by_split(rows: Sequence[Row]) -> tuple[list[Row], set[str]]:
-    """Rows in which each number's name says its split, and the plain names that were taken for training's.
+def filed_by_split(rows: Sequence[Row]) -> tuple[list[Row], dict[str, str]]:
+    """Rows in which each number's name says its split, and for each plain name in doubt, the other name.
 
-    A plain name is the test split's. That is in doubt where the script also writes `test_NAME`, or writes
-    `val_NAME` as it goes. Only `validation_NAME` is known to stand beside a test result.
+    A plain name is the test split's. Where a script writes `val_NAME` or `test_NAME` too as it goes, it is
+    taken for the training split's. Only `validation_NAME` is known to stand beside a test result.
     """
-    keys = {key for row in rows for key in row if _PREFIXED.fullmatch(key)}
-    tested = {_split(key)[1] for key in keys if _split(key)[0] == "test"}
-    validated = {_split(k)[1]: k for k in keys if _split(k)[0] == "validation" and k != _usual(k)}
-    validated.pop("loss", None)  # a plain loss is the training loss in any case
-    filed, unsure = [], set()
+    keys = sorted({key for row in rows for key in row})
+    others = {_split(key)[1]: key for key in keys if _split(key)[0] != "train" and key != usual_name(key)}
+    others.pop("loss", None)  # a plain loss is the training loss in any case
+    filed, unsure = [], {}
     for row in rows:
         said = next((str(row[k]).lower() for k in ("split", *row) if k in row and _is_split(k, row[k])), None)
         placed, new = _place(row) != (None, None), {}
         for key, value in row.items():
             if _is_split(key, value):
                 continue
-            if key in ("epoch", *STEPS, logs.UNREADABLE) or _is_worker(key, value):
+            if (
+                key in ("epoch", *STEPS, logs.UNREADABLE)
+                or _is_worker(key, value)
+                or _PREFIXED.fullmatch(key)
+            ):
                 new[key] = value
-            elif _PREFIXED.fullmatch(key):
-                new[_usual(key)] = value
             elif said:
                 new[_name(SPLITS.get(said, said), key)] = value
-            elif key in tested or (key in validated and (placed or validated[key] in row)):
+            elif key in others and (placed or others[key] in row):
                 new[_name("train", key)] = value
-                unsure.add(key)
+                unsure[key] = others[key]
             else:
                 new[key] = value
         filed.append(new)
@@ -198,8 +210,8 @@ def _read(numbers: Numbers, name: str, metric: Metric, rows: Sequence[Row], colu
         )
     diverged = metric.take != "first" and not math.isfinite(last)
     numbers.values[name] = last if diverged else _TAKES[metric.take or "last"](finite or values)
-    if name == "accuracy" and finite:
-        numbers.values["best_accuracy"] = max(finite)
+    if usual_name(name) == "accuracy" and finite and "accuracy" not in numbers.withheld:
+        numbers.values.setdefault("best_accuracy", max(finite))
 
 
 def _rows_of(column: str, metric: Metric, rows: Sequence[Row]) -> list[Row]:

@@ -42,7 +42,7 @@ def epochs(*accuracies, **others):
         [*epochs(70, 80, 75), {"epoch": 2, "accuracy": 80}],
         epochs(70, 80, validation_accuracy=81),
         [*epochs(98, 99, val_accuracy=81), {"accuracy": 80}],
-        epochs(98, 99, test_accuracy=80),
+        [{"epoch": 1, "train_accuracy": 99, "test_accuracy": 80}],
         [{"train": {"accuracy": 99}, "test": {"accuracy": 80}}],
         ["Epoch 1 of 2", '{"accuracy": 7', *epochs(80, rank=0), *epochs(80, rank=1), "91.2"],
     ],
@@ -60,6 +60,7 @@ def test_ordinary_logs_give_the_test_accuracy(tmp_path, reported):
         ([{"on": "a", "accuracy": 70}, {"on": "b", "accuracy": 90}], "several values", {"take": "mean"}),
         ([*epochs(80, mode="test", on="a"), *epochs(9, on="b")], "several", {"where": {"mode": "test"}}),
         (epochs(99, val_accuracy=80), "as Keras does", {"column": "val_accuracy"}),
+        (epochs(99, test_accuracy=80), "also reports test_accuracy", {"column": "test_accuracy"}),
         (epochs(0.7, 0.8), "fraction or per cent", {"scale": 100}),
         ([*epochs(70), '{"epoch": 2, "accuracy": 8'], "not JSON", None),
         (epochs(70, "tensor(80.)"), "'tensor(80.)', is not a number", None),
@@ -78,7 +79,7 @@ def test_each_number_is_filed_under_its_split_and_keeps_its_name(tmp_path):
     numbers = read(tmp_path, [{"accuracy": 99, "val_accuracy": 81, "f1": 0.5}, {"f1": None}])
     rows = {(row["split"], row["metric"]): row["value"] for row in numbers.rows()}
     assert math.isnan(rows.pop(("test", "f1")))
-    assert rows == {("train", "accuracy"): 99, ("validation", "accuracy"): 81}
+    assert rows == {("train", "train_accuracy"): 99, ("validation", "val_accuracy"): 81}
     assert numbers.values["val_accuracy"] == numbers.values["validation_accuracy"] == 81
 
 

@@ -12,7 +12,7 @@ from repro.execution.messages import EpochReport, Event
 from repro.execution.scripts.windows import MAX_EPOCHS, Windows
 from repro.store import logs
 from repro.store.attempts import LIVE_EPOCHS, Attempt
-from repro.store.numbers import epoch_of, filed_by_split
+from repro.store.numbers import epoch_of, filed_by_split, usual_name
 from repro.store.parquet import EPOCHS, write_rows
 
 LIVE_SECONDS = 5  # between writes of the epochs so far, for whoever is watching
@@ -70,7 +70,8 @@ def _by_epoch(rows: list[logs.Row]) -> dict[int, dict[str, float]]:
     epochs: dict[int, dict[str, float]] = {}
     for row in filed_by_split(rows)[0]:
         if (epoch := epoch_of(row)) is not None and epoch <= MAX_EPOCHS:
-            numbers = {name: value for name, value in row.items() if isinstance(value, float)}
+            names = sorted(row, key=lambda name: name == usual_name(name))  # `loss` wins over `test_loss`
+            numbers = {usual_name(name): value for name in names if isinstance(value := row[name], float)}
             known = epochs.setdefault(math.ceil(epoch), {})
             known |= numbers
             known |= {name: known[f"train_{name}"] for name in ("loss", "lr") if f"train_{name}" in known}
