@@ -40,17 +40,14 @@ class Compilation:
             (method, "forward"): self.forward,
         }
         self.checked_sizes: set[int] = set()
-        self.used = False
 
     @contextmanager
-    def in_use(self) -> Iterator[None]:
-        # It compiles only once. A plugin may change a number every epoch, and each would take a minute.
+    def in_use(self, may_compile: bool = True) -> Iterator[None]:
         with (
-            torch.compiler.set_stance("fail_on_recompile" if self.used else "default"),
+            torch.compiler.set_stance("default" if may_compile else "fail_on_recompile"),
             replaced(self.replacements),
         ):
             yield
-        self.used = True
 
     def forward(self, *batches: Batch) -> Tensor:
         size = len(batches[0].views[0])

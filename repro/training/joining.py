@@ -89,8 +89,10 @@ def _runs_of_one_shape(views: Sequence[Tensor]) -> list[list[Tensor]]:
 def batch_norm_by_view(norm: Any, maps: Tensor, views: int) -> Tensor:
     """What training calls of `norm` on each view in turn would return, and would leave in its statistics."""
     groups = norm.groups if isinstance(norm, GroupedBatchNorm) else 1
-    apart = maps.unflatten(0, (views, -1, groups))  # [view, image, group, channel, ...], with no copy
-    normed, mean, variance = _Normalise.apply(apart, norm.weight, norm.bias, norm.eps)
+    # [view, image, group, channel, ...], in the weights' precision even if the maps are in bfloat16.
+    apart = maps.unflatten(0, (views, -1, groups)).to(norm.weight.dtype)
+    variance, mean = torch.var_mean(apart.detach(), _pooled_axes(apart), correction=0, keepdim=True)
+    normed = _Normalise.apply(apart, norm.weight, norm.bias, mean, (variance + norm.eps).rsqrt())
 
     count, momentum = apart.numel() // mean.numel(), norm.momentum
     unbiased = variance * (count / (count - 1))
@@ -99,35 +101,33 @@ def batch_norm_by_view(norm: Any, maps: Tensor, views: int) -> Tensor:
         for statistic in statistics.view(views, groups, -1).mean(1):
             average = (1 - momentum) * average + momentum * statistic
         running.copy_(average)
-    return normed.flatten(0, 2)
+    return normed.flatten(0, 2).to(maps.dtype)
 
 
 class _Normalise(torch.autograd.Function):
-    """Batch norm over the images and pixels of [view, image, group, channel, ...], in at least fp32.
+    """Batch norm of [view, image, group, channel, ...], given the statistics of its images and pixels.
 
     The gradient is written out because it takes two sums over the maps, where autograd's would take more.
+    No cast belongs in here: torch 2.11 compiles a gradient of zero for a result whose cast changed nothing.
     """
 
     @staticmethod
-    def forward(ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor, eps: float) -> tuple[Tensor, ...]:
-        wide = maps.to(weight.dtype)
-        variance, mean = torch.var_mean(wide, _pooled_axes(maps), correction=0, keepdim=True)
-        inverse_std = (variance + eps).rsqrt()
+    def forward(
+        ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, inverse_std: Tensor
+    ) -> Tensor:
         ctx.save_for_backward(maps, weight, mean, inverse_std)
-        ctx.mark_non_differentiable(mean, variance)
-        normed = (wide - mean) * inverse_std * _per_channel(weight, maps) + _per_channel(bias, maps)
-        return normed.to(maps.dtype), mean, variance
+        return (maps - mean) * inverse_std * _per_channel(weight, maps) + _per_channel(bias, maps)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
         maps, weight, mean, inverse_std = ctx.saved_tensors
-        gradient, standard = gradient.to(weight.dtype), (maps.to(weight.dtype) - mean) * inverse_std
+        standard = (maps - mean) * inverse_std
         of_bias = gradient.sum(_pooled_axes(maps), keepdim=True)
         of_weight = (gradient * standard).sum(_pooled_axes(maps), keepdim=True)
         centred = gradient - (of_bias + standard * of_weight) / (maps.numel() // mean.numel())
         of_maps = centred * inverse_std * _per_channel(weight, maps)
         channels = (-1, len(weight))
-        return of_maps.to(maps.dtype), of_weight.view(channels).sum(0), of_bias.view(channels).sum(0), None
+        return of_maps, of_weight.view(channels).sum(0), of_bias.view(channels).sum(0), None, None
 
 
 def _pooled_axes(maps: Tensor) -> list[int]:

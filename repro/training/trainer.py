@@ -29,6 +29,9 @@ from repro.training.steps import CudaUnusableError, StepForm
 
 log = logging.getLogger(__name__)
 
+# A compiled step draws other random numbers, so only a gradient that is lost or far out can be told apart.
+GRADIENT_FACTOR = 4
+
 
 def encoders_of(method: Method) -> list[Encoder]:
     return [module for module in method.modules() if isinstance(module, Encoder)]
@@ -188,14 +191,31 @@ class Trainer:
     def _compile(self) -> Compilation:
         assert isinstance(self.pipeline, FastPipeline)
         log.info("Compiling the step, which can take some minutes the first time.")
-        return Compilation(self.method, {self.pipeline.augmenter(view) for own in self.views for view in own})
+        augmenters = {self.pipeline.augmenter(view) for own in self.views for view in own}
+        compilation, (inputs,) = Compilation(self.method, augmenters), self.inputs(1, self.batch_sizes[:1])
+        ordinary = self._gradient_length(inputs)
+        with compilation.in_use():
+            compiled = self._gradient_length(inputs)
+        if not ordinary / GRADIENT_FACTOR <= compiled <= ordinary * GRADIENT_FACTOR:
+            raise graph.CaptureError(f"its gradient has the length {compiled:.3g} in place of {ordinary:.3g}")
+        return compilation
+
+    def _gradient_length(self, inputs: Sequence[Tensor]) -> float:
+        with self.undone():
+            self.eager_step(inputs)
+            gradients = [
+                weight.grad for weight in self.method.encoder.parameters() if weight.grad is not None
+            ]
+            return nn.utils.get_total_norm(gradients).item()
 
     def _record(self, compilation: Compilation | None) -> None:
+        # A step is compiled once. A plugin may change a number every epoch, and each would take a minute.
+        may_compile = compilation is not self.compilation
         self.release_graph()
         self.frozen_values = contract.plain_values(self.method)
         sizes = sorted(set(self.batch_sizes), reverse=True)
         recorded, checked = (list(self.inputs(epoch, sizes)) for epoch in (1, 2))
-        with compilation.in_use() if compilation else nullcontext():
+        with compilation.in_use(may_compile) if compilation else nullcontext():
             replayed = graph.capture(self.eager_step, recorded, checked, list(self.state().values()))
         if contract.plain_values(self.method) != self.frozen_values:
             raise graph.CaptureError("a step changes a Python attribute, which a graph would freeze")

@@ -105,9 +105,20 @@ def fails_in_the_backward_pass(function, **options):
     return call
 
 
+def loses_the_gradient(function, **options):
+    """As torch 2.11 does, silently, for some functions whose backward pass is written out."""
+
+    def call(*arguments):
+        result = function(*arguments)
+        return result.detach() + 0 * result
+
+    return call
+
+
 @pytest.mark.parametrize(
     ("method", "compiler", "cause"),
     [
+        ("simclr", loses_the_gradient, "the length 0 in place of"),
         ("supervised", fails_at_once, "not supported"),
         ("simsiam", fails_when_called, "C compiler"),
         ("moco", fails_in_the_backward_pass, "AssertionError"),

@@ -44,6 +44,16 @@ def test_the_cpu_scores_a_gpus_weights_as_the_gpu_did(tmp_path):
 
 
 @pytest.mark.gpu
+def test_a_compiled_cell_says_so_and_scores_as_a_plain_one(tmp_path):
+    study = write_study(
+        tmp_path, {"torch_compile": [False, True]}, method="supervised", epochs=5, batch_size=64
+    )
+    plain, compiled = sorted(run_here(study, tmp_path / "runs", device="cuda:0"), key=lambda a: a.compiled)
+    assert (plain.compiled, compiled.compiled, compiled.cuda_graph) == (False, True, True)
+    assert compiled.accuracy == pytest.approx(plain.accuracy, abs=5)
+
+
+@pytest.mark.gpu
 def test_cells_that_share_the_card_leave_the_exclusive_ones_after_them_unspoiled(tmp_path):
     study = write_study(
         tmp_path, {"seed": [1, 2]}, method="simclr", backbone="resnet18", batch_size=64, epochs=5

@@ -13,6 +13,8 @@ from repro.training.methods.base import Batch, Method
 from repro.training.precision import full_precision
 from repro.training.views import augmented_view
 
+cross_entropy = full_precision(functional.cross_entropy)
+
 
 class Supervised(Method):
     Options = SupervisedSettings
@@ -25,4 +27,4 @@ class Supervised(Method):
 
     def forward(self, batch: Batch) -> Tensor:
         logits = self.classifier(self.encoder(batch.views[0]))
-        return full_precision(functional.cross_entropy)(logits, batch.labels)
+        return cross_entropy(logits, batch.labels)
