@@ -25,7 +25,7 @@ from repro.data.summary import summarise
 from repro.errors import InputError
 from repro.files import WriteError, atomic
 
-REVISION = 2  # raise it with any change to decoding, splitting or the files' layout
+REVISION = 3  # raise it with any change to decoding, splitting or the files' layout
 CHUNK_BYTES = 1 << 20
 
 
@@ -87,7 +87,10 @@ def _digests_path(raw: RawDataset) -> Path:
 
 
 def _place(raw: RawDataset) -> str:
-    return hashlib.sha256(b"\0".join(bytes(path.resolve()) for path in raw.paths)).hexdigest()[:16]
+    declared = [json.dumps(raw.declared).encode()] if raw.declared else []
+    return hashlib.sha256(
+        b"\0".join([*(bytes(path.resolve()) for path in raw.paths), *declared])
+    ).hexdigest()[:16]
 
 
 def _stamp(raw: RawDataset) -> str:
@@ -139,6 +142,7 @@ def _open(path: Path, stamp: str, raw: RawDataset) -> Dataset | None:
         unlabelled=unlabelled.images if len(unlabelled.images) else None,
         summary=summarise(raw.classes, labels, [*about["notes"], *raw.notes]),
         bit_depth=about["bit_depth"],
+        fourth_channel=raw.declared.get("fourth_channel"),
     )
 
 

@@ -17,9 +17,11 @@ VALIDATION_IMAGES: dict[str, int] = {"eurosat": 2_200}
 
 def load(dataset: str | Folder, data_dir: Path, image_size: int) -> "Dataset":
     """A built-in set at its own size, or a folder of images at `image_size`."""
-    from repro.data import cache, digits, download, folder
+    from repro.data import cache, digits, download, folder, hub
 
     if isinstance(dataset, Folder):
+        if dataset.hub:
+            dataset = dataset.model_copy(update={"folder": str(hub.fetch(dataset.hub, data_dir))})
         return cache.decoded("folder", folder.raw(dataset, image_size))
     if dataset == "digits":
         return cache.decoded(dataset, digits.raw(digits.find()))

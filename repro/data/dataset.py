@@ -31,3 +31,5 @@ class Dataset:
     """Sentences for the user: the classes, the counts, and what was left out."""
     bit_depth: int = 16
     """How many bits of a 16-bit file's values were taken to be in use. See `pixels.decode`."""
+    fourth_channel: str | None = None
+    """What the study says that it is."""

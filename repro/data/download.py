@@ -40,7 +40,7 @@ def spare_data_dir() -> Path:
 
 
 def download(name: str, mirrors: Sequence[Mirror], data_dir: Path) -> None:
-    folder = data_dir / name if _writable(data_dir / name) else spare_data_dir() / name
+    folder = data_dir / name if writable(data_dir / name) else spare_data_dir() / name
     failures = []
     for mirror in mirrors:
         try:
@@ -59,7 +59,7 @@ def download(name: str, mirrors: Sequence[Mirror], data_dir: Path) -> None:
     )
 
 
-def _writable(folder: Path) -> bool:
+def writable(folder: Path) -> bool:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

@@ -1,10 +1,10 @@
-"""The user's own images: in a folder for each class, with no labels, or both."""
+"""The user's own images: labelled by folders, a CSV file or Parquet files, with no labels, or both."""
 
 import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,21 +27,31 @@ Result = TypeVar("Result")
 
 def raw(dataset: Folder, image_size: int) -> RawDataset:
     paths = tuple(Path(path).absolute() for path in (dataset.folder, dataset.unlabelled) if path)
-    folder = _Folder(paths[0], layout(*paths), image_size)
+    folder = _Folder(paths[0], layout(dataset, *paths), image_size, dataset.fourth_channel)
     found = folder.found
-    notes = [folder.left_out(reason, names) for reason, names in found.left_out.items() if names]
-    if found.test_folder:
-        name = os.path.relpath(found.test_folder, folder.root)
-        notes.insert(0, f"The test images are those in the folder {name}.")
+    notes = []
+    if found.test_place:
+        notes.append(f"The test images are those in {found.test_place}.")
     elif found.classes:
-        notes.insert(0, "There is no test folder, so a fifth of each class was held out for testing.")
-    if found.same_subfolders:
-        notes.append(
-            "Each class has the same subfolders. If those are the classes, name the folders above them "
-            "train, val and test."
-        )
-    files = [image.path for image in found.images]
-    return RawDataset(paths, files, found.classes, image_size, len(files), folder.read, folder.divide, notes)
+        notes.append("There is no test folder, so a fifth of each class was held out for testing.")
+    read = set(map(str, found.tables))
+    for reason, left_out in found.left_out.items():
+        if names := [name for name in dict.fromkeys(left_out) if name not in read]:
+            notes.append(folder.left_out(reason, names))
+    # A row of a Parquet file is no file of its own.
+    files = [*sorted(read), *(im.path for im in found.images if im.path.rpartition("#")[0] not in read)]
+    declared = dataset.model_dump(exclude={"folder", "hub", "name", "unlabelled"}, exclude_none=True)
+    return RawDataset(
+        paths,
+        files,
+        found.classes,
+        image_size,
+        len(found.images),
+        folder.read,
+        folder.divide,
+        notes,
+        declared,
+    )
 
 
 @dataclass
@@ -49,6 +59,7 @@ class _Folder:
     root: Path
     found: Layout
     image_size: int
+    fourth_channel: str | None
     bit_depth: int | None = None  # known once any 16-bit files have been read
 
     def read(self) -> Pictures:
@@ -57,7 +68,7 @@ class _Folder:
             return example, pixels.square(image, self.image_size)
 
         def first_look(file: ImageFile) -> tuple[Example, bytes] | np.ndarray:
-            picture = pixels.read(Path(file.path))
+            picture = pixels.read(self.found.content(file.path), self.fourth_channel)
             return pixels.bits_used(picture) if isinstance(picture, np.ndarray) else stored(file, picture)
 
         # One scale for all the 16-bit files keeps a dark picture darker than a bright one, so they wait.
@@ -70,16 +81,19 @@ class _Folder:
                 yield result
         if waiting:
             depth = self.bit_depth = pixels.common_depth(bits)
-            scaled = _each(lambda file: stored(file, pixels.decode(Path(file.path), depth)), waiting)
-            yield from (picture for _, picture in scaled)
+
+            def scaled(file: ImageFile) -> tuple[Example, bytes]:
+                return stored(file, pixels.decode(self.found.content(file.path), depth, self.fourth_channel))
+
+            yield from (picture for _, picture in _each(scaled, waiting))
 
     def divide(self, examples: list[Example]) -> Splits:
         distinct, copies = _distinct(examples)
-        if self.found.test_folder:
+        if self.found.test_place:
             splits = Splits(distinct["train"], distinct["test"], distinct["validation"])
             cause = "all its training images are also test images. Remove the copies from one side."
         else:
-            splits = hold_out_fifth(distinct["train"])
+            splits = replace(hold_out_fifth(distinct["train"]), validation=distinct["validation"])
             cause = "a class needs two different images, since one is held out. Add some, or remove it."
         sizes = Counter(example.label for example in splits.train)
         if empty := [name for label, name in enumerate(self.found.classes) if not sizes[label]]:

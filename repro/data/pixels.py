@@ -43,9 +43,9 @@ class BrokenImage(Exception):
     """An image that cannot be read. The message is the reason; the caller knows the name."""
 
 
-def decode(file: Path | bytes, bit_depth: int = 16) -> Image.Image:
+def decode(file: Path | bytes, bit_depth: int = 16, fourth_channel: str | None = None) -> Image.Image:
     """An image file as 8-bit RGB. Of a 16-bit file's values, `bit_depth` bits are taken to be in use."""
-    picture = read(file)
+    picture = read(file, fourth_channel)
     return to_eight_bits(picture, bit_depth) if isinstance(picture, np.ndarray) else picture
 
 
@@ -54,18 +54,18 @@ def square(image: Image.Image, size: int) -> bytes:
     return ImageOps.fit(image, (size, size), Image.Resampling.BICUBIC).tobytes()
 
 
-def read(file: Path | bytes) -> Image.Image | np.ndarray:
+def read(file: Path | bytes, fourth_channel: str | None = None) -> Image.Image | np.ndarray:
     """An upright RGB image or a 16-bit file's values: uint16 [H, W, 3], or [H, W, 4] with opacity."""
     try:
         content = file if isinstance(file, bytes) else file.read_bytes()
         try:
-            return _read(content)
+            return _read(content, fourth_channel)
         except Exception:
             # Pillow refuses a whole picture for a comment or a colour profile that is large or damaged.
             if content.startswith(PNG_SIGNATURE):
-                return _read(_bare_png(content))
+                return _read(_bare_png(content), fourth_channel)
             if content.startswith(JPEG_SIGNATURE):
-                return _read(_bare_jpeg(content))
+                return _read(_bare_jpeg(content), fourth_channel)
             raise
     except UnidentifiedImageError as error:
         raise BrokenImage(_why_unopened(content)) from error
@@ -102,7 +102,7 @@ def _open(content: bytes) -> ImageFile.ImageFile:
     return Image.open(io.BytesIO(content), formats=FORMATS)
 
 
-def _read(content: bytes) -> Image.Image | np.ndarray:
+def _read(content: bytes, fourth_channel: str | None) -> Image.Image | np.ndarray:
     image = _open(content)
     kind = image.format
     if image.mode.startswith("I;16") or (image.mode, kind) == ("I", "PPM"):
@@ -121,7 +121,7 @@ def _read(content: bytes) -> Image.Image | np.ndarray:
             for one in (order, "BL".replace(order, ""))
         )
         values = high.astype(np.uint16) << 8 | low
-        return values[..., :3] if _has_fourth_band(values, kind) else values
+        return values[..., :3] if _has_fourth_band(values, kind, fourth_channel) else values
     if _has_hidden_bits(image):
         picture = _over_white(_upright(image))
         if np.asarray(picture).max() <= DARK:  # Pillow may round 4,095 up to this
@@ -132,7 +132,7 @@ def _read(content: bytes) -> Image.Image | np.ndarray:
     upright = _upright(image)
     if image.mode == "RGBA":
         values = _unpack(content, "RGBA") if layout == "RGBa" else np.asarray(upright)
-        if _has_fourth_band(values, kind):
+        if _has_fourth_band(values, kind, fourth_channel):
             return Image.fromarray(values[..., :3])
     return _over_white(upright)
 
@@ -180,10 +180,10 @@ def _upright(image: ImageFile.ImageFile) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
-def _has_fourth_band(values: np.ndarray, kind: str | None) -> bool:
+def _has_fourth_band(values: np.ndarray, kind: str | None, declared: str | None) -> bool:
     """Whether a fourth channel is a measurement, such as near infrared, though marked as opacity."""
-    if values.shape[2] < 4:
-        return False
+    if declared or values.shape[2] < 4:
+        return declared == "band"
     fourth = values[..., 3]
     opaque = np.count_nonzero(fourth == np.iinfo(values.dtype).max)
     if np.count_nonzero(fourth) - opaque <= opaque:

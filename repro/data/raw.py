@@ -67,6 +67,7 @@ class RawDataset:
     read: Callable[[], Pictures]
     divide: Callable[[list[Example]], Splits]  # gets all that was read, sorted; refuses the wrong examples
     notes: Sequence[str] = ()  # for the summary: what is known without reading an image
+    declared: Mapping[str, str] = field(default_factory=dict)  # what the study says about how to read it
 
 
 def pixel_key(image: Image.Image) -> bytes:

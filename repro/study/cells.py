@@ -5,14 +5,14 @@ import json
 import math
 import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import PurePath
 from typing import Any
 
 from pydantic import ValidationError
 
 from repro.study.backbones import is_builtin
-from repro.study.datasets import dataset_name
+from repro.study.datasets import Folder, dataset_name
 from repro.study.layers import COMMAND_LINE, Layer, Layers, UnknownNameError, layer_of
 from repro.study.plan import Cell
 from repro.study.problems import first_problem
@@ -152,8 +152,8 @@ class TrainedCells:
         values = {name: info.default for name, info in self._model(layer).model_fields.items()}
         values |= {key: percent(value) for key, (value, _) in layer.items()}
         if isinstance(folder := values["dataset"], dict):
-            place = str(folder.get("folder") or folder.get("hub")).partition("@")[0]
-            values["dataset"] = folder.get("name") or PurePath(place).name
+            with suppress(ValidationError):  # which is reported, with its place, once the rules have applied
+                values["dataset"] = dataset_name(Folder.model_validate(folder))
         return values
 
     def check_value(self, key: str, value: Any, location: Location) -> None:

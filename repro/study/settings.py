@@ -109,7 +109,7 @@ class Settings(Strict):
     """Whether the method learns from labelled and unlabelled images together."""
 
     dataset: DatasetChoice = "cifar10"
-    """cifar10, eurosat, digits or {folder: PATH}."""
+    """cifar10, eurosat, digits, {folder: PATH} or {hub: OWNER/NAME}. See [data.md](data.md)."""
     method: Annotated[str, Folded] = "simclr"
     """The training method."""
     backbone: Annotated[str, Folded] = "resnet18"

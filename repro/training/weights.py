@@ -20,6 +20,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], dataset: Dataset | 
     if dataset:
         side, depth = dataset.train.images.shape[1], dataset.bit_depth
         metadata = {"classes": json.dumps(dataset.classes), "side": str(side), "bit_depth": str(depth)}
+        metadata |= {"fourth_channel": dataset.fourth_channel} if dataset.fourth_channel else {}
     copies = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     with atomic(path) as scratch:
         scratch.write_bytes(safetensors.torch.save(copies, metadata))

@@ -25,26 +25,33 @@ def cache_dir(tmp_path_factory, monkeypatch):
 
 
 class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
+    def do_HEAD(self):
         self.server.requests.append(self.path)
         if self.path not in self.server.files:
-            return self.send_error(503)
+            return self.send_error(self.server.missing)
         body = self.server.files[self.path]
         self.send_response(200)
-        self.send_header("Content-Length", str(len(body) + self.path.startswith("/cut/")))
+        length = len(body) + self.path.startswith("/cut/")
+        headers = {"Content-Length": length, "ETag": hashlib.sha256(body).hexdigest()}
+        for name, value in (headers | self.server.headers).items():
+            self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(body)
+
+    def do_GET(self):
+        self.do_HEAD()
+        self.wfile.write(self.server.files.get(self.path, b""))
 
     def log_message(self, *arguments):
         pass
 
 
 class Server(ThreadingHTTPServer):
-    """Serves what is offered, one byte short under /cut/, and answers 503 to the rest."""
+    """Serves what is offered, one byte short under /cut/, and answers `missing` to the rest."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.files, self.requests = {}, []
+        self.missing, self.headers = 503, {}
 
     def offer(self, path, body, algorithm="sha256"):
         self.files[path] = body

@@ -106,7 +106,7 @@ def test_digests_follow_the_pictures_and_open_no_untouched_file(tmp_path, cache_
     data = load_folder(root, unlabelled=pool)
     stored = (data.digest, data.validation_digest)
     opened, read = [], pixels.read
-    monkeypatch.setattr(pixels, "read", lambda file: opened.append(file) or read(file))
+    monkeypatch.setattr(pixels, "read", lambda file, _: opened.append(file) or read(file))
 
     assert folder_digests(folder(root, pool)) == stored and not opened
     os.utime(root / "train/a/0.png", (1, 1))
@@ -127,6 +127,6 @@ def test_decoding_threads_keep_to_the_allowed_cores(root, monkeypatch):
     threads, read = set(), pixels.read
     monkeypatch.setattr("repro.data.readers.allowed_cores", lambda: 1)
     monkeypatch.setattr("repro.data.readers.SMALL_FILE_BYTES", 0)
-    monkeypatch.setattr(pixels, "read", lambda file: threads.add(threading.get_ident()) or read(file))
+    monkeypatch.setattr(pixels, "read", lambda file, _: threads.add(threading.get_ident()) or read(file))
     load_folder(root)
     assert len(threads) == 1

@@ -89,12 +89,11 @@ def test_a_change_changes_the_digest(tmp_path, change):
         splits("Train", "TEST"),
         splits("train", "val"),
         splits("archive/training_set", "archive/test_set"),
-        splits("seg_train/seg_train", "seg_test/seg_test") | {"seg_pred": [8]},
+        splits("train/train", "test/test") | {"predict": [8]},
         splits() | {"val/cat": [8], "val/dog": [9]},
         splits("trainset", "testset"),
         splits("TrainData", "TestData"),
         splits("train_set", "dev_set"),
-        splits("labeled", "tests"),
         splits("train", "val") | {"test/images": [8, 9]},
         splits("train", "val") | {"test": [8], "eval/cat": [9], "eval/dog": [10]},
         splits("train/images", "test/images") | {"train/masks/cat": [8], "train/masks/dog": [9]},
@@ -114,9 +113,7 @@ def test_given_splits_are_kept(tmp_path, layout):
     "names",
     [
         ("bus", "train"),
-        ("mask", "no_mask"),
         ("face", "face_mask"),
-        ("label", "no_label"),
         ("dev", "trains"),
         ("bullet_train", "cat", "test_tube"),
     ],
@@ -126,16 +123,41 @@ def test_classes_may_be_named_like_splits(tmp_path, names):
     assert load_folder(fill(tmp_path, layout)).classes == names
 
 
-@pytest.mark.parametrize("names", [("cat", "dog"), ("river", "valley"), ("fit", "loose", "tight")])
-@pytest.mark.parametrize("inside", [("2023", "2024"), ("indoor", "outdoor")])
-def test_classes_may_have_the_same_subfolders(tmp_path, names, inside):
-    seeds = {name: [2 * index, 2 * index + 1] for index, name in enumerate(names)}
-    nested = {
-        f"{name}/{part}": [seed] for name in names for part, seed in zip(inside, seeds[name], strict=True)
-    }
-    data = load_folder(fill(tmp_path / "nested", nested))
-    assert_same(data, load_folder(fill(tmp_path / "flat", seeds)))
-    assert "Each class has the same subfolders" in data.summary[-1]
+@pytest.mark.parametrize(
+    ("layout", "named"),
+    [
+        (splits("seg_train/seg_train", "seg_test/seg_test"), {"train": "seg_train", "test": "seg_test"}),
+        (
+            splits("apprentissage", "x/essai") | {"test/cat": [9]},
+            {"train": "apprentissage/", "test": "x/essai"},
+        ),
+        (splits(".", "test"), {"train": ".", "test": "test"}),
+    ],
+)
+def test_a_study_may_name_the_splits_that_would_be_refused(tmp_path, layout, named):
+    with pytest.raises(InputError, match="Name the splits"):
+        load_folder(fill(tmp_path / "named", layout))
+    assert_same(load_folder(tmp_path / "named", **named), load_folder(fill(tmp_path / "clean", splits())))
+    with pytest.raises(InputError, match="gone is named as a split"):
+        load_folder(tmp_path / "named", **named | {"validation": "gone"})
+
+
+def test_classes_that_look_like_something_else_may_be_declared(tmp_path):
+    layout = {"mask/2023": [0], "mask/2024": [1], "no_mask/2023": [2], "no_mask/2024": [3]}
+    with pytest.raises(InputError, match=r"train: \."):
+        load_folder(fill(tmp_path, layout))
+    assert load_folder(tmp_path, train=".").classes == ("mask", "no_mask")
+
+
+def test_a_study_may_say_what_the_fourth_channel_is(tmp_path):
+    for seed in range(4):
+        put(
+            tmp_path / "rgba" / "ab"[seed % 2] / f"{seed}.png",
+            png(np.dstack([noise(seed), np.eye(8, dtype="u1") * 255])),
+        )
+    band, opacity = (load_folder(tmp_path / "rgba", fourth_channel=one) for one in ("band", "opacity"))
+    assert_same(band, load_folder(fill(tmp_path / "rgb", {"a": [0, 2], "b": [1, 3]})))
+    assert (opacity.train.images[:, 0, 1:] == 255).all()
 
 
 def test_a_lone_train_folder_and_linked_classes_are_split_like_any_other(tmp_path):
@@ -157,21 +179,21 @@ def test_a_lone_train_folder_and_linked_classes_are_split_like_any_other(tmp_pat
         (splits("trainval", "holdout"), "holdout and trainval .* are classes or splits"),
         (splits("entrenamiento", "prueba"), "are classes or splits"),
         ({"cat": [0, 1], "dog": [2, 3], "without_labels": [4, 5]}, "without_labels has the name"),
-        ({"trainset": [0, 1], "testset": [2, 3]}, "is a class or a split"),
+        ({"trainset": [0, 1], "testset": [2, 3]}, "no class folders"),
         ({"": [0], "unlabelled": [1]}, "others in no class"),
-        (splits() | {"val/cat": [8], "val/fox": [9]}, "same classes.*val/fox"),
+        (splits() | {"val/cat": [8], "val/fox": [9]}, "validation images must be of the same classes.*fox"),
         ({"cat": [0, 1]}, "only one class"),
         ({"cat": [0, 1], "dog": [2], "dog/again": [2]}, "class dog: a class needs two different images"),
         ({"cat": [0, 1], "dog": [1, 2]}, r"two classes: .*dog/1\.png = .*cat/1\.png"),
         ({"cat": [0, 1], "Cat": [2, 3]}, "differ only in case"),
-        ({"cat": [0, 1], "dog": [2, 3], "test": [4, 5]}, "test is a class or a split"),
+        ({"cat": [0, 1], "dog": [2, 3], "test": [4, 5]}, "test has no class folders"),
         ({"train/cat": [0, 1], "train/dog": [2, 3], "extra": [4, 5]}, "train is a class or a split"),
         ({"cat/train": [0], "cat/test": [1], "dog/train": [2], "dog/test": [3]}, "splits inside"),
         ({"train_images": [0, 1], "test_images": [2, 3]}, "no class folders"),
         ({"train/cat": [0], "train/dog": [1], "test": [2]}, "test has no class folders"),
-        (splits() | {"test/fox": [8]}, "same classes.*test/fox"),
-        (splits() | {"train/fox": [8]}, "same classes.*train/fox"),
-        (splits() | {"test_hard/cat": [8]}, "which two"),
+        (splits() | {"test/fox": [8]}, "same classes.*fox"),
+        (splits() | {"train/fox": [8]}, "same classes.*fox"),
+        (splits() | {"testing/cat": [8], "testing/dog": [9]}, "both name one split"),
         (splits() | {"test/dog": [3, 4]}, "class dog: all its training images are also test images"),
     ],
 )
