@@ -1,13 +1,18 @@
 """`repro export`"""
 
 import logging
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from repro.cli.options import ARTIFACTS, Artifacts, Only, Plugins, Set, Smoke, Spec
+from repro.cli.options import ARTIFACTS, DATA, Artifacts, Data, Only, Plugins, Set, Smoke, Spec
 from repro.errors import Exit, InputError
+
+if TYPE_CHECKING:
+    from repro.data.dataset import Dataset
+    from repro.study.plan import Cell
 
 log = logging.getLogger(__name__)
 
@@ -23,20 +28,26 @@ def export(
         str | None,
         typer.Option(metavar="NAME", help="Whose classifier to export. For ONNX, the best on validation."),
     ] = None,
+    int8: Annotated[
+        bool, typer.Option("--int8", help="Quantise the ONNX model, and score it again.")
+    ] = False,
     overrides: Set = None,
     smoke: Smoke = False,
     plugins: Plugins = None,
     artifacts: Artifacts = ARTIFACTS,
+    data: Data = DATA,
 ) -> None:
     """Write the cell that --only picks as a whole ONNX model, or as weights."""
+    from repro.data import catalog
     from repro.deploy.export import check_out, export_model
     from repro.store.counted import counted_attempts
     from repro.store.plans import open_plans
     from repro.study.registry import load_registry
     from repro.study.values import show
 
-    if out:
-        check_out(out := out.expanduser())
+    out = out and out.expanduser()
+    if out or int8:
+        check_out(out or Path("cell.safetensors"), int8)
     root = artifacts.expanduser()
     (plan,) = open_plans(spec, root, overrides, smoke, plugins)
     cell, *others = plan.select(only or ())
@@ -54,7 +65,12 @@ def export(
     if attempt.status == "diverged":
         log.warning("%s diverged, so these are a broken network's weights.", cell.id)
     out = out or Path(f"{cell.id}.safetensors")
+
+    def load_data(cell: "Cell", side: int) -> "Dataset":
+        return catalog.load(cell.dataset(plan.folder), data, side)
+
+    registry = partial(load_registry, plugins or ())
     for path in export_model(
-        attempt, cell, plan.digests, out, evaluation, lambda: load_registry(plugins or ())
+        attempt, cell, plan.digests, out, evaluation, registry, load_data if int8 else None
     ):
         print(path)

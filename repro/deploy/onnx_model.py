@@ -3,14 +3,13 @@
 import json
 import logging
 import warnings
-from pathlib import Path
 
+import onnx
 import torch
 from torch import Tensor, nn
 
 from repro.deploy.parts import Parts
 from repro.evaluation.logistic import UnitLinear
-from repro.files import atomic
 from repro.study.registry import Registry
 from repro.study.settings import NORMALISATION
 from repro.training.augment.geometry import Resize
@@ -18,7 +17,7 @@ from repro.training.catalog import build_method
 
 
 class Model(nn.Module):
-    """RGB images [N, 3, side, side], from 0 to 1, to each class's logit."""
+    """RGB images [N, 3, side, side], from 0 to 1, to each class's logit, or with no classes to features."""
 
     mean: Tensor
     std: Tensor
@@ -30,7 +29,7 @@ class Model(nn.Module):
         if used := {name: json.loads(parts.metadata[name]) for name in parts.metadata.keys() & NORMALISATION}:
             values |= used | {"stated_normalisation": True}
         settings = registry.settings(values)
-        method = build_method(settings, classes, registry, load_weights=False)
+        method = build_method(settings, classes or 1, registry, load_weights=False)
         self.side, size = int(parts.metadata["side"]), settings.image_size
         # A built-in data set is kept at its own size, and the pipeline scales it.
         self.resize = Resize(self.side, size) if self.side != size else None
@@ -38,7 +37,7 @@ class Model(nn.Module):
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1))
         self.encoder = method.encoder
         layer = UnitLinear if "classifier.power" in parts.tensors else nn.Linear
-        self.classifier = layer(self.encoder.width, classes)
+        self.classifier = layer(self.encoder.width, classes) if classes else nn.Identity()
         if parts.own_classifier:
             self.classifier = method.classifier  # type: ignore[assignment]
         tensors = {name: torch.from_numpy(tensor) for name, tensor in parts.tensors.items()}
@@ -54,7 +53,7 @@ class Model(nn.Module):
         return self.classifier(self.encoder((images - self.mean) / self.std))
 
 
-def write_onnx(parts: Parts, registry: Registry, out: Path) -> None:
+def to_onnx(parts: Parts, registry: Registry) -> onnx.ModelProto:
     model = Model(parts, registry).eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
@@ -71,5 +70,4 @@ def write_onnx(parts: Parts, registry: Registry, out: Path) -> None:
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, which name the folders of this machine
     program.model.metadata_props.update(parts.metadata)
-    with atomic(out) as scratch:
-        scratch.write_bytes(program.model_proto.SerializeToString())
+    return program.model_proto

@@ -86,13 +86,18 @@ def named_classifier(attempt: Attempt, cell: Cell, digests: Mapping[str, str], n
     return evaluation
 
 
-def default_classifier(attempt: Attempt, cell: Cell, digests: Mapping[str, str]) -> tuple[str, Kind]:
-    """The cell's only classifier or, of several, the most accurate on validation. Test is never asked."""
+def default_classifier(attempt: Attempt, cell: Cell, digests: Mapping[str, str]) -> tuple[str | None, Kind]:
+    """The cell's only classifier or, of several, the most accurate on validation. Test is never asked.
+
+    The name is None for the method's own, if no evaluation scores it.
+    """
     names = [name for name, evaluation in cell.evaluations.items() if evaluation.kind in WITH_CLASSIFIER]
+    if len(names) > 1 and any(cell.evaluations[name].dataset for name in names):
+        raise InputError(f"The classifiers {listed(names)} name data sets. Pick one with --evaluation.")
     if not names:
         heads = attempt.folder / HEADS
         if heads.exists() and _under("classifier.", _read(heads)[0]):
-            return "the method's own", Classifier()
+            return None, Classifier()
         raise InputError(f"{cell.id} has no classifier to put in a model. {ADD_A_PROBE}")
     # One that can never be computed, such as fine-tuning that diverged, is no rival to wait for.
     found = {name: evaluation_of(attempt, cell, name, digests) for name in names}
@@ -113,7 +118,7 @@ def default_classifier(attempt: Attempt, cell: Cell, digests: Mapping[str, str])
                 "Name one with --evaluation."
             )
         best = max(accuracies, key=accuracies.__getitem__)
-    return f"'{best}'", evaluations[best]
+    return best, evaluations[best]
 
 
 def write_safetensors(parts: Parts, out: Path) -> list[Path]:

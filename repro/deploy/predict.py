@@ -20,6 +20,7 @@ from repro.data.tree import image_files
 from repro.energy.window import Window, measure
 from repro.errors import InputError
 from repro.machine.host import allowed_cores
+from repro.study.values import fold
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +35,7 @@ class Prediction:
     label: str | None = None
     confidence: float | None = None  # the softmax of the logits, from 0 to 1
     problem: str | None = None
+    expected: str | None = None  # the class whose folder it is in
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,18 @@ class Cost:
         return None if self.window.joules is None else self.window.joules / self.images
 
 
-def find_images(paths: Iterable[Path]) -> list[str]:
-    """The files named, and the images at any depth in the folders named."""
-    found = []
+def as_input(images: np.ndarray) -> np.ndarray:
+    """uint8 [N, side, side, 3] as the model takes it."""
+    return np.ascontiguousarray(images.transpose(0, 3, 1, 2), np.float32) / 255
+
+
+def find_images(paths: Iterable[Path], classes: Sequence[str] = ()) -> dict[str, str | None]:
+    """The files named, and the images at any depth in the folders named, each with any class that it is in.
+
+    That is the outermost folder below the named one that has a class's name, or else the named folder.
+    """
+    known = {fold(name): name for name in classes}
+    found = {}
     for path in (path.expanduser() for path in paths):
         if not path.exists():
             raise InputError(f"There is no file or folder {path}.")
@@ -60,7 +71,11 @@ def find_images(paths: Iterable[Path]) -> list[str]:
             raise InputError(f"There are no images in {path}.")
         if others:
             log.warning("Left out as not images: %s.", some(others))
-        found += images
+        for image in images:
+            folders = (
+                [*Path(image).relative_to(path).parts[:-1], path.resolve().name] if path.is_dir() else []
+            )
+            found[image] = next((known[name] for name in map(fold, folders) if name in known), None)
     return found
 
 
@@ -86,47 +101,59 @@ class Classifier:
             about = self._session.get_modelmeta().custom_metadata_map
             self.classes: list[str] = json.loads(about["classes"])
             self.side, self._bit_depth = int(about["side"]), int(about["bit_depth"])
+            self._fourth_channel = about.get("fourth_channel")
+            settings = json.loads(about.get("settings", "{}"))
+            self.about = {
+                "cell_id": about.get("cell_id"),
+                "backbone": settings.get("backbone"),
+                "image_size": settings.get("image_size"),
+                "evaluation": json.loads(about.get("evaluation", "{}")).get("kind"),
+                "int8": "int8" in about,
+            }
         except Exception as error:  # onnxruntime's errors have no class in common
             raise InputError(f"{path} is not a model that `repro export --out MODEL.onnx` wrote.") from error
 
     def predict(self, images: Sequence[str]) -> Iterator[Prediction]:
         """A prediction for each file, in order. The files are read as the training images were."""
-        pictures = read_each(self._read, images)
+        pictures = read_each(self.read, images)
         for start in range(0, len(images), BATCH_IMAGES):
             decoded = list(itertools.islice(pictures, BATCH_IMAGES))
             sound = [pixels for pixels in decoded if not isinstance(pixels, BrokenImage)]
-            logits = iter(self._logits(np.stack(sound)) if sound else ())
+            logits = iter(self.logits(np.stack(sound)) if sound else ())
             for name, pixels in zip(images[start : start + BATCH_IMAGES], decoded, strict=True):
                 if isinstance(pixels, BrokenImage):
                     yield Prediction(name, problem=str(pixels))
                 else:
                     yield self._prediction(name, next(logits))
 
-    def cost(self, images: Sequence[str], seconds: float) -> Cost:
-        """Meter the model on some of these readable images, one at a time and over again, for this long.
+    def cost(self, images: np.ndarray, seconds: float) -> Cost:
+        """Meter the model on these images, one at a time and over again, for this long.
 
         One pass over a few images is too short for any sensor.
         """
-        inputs = [self._read(name)[None] for name in images[:BATCH_IMAGES]]
-        self._logits(inputs[0])  # the first call at a batch size allocates its memory
+        inputs = [as_input(image[None]) for image in images]
+        self._run(inputs[0])  # the first call at a batch size allocates its memory
         latencies: list[float] = []
         with measure() as window:
             ends = time.perf_counter() + seconds
             for pixels in itertools.cycle(inputs):
                 began = time.perf_counter()
-                self._logits(pixels)
+                self._run(pixels)
                 latencies.append(time.perf_counter() - began)
                 if began + latencies[-1] >= ends:
                     break
         return Cost(statistics.median(latencies), len(latencies), window)
 
-    def _read(self, name: str) -> np.ndarray:
+    def read(self, name: str) -> np.ndarray:
+        """A file's pixels, as uint8 [side, side, 3]."""
         pixels = square(self._decode(Path(name)), self.side)
-        planes = np.frombuffer(pixels, np.uint8).reshape(self.side, self.side, 3).transpose(2, 0, 1)
-        return np.ascontiguousarray(planes, np.float32) / 255
+        return np.frombuffer(pixels, np.uint8).reshape(self.side, self.side, 3)
+
+    def logits(self, images: np.ndarray) -> np.ndarray:
+        return self._run(as_input(images))
 
     def _decode(self, path: Path) -> Image.Image:
-        picture = read(path)
+        picture = read(path, self._fourth_channel)
         if not isinstance(picture, np.ndarray):
             return picture
         lit = bits_used(picture)[1:]
@@ -134,7 +161,7 @@ class Classifier:
             raise BrokenImage(f"it would be mostly white beside images that use {self._bit_depth} bits")
         return to_eight_bits(picture, self._bit_depth)
 
-    def _logits(self, images: np.ndarray) -> np.ndarray:
+    def _run(self, images: np.ndarray) -> np.ndarray:
         return self._session.run(["logits"], {"images": images})[0]
 
     def _prediction(self, name: str, logits: np.ndarray) -> Prediction:

@@ -15,7 +15,7 @@ from repro.data.dataset import Dataset
 from repro.evaluation.features import FeatureCache
 from repro.study.evaluations import Labelled
 from repro.training.augment.recipe import View
-from repro.training.selection import draw_labels, select
+from repro.training.selection import draw_labels, select_whole
 from repro.training.trainer import Trainer
 from repro.training.views import view_of
 
@@ -78,9 +78,7 @@ class TrainedNetwork:
 
     def on(self, dataset: Dataset) -> "TrainedNetwork":
         """The same network with all of another data set, for transfer."""
-        own = self.trainer
-        whole = {"fraction": 1.0, "label_fraction": None, "labels_per_class": None}
-        selection = select(dataset, own.settings.model_copy(update=whole))
+        own, selection = self.trainer, select_whole(dataset, self.trainer.settings)
         return replace(self, trainer=Trainer(own.method, dataset, selection, own.device, own.fastest))
 
     @property

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from statistics import fmean
 
 import numpy as np
 from torch import Tensor, nn
 
+from repro.accuracy import accuracy_metrics
 from repro.evaluation.network import TrainedNetwork
 
 
@@ -21,25 +21,13 @@ class Scores:
 
 
 def accuracies(network: TrainedNetwork, split: str, predictions: Tensor) -> dict[tuple[str, str], float]:
-    """A held-out split's size and accuracies in per cent, and the test split's confusion matrix."""
+    """A held-out split's metrics. Only the test split keeps its confusion matrix."""
     labels, classes = network.labels(network.held_out[split]), network.trainer.dataset.classes
-    confusion = np.zeros((len(classes), len(classes)), np.int64)
-    np.add.at(confusion, (labels, predictions.cpu().numpy()), 1)
-    totals, hits = confusion.sum(1).tolist(), confusion.diagonal().tolist()
-    by_class = {
-        f"accuracy/{name}": 100 * hit / total
-        for name, hit, total in zip(classes, hits, totals, strict=True)
-        if total
+    return {
+        (split, metric): float(value)
+        for metric, value in accuracy_metrics(labels, predictions.cpu().numpy(), classes).items()
+        if split == "test" or not metric.startswith("confusion/")
     }
-    values = {
-        "accuracy": 100 * sum(hits) / len(labels),
-        "balanced_accuracy": fmean(by_class.values()),
-        "majority_accuracy": 100 * max(totals) / len(labels),
-        "images": len(labels),
-    }
-    for true, predicted in np.argwhere(confusion) if split == "test" else ():
-        values[f"confusion/{classes[true]}/{classes[predicted]}"] = confusion[true, predicted]
-    return {(split, metric): float(value) for metric, value in (values | by_class).items()}
 
 
 def classify(network: TrainedNetwork, model: nn.Module) -> dict[tuple[str, str], float]:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
+from repro.accuracy import in_words
 from repro.store.attempts import HEADS, WEIGHTS, Attempt, now, same_validation
 from repro.store.parquet import ENERGY, METRICS, DamagedError, read_table, write_rows
 from repro.store.spoiled import shared_after_warm_up
@@ -88,14 +89,7 @@ class Missing:
 def accuracy_in_words(metrics: Iterable[Mapping[str, Any]]) -> str | None:
     """The test accuracy among these rows of split, metric and value, with what is needed to judge it."""
     test = {row["metric"]: row["value"] for row in metrics if row["split"] == "test"}
-    if "accuracy" not in test:
-        return None
-    words = f"test accuracy {test['accuracy']:.2f}%"
-    if "balanced_accuracy" in test:
-        words += f" (balanced {test['balanced_accuracy']:.2f}%)"
-    if test["accuracy"] <= test.get("majority_accuracy", -1):
-        words += ", which naming the commonest class would reach"
-    return words
+    return f"test {in_words(test)}" if "accuracy" in test else None
 
 
 def record_path(attempt: Attempt, evaluation: Kind) -> Path:

@@ -78,5 +78,11 @@ def select(dataset: Dataset, settings: Settings) -> Selection:
     )
 
 
+def select_whole(dataset: Dataset, settings: Settings) -> Selection:
+    """The rows of a data set that an evaluation names, which the cell's own limits do not reach."""
+    whole = {"fraction": 1.0, "label_fraction": None, "labels_per_class": None}
+    return select(dataset, settings.model_copy(update=whole))
+
+
 def _order(labels: np.ndarray, seed: int) -> np.ndarray:
     return stratified_order(labels, seed) if len(labels) else np.empty(0, np.int64)

@@ -15,18 +15,22 @@ from PIL import Image
 
 from repro.data import catalog
 from repro.data.subsets import stratified_order
+from repro.deploy.cost import inference_cost
 from repro.deploy.export import export_model
 from repro.deploy.parts import default_classifier
 from repro.deploy.predict import Classifier, find_images
 from repro.errors import InputError
+from repro.store.attempts import WEIGHTS
 from repro.store.counted import counted_attempts
 from repro.store.evaluations import evaluations_of
 from repro.store.plans import open_plans
 from repro.study.evaluations import Finetune
 from repro.study.registry import load_registry
+from repro.training.catalog import build_method
 from tests.data.samples import deep_png
 from tests.support import TINY, repro
 from tests.tables.studies import repro as repro_here
+from tests.training.support import settings_for
 
 CLASSES = ["café", "two words", "z"]
 STUDY = """
@@ -112,12 +116,14 @@ def test_export_chooses_on_validation_and_predict_needs_no_torch(folder, tmp_pat
     (tmp_path / "broken.png").write_text("not an image")
     without_torch = "import sys; sys.modules['torch'] = None; from repro.cli.app import main; main()"
     images = [folder / "images/val", tmp_path / "broken.png"]
-    command = [sys.executable, "-c", without_torch, "predict", model, *images, "--format=json"]
+    command = [sys.executable, "-c", without_torch, "predict", model, *images, "--json"]
     done = subprocess.run([*command, "--meter-seconds=0.2"], capture_output=True, text=True)
     assert done.returncode == 2
     assert "Cannot label" in done.stderr and "broken.png" in done.stderr
     answer = json.loads(done.stdout)
     assert [bool(p["label"]) for p in answer["predictions"]] == [True] * 18 + [False]
+    assert answer["scores"]["accuracy"] == pytest.approx(scored(folder, best, split="validation")["accuracy"])
+    assert answer["model"]["backbone"] == "tiny"
     cost = answer["cost"]
     assert cost["joules_per_image"] * cost["images"] == pytest.approx(cost["window"]["joules"])
     assert 0 < cost["latency_seconds"] <= cost["window"]["seconds"]
@@ -129,7 +135,7 @@ def test_a_classifier_that_cannot_be_computed_does_not_hold_up_the_others(folder
     stored = evaluations_of(attempt, cell, digests)["tuned"]
     replace(stored, metrics=[], problem="its loss stopped being finite").save(attempt, wild)
     cell = cell.model_copy(update={"evaluations": {"wild": wild, "probe": probe}})
-    assert default_classifier(attempt, cell, digests) == ("'probe'", probe)
+    assert default_classifier(attempt, cell, digests) == ("probe", probe)
 
 
 @pytest.fixture
@@ -163,8 +169,55 @@ def test_predict_reads_a_pipe_and_names_what_it_leaves_out(brightest_channel, tm
         done = repro_here(capsys, "predict", brightest_channel, f"/dev/fd/{source}", "--format=json")
     assert (done.status, done.json()["predictions"][0]["label"], done.json()["cost"]) == (0, "r", None)
     with patch("repro.deploy.predict.log") as log:
-        assert find_images([tmp_path]) == [str(tmp_path / "blue.png")]
+        assert find_images([tmp_path]) == {str(tmp_path / "blue.png"): None}
     assert str(brightest_channel) in log.warning.call_args.args
+
+
+def test_predict_lists_the_mistakes_in_class_folders(brightest_channel, tmp_path, capsys, caplog):
+    caplog.set_level("INFO")
+    for name, colour in {"R/day/a": "red", "R/b": "blue", "g/c": "green", "unsorted/d": "red"}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (4, 4), colour).save(tmp_path / f"{name}.png")
+    done = repro_here(
+        capsys, "predict", brightest_channel, tmp_path, "--format=markdown", "--meter-seconds=0"
+    )
+    mistakes = done.out.partition("Mistakes")[2]
+    assert mistakes.count(".png") == 1 and "b.png | r | b |" in " ".join(mistakes.split())
+    assert "3 images in class folders, the model has accuracy 66.67% (balanced 75.00%)" in caplog.text
+
+
+def test_a_quantised_model_says_what_it_scores_itself(folder, tmp_path):
+    attempt, cell, digests = finished(folder, "ccssl")
+    path, registry = tmp_path / "model.onnx", lambda: load_registry([TINY])
+
+    def load_data(cell, side):
+        return catalog.load(cell.dataset(folder), tmp_path, side)
+
+    export_model(attempt, cell, digests, path, "probe", registry, load_data)
+    stored, model = onnx.load(path), Classifier(path)
+    assert onnx.TensorProto.INT8 in {tensor.data_type for tensor in stored.graph.initializer}
+    expected = find_images([folder / "images/test"], CLASSES)
+    right = [one.label == expected[one.image] for one in model.predict(list(expected))]
+    scores = json.loads(next(entry.value for entry in stored.metadata_props if entry.key == "scores"))
+    assert model.about["int8"] and 50 < scores["test"]["accuracy"] == pytest.approx(100 * np.mean(right))
+
+
+def test_a_knns_cost_is_its_backbones(folder):
+    cost = inference_cost(*finished(folder, "ccssl"), "vote", lambda: load_registry([TINY]), seconds=0.05)
+    assert cost.images > 1 and cost.joules_per_image == pytest.approx(cost.window.joules / cost.images)
+
+
+def test_an_export_gives_another_cell_its_encoder_and_takes_an_earlier_ones_parts_away(folder, tmp_path):
+    export(folder, tmp_path / "model.safetensors", "probe", method="supervised")
+    path, adapter = export(folder, tmp_path / "model.safetensors")
+    assert sorted(tmp_path.iterdir()) == [adapter, path]
+    settings = settings_for("simclr", weights=str(path), seed=5)
+    encoder = build_method(settings, 2, load_registry([TINY])).encoder
+    stored = safetensors.numpy.load_file(finished(folder, "ccssl")[0].folder / WEIGHTS)
+    np.testing.assert_equal({name: tensor.numpy() for name, tensor in encoder.state_dict().items()}, stored)
+    adapter.unlink()
+    with pytest.raises(InputError, match=r"needs the model\.adapter"):
+        build_method(settings, 2, load_registry([TINY]))
 
 
 def test_safetensors_hold_the_backbone_that_an_evaluation_scored(folder, tmp_path):
