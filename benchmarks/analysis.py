@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
+from repro.results import write_index
 from repro.study.bundled import find_study
 from repro.study.load import load_plan
 
@@ -54,6 +55,7 @@ def main() -> None:
             folder = Path(scratch)
             studies = [with_more_seeds(name, factor, folder) for name in STUDIES]
             plans = [fabricate(folder / "runs", load_plan(study)) for study in studies]
+            write_index(folder / "runs")  # as `run` does when it ends
             largest = max(zip(plans, studies, strict=True), key=lambda pair: len(pair[0].cells))[1]
             cells = sum(len(plan.cells) for plan in plans)
             commands = (

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,21 +15,23 @@ from repro.english import count, listed
 from repro.errors import InputError
 from repro.store.attempts import Attempt
 from repro.store.cells import StoredCells
+from repro.store.index import Index
 from repro.store.plans import all_runs, matching_plans, open_plans
 from repro.study.bundled import published_folder
 from repro.study.plan import Plan
 from repro.study.values import nearest
-from repro.tables.comparability import Evidence
-from repro.tables.compute import TableValues, printed_tables, put_rows
-from repro.tables.database import QueryResult
-from repro.tables.lineage import ClaimSchema, Comparison, claims_database, trace
+from repro.tables.database import Database, QueryResult, Sources
+from repro.tables.energy import summarise
+from repro.tables.lineage import Lineage, trace
 from repro.tables.measured import MeasuredTables
+from repro.tables.names import VIEWS
+from repro.tables.printed import PrintedTables
 from repro.tables.records import records
 from repro.tables.statement import Statement
-from repro.tables.views import VIEWS, put_progress
-from repro.verdicts.audit import audit_claim
-from repro.verdicts.checks import Check, Verdict, compare, mark_repeats
-from repro.verdicts.claims import judge, stated_margin
+from repro.tables.values import TableValues
+from repro.verdicts.checks import Check
+from repro.verdicts.readings import Alternative, check_alternatives
+from repro.verdicts.verification import Audit, Verification
 
 log = logging.getLogger(__name__)
 
@@ -49,11 +51,12 @@ class Results:
         [check for check in study.verify() if check.verdict == "fail"]
     """
 
-    def __init__(self, plan: Plan, root: Path) -> None:
-        self.plan, self.root = plan, root
-        self.lineage = trace(plan)
-        self._claims_database = claims_database(plan)
-        self._audited: dict[str, Check] = {}
+    def __init__(
+        self, plan: Plan, root: Path, with_published: bool = False, lineage: Lineage | None = None
+    ) -> None:
+        self.plan, self.root, self.with_published = plan, root, with_published
+        self.lineage = lineage or trace(plan)
+        check_alternatives(plan)
 
     def __repr__(self) -> str:
         return f"<Results of {self.plan.heading} in {self.root}>"
@@ -64,7 +67,7 @@ class Results:
         study.query("SELECT method, avg(accuracy) FROM results GROUP BY ALL").to_pandas()
         """
         self.warn_of_stale_results()
-        return self._tables.database.select_arrow(self._prepare(sql))
+        return self.tables.database.select_arrow(*self._prepare(sql))
 
     def table(self, name: str) -> pa.Table:
         """One of the study's tables, with the columns that `repro tables --format csv` gives.
@@ -73,7 +76,7 @@ class Results:
         """
         if name not in self.lineage.tables:
             raise InputError(f"There is no table '{name}'. {nearest(name, self.lineage.tables)}")
-        return pa.Table.from_pylist(records(self._tables[name]))
+        return pa.Table.from_pylist(records(self.tables.get(name)))
 
     def verify(self, only: str | Sequence[str] = ()) -> list[Check]:
         """A verdict for each printed value and each claim, on what was measured.
@@ -83,54 +86,68 @@ class Results:
             study.verify(only="method=simclr")
         """
         filters = [only] if isinstance(only, str) else only
-        selected = {cell.id for cell in self.plan.select(filters)} if filters else None
-        comparisons = [
-            c for c in self.lineage.comparisons() if selected is None or self._is_about(c, selected)
-        ]
-        rows = {
-            name: self._tables[name].by_key() for name in dict.fromkeys(c.table.name for c in comparisons)
-        }
-        judged = []
-        for comparison in comparisons:
-            entries = [
-                rows[comparison.table.name][key].entries[comparison.column.name] for key in comparison.rows
-            ]
-            comparability = self.evidence.comparability(comparison.needs)
-            judged.append((comparison, compare(self.plan.heading, comparison, entries, comparability)))
-        claims = [c for c in self.lineage.verified_claims() if selected is None or c.needs.cells <= selected]
-        return [*mark_repeats(judged), *map(self._verify_claim, claims)]
+        return self._verification.checks({cell.id for cell in self.plan.select(filters)} if filters else None)
+
+    def alternatives(self) -> list[Alternative]:
+        """What each other reading of the paper does to the printed values that were measured both ways."""
+        return self._verification.alternatives
 
     def audit(self) -> list[Check]:
         """A verdict for each claim, on the paper's own printed tables. It reads no results.
 
         [check.claim for check in repro.load("pereira2025").audit() if check.verdict == "fail"]
         """
-        return list(map(self._audit_claim, self.lineage.claims))
+        return [self._audit[name] for name in self.lineage.claims]
 
     def unchecked(self) -> list[str]:
         """Sentences that account for each printed value and claim that `verify` does not judge."""
         return self.lineage.unchecked()
 
     @cached_property
-    def stored(self) -> StoredCells:
-        return StoredCells(self.plan, self.root)
+    def notices(self) -> list[str]:
+        """Sentences on what could not be checked against today's files, and on results that do not count."""
+        return [*self.plan.notices, *self._other_data()]
+
+    def _other_data(self) -> list[str]:
+        if not (cells := self.stored.on_other_data):
+            return []
+        subject = (
+            f"{cells[0]} also has"
+            if len(cells) == 1
+            else f"{count(len(cells), 'cell')}, such as {cells[0]}, also have"
+        )
+        return [
+            f"In {self.plan.study.name}, {subject} a result on other images or inputs, which is not counted."
+        ]
 
     @cached_property
+    def stored(self) -> StoredCells:
+        return StoredCells(self.plan, self.root, published_folder() if self.with_published else None)
+
+    @property
     def attempts(self) -> dict[str, Attempt]:
         """The attempt that counts for each finished cell, by its id."""
         return self.stored.attempts
 
     @cached_property
-    def _tables(self) -> MeasuredTables:
+    def tables(self) -> MeasuredTables:
         return MeasuredTables(self.lineage, self.stored)
 
     @cached_property
-    def measured(self) -> dict[str, TableValues]:
-        return {name: self._tables[name] for name in self.lineage.tables}
+    def printed_tables(self) -> PrintedTables:
+        return PrintedTables(self.plan, self.lineage.tables, Database(self.plan.study.params))
 
     @cached_property
-    def printed(self) -> dict[str, TableValues]:
-        return printed_tables(self.lineage, self._claims_database)
+    def _audit(self) -> Audit:
+        return Audit(self.lineage, self.printed_tables)
+
+    @cached_property
+    def _verification(self) -> Verification:
+        return Verification(self.tables, self.stored, self._audit)
+
+    def shown(self, name: str) -> TableValues:
+        """A table's measured values or, if no experiment is behind it, the printed ones."""
+        return (self.tables if self.lineage.tables[name].cells else self.printed_tables).get(name)
 
     def listed(self, name: str, selected: Collection[str] | None = None) -> bool:
         """Whether to show a table unasked. One of optional experiments must be selected, or have results."""
@@ -142,14 +159,9 @@ class Results:
         usual = not optional.issuperset(table.declared.from_ or ())
         return not table.declared.hidden and (wanted or usual or not own)
 
-    @property
-    def evidence(self) -> Evidence:
-        """Decides whether any set of the study's cells can be compared."""
-        return self._tables.evidence
-
     def select(self, sql: str) -> QueryResult:
         """What `query` gives, as rows of Python values."""
-        return self._tables.database.select(self._prepare(sql))
+        return self.tables.database.select(*self._prepare(sql))
 
     def warn_of_stale_results(self) -> None:
         """Say what the answer to a query cannot: that cells are left out of it, or that numbers are old."""
@@ -164,41 +176,29 @@ class Results:
                 "is" if len(metrics) == 1 else "are",
             )
 
-    def _prepare(self, sql: str) -> Statement:
-        database = self._tables.database
-        tables = {name.lower(): name for name in self.lineage.tables if name.lower() not in VIEWS}
+    def _prepare(self, sql: str) -> tuple[Statement, Sources]:
+        database, views = self.tables.database, self.tables.views
+        tables = {name.lower(): name for name in self.lineage.tables}
         statement = database.parse(sql, "query", [*VIEWS, "progress", *tables])
-        for values in [self._tables[tables[name]] for name in statement.relations if name in tables]:
-            put_rows(database, values.table, values.rows)
-        self._tables.views.open_to(statement, self.attempts)
-        if "progress" in statement.relations and "progress" not in tables:
-            put_progress(database, self.stored)
-        return statement
+        sources = {"progress": views.progress()} if "progress" in statement.relations else {}
+        for name in statement.relations & tables.keys():
+            values = self.shown(tables[name])
+            rows = [
+                dict(zip(values.table.keys, row.key, strict=True))
+                | {n: e.value for n, e in row.entries.items()}
+                for row in values.rows
+                if not (row.entries and all(entry.evidence.awaited for entry in row.entries.values()))
+            ]
+            sources[name] = f"FROM {database.put(f'query of {name}', values.table.types, rows)}"
+        # Filling a table uses the views too, so theirs are made last.
+        return statement, sources | views.sources(statement, self.attempts)
 
-    def _is_about(self, comparison: Comparison, selected: set[str]) -> bool:
-        if comparison.kind == "rank":
-            return comparison.needs.cells <= selected
-        own, *anchor = map(comparison.column.cells, comparison.rows)
-        within_reach = all(
-            cells & selected or cells <= {*self.attempts, *self.stored.stale} for cells in anchor
-        )
-        return bool(own & selected) and within_reach
 
-    def _verify_claim(self, claim: ClaimSchema) -> Check:
-        tables = {excerpt.table.name: self._tables[excerpt.table.name] for excerpt in claim.excerpts}
-        comparability, declared = self.evidence.comparability(claim.needs), claim.declared
-        margin = None if declared.claimed is None else declared.tolerance or stated_margin(declared)
-        check = judge(self.plan.heading, claim, tables, comparability, margin, self._claims_database)
-        audit = self._audit_claim(claim.name)
-        # SQL that gives no answer is the study's fault, and no contradiction in the paper.
-        unanswered = audit.verdict == Verdict.FAIL and audit.measured is None
-        return replace(check, audit=Verdict.NOT_RUN if unanswered else audit.verdict)
-
-    def _audit_claim(self, name: str) -> Check:
-        if name not in self._audited:
-            claim = self.lineage.claims[name]
-            self._audited[name] = audit_claim(self.plan, claim, self.printed, self._claims_database)
-        return self._audited[name]
+def write_index(root: Path) -> None:
+    """Bring a results folder's index up to date. Only commands that add results call this."""
+    index = Index(root)
+    with suppress(InputError):  # a damaged file is named by the command that needs it
+        index.write(lambda attempts: index.energy | summarise(Database(), attempts, index.energy))
 
 
 def load(
@@ -206,6 +206,7 @@ def load(
     *,
     artifacts: Location | None = None,
     published: bool = False,
+    with_published: bool = False,
     overrides: Overrides = None,
     smoke: bool = False,
     plugins: Location | Sequence[Location] | None = None,
@@ -223,9 +224,15 @@ def load(
         if overrides or smoke:
             raise InputError("Overrides and smoke need a study. Without one, all runs are read.")
         root = results_folder(artifacts, published)
-        return Results(all_runs(root, _paths(plugins)), root)
+        return Results(all_runs(root, _paths(plugins), with_published), root, with_published)
     (results,) = load_all(
-        spec, artifacts=artifacts, published=published, overrides=overrides, smoke=smoke, plugins=plugins
+        spec,
+        artifacts=artifacts,
+        published=published,
+        with_published=with_published,
+        overrides=overrides,
+        smoke=smoke,
+        plugins=plugins,
     )
     return results
 
@@ -235,20 +242,23 @@ def load_all(
     *,
     artifacts: Location | None = None,
     published: bool = False,
+    with_published: bool = False,
     overrides: Overrides = None,
     smoke: bool = False,
     plugins: Location | Sequence[Location] | None = None,
     only: Sequence[str] | None = None,
 ) -> list[Results]:
     """The named study or, with none, each stored variant of each study that has a cell in `only`."""
+    if published and with_published:
+        raise InputError("--published reads the published results alone, so leave out --with-published.")
     root = results_folder(artifacts, published)
     if isinstance(overrides, Mapping):
         overrides = [f"{key}={json.dumps(value, default=os.fspath)}" for key, value in overrides.items()]
     elif isinstance(overrides, str):
         overrides = [overrides]
     name = None if spec is None else os.fspath(spec)
-    plans = open_plans(name, root, list(overrides or ()), smoke, _paths(plugins))
-    return [Results(plan, root) for plan in matching_plans(plans, only or ())]
+    plans = open_plans(name, root, list(overrides or ()), smoke, _paths(plugins), with_published)
+    return [Results(plan, root, with_published) for plan in matching_plans(plans, only or ())]
 
 
 def _paths(given: Location | Sequence[Location] | None) -> list[Path]:

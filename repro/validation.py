@@ -3,15 +3,14 @@
 from repro.advice.declared import check_advice
 from repro.study.plan import Plan
 from repro.tables.figures import check_figures
-from repro.tables.lineage import trace
+from repro.tables.lineage import Lineage, trace
+from repro.verdicts.readings import check_alternatives
 
 
-def check_study(plan: Plan) -> list[str]:
-    """A sentence for each printed row that matches no cell, and so can never be judged.
-
-    A fault in a table, claim, figure or advice raises an InputError that gives its file and line.
-    """
+def check_study(plan: Plan) -> Lineage:
+    """A fault in a table, claim, figure or advice raises an InputError that gives its file and line."""
     lineage = trace(plan)
     check_figures(lineage)
     check_advice(lineage)
-    return lineage.unmatched_rows()
+    check_alternatives(plan)
+    return lineage

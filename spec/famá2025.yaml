@@ -195,11 +195,12 @@ experiments:
     set: {method: simclr, backbone: squeezenet, fraction: 0.2, knn_bank: subset, geometry_layer: projector}
 
 tables:
+  # The paper's accounting, in kJ a steady epoch: the GPU's joules, and constant watts for CPU and RAM.
+  # An epoch is its training and its kNN evaluation, and `training` is the first alone.
   epoch_energy:
     title: Energy of a steady epoch, in every metered cell
     hidden: true
     from: [energy, data_energy, transforms_energy]
-    sql: fama2025/epoch_energy.sql
     keys: [method, backbone, fraction, transforms, host_mask]
     labels: &labels
       simclr: SimCLR
@@ -214,33 +215,53 @@ tables:
       efficientnet_b2: EfficientNet B2
       mobilenet: MobileNet
     columns: &epoch_columns
-      gpu: &gpu {label: GPU, unit: kJ, decimals: 2, component: gpu}
-      cpu: &cpu {label: CPU, unit: kJ, decimals: 2, assumes: "the paper's constant power, params.cpu_watts"}
-      ram: &ram {label: RAM, unit: kJ, decimals: 2, assumes: "the paper's constant power, params.ram_watts"}
+      gpu: &gpu
+        value: (epoch_gpu_joules + epoch_eval_gpu_joules) / 1000
+        <<: &kj {unit: kJ, decimals: 2}
+        label: GPU
+        component: gpu
+      cpu: &cpu
+        value: cpu_watts * (epoch_seconds + epoch_eval_seconds) / 1000
+        <<: *kj
+        label: CPU
+        assumes: the paper's constant power for the CPU
+      ram: &ram
+        value: ram_watts * (epoch_seconds + epoch_eval_seconds) / 1000
+        <<: *kj
+        label: RAM
+        assumes: the paper's constant power for RAM
       energy:
+        <<: &energy
+          value: (epoch_gpu_joules + epoch_eval_gpu_joules + (cpu_watts + ram_watts) * (epoch_seconds + epoch_eval_seconds)) / 1000
+          <<: *kj
+          assumes: &constants the paper's constant watts for CPU and RAM, added to the GPU's joules
         label: Energy an epoch
-        unit: kJ
-        decimals: 2
         spread: energy_std
-        assumes: &constants "the paper's constant watts for CPU and RAM, added to the GPU's joules"
-      energy_std: {assumes: *constants}
-      training: &training {label: Training alone, unit: kJ, decimals: 2, assumes: *constants}
-      meters: &meters {label: All meters, unit: kJ, decimals: 2}
-      seconds: {label: Time, unit: s, decimals: 1, component: clock}
+      energy_std: &energy_std           # over a cell's steady epochs
+        value: |
+          SELECT stddev_samp(spent) / 1000 FROM (
+            SELECT sum(CASE component WHEN 'gpu' THEN joules WHEN 'cpu' THEN (cpu_watts + ram_watts) * seconds END) AS spent
+            FROM energy, params WHERE phase IN ('train', 'eval') AND NOT warmup GROUP BY epoch)
+        assumes: *constants
+      training: &training
+        value: (epoch_gpu_joules + (cpu_watts + ram_watts) * epoch_seconds) / 1000
+        <<: *kj
+        label: Training alone
+        assumes: *constants
+      meters: &meters {<<: *kj, value: (epoch_joules + epoch_eval_joules) / 1000, label: All meters}
+      seconds: {value: epoch_seconds + epoch_eval_seconds, label: Time, unit: s, decimals: 1, component: clock}
 
   table1:
     title: Table I. Parameters, kNN accuracy and energy an epoch (printed with no unit)
-    from: [untrained, accuracy, energy]
-    sql: fama2025/table1.sql
+    from: [accuracy]
     keys: [method, backbone, fraction]
     across: [fraction]
     labels: *labels
     reference: fama2025/table1.csv
     columns:
       # Printed once for each method and backbone, so checked once, on the untrained network.
-      parameters_m: {from: [untrained], keys: [method, backbone], label: Params (M), decimals: 2}
+      parameters_m: {value: parameters / 1e6, from: [untrained], keys: [method, backbone], label: Params (M), decimals: 2}
       accuracy:
-        from: [accuracy]
         label: Accuracy (%)
         decimals: 2
         if_missed: &bank_or_seed >-
@@ -248,16 +269,14 @@ tables:
           the training subset, the SimCLR networks that were tried at 20% score 1.4 to 2.5 points less. That
           cannot explain a miss of many points. The paper also gives no number of runs, so its value may be one seed's.
       energy:
+        <<: *energy
         from: [energy]
         label: Energy
-        unit: kJ
-        decimals: 2
         spread: energy_std
-        assumes: *constants
         if_missed: >-
           The paper names neither its GPU nor its unit. Ratios between networks change with the GPU, and with
           how well the CPU keeps it fed.
-      energy_std: {from: [energy], assumes: *constants}
+      energy_std: {<<: *energy_std, from: [energy]}
       meters: {<<: *meters, from: [energy]}
     tolerance:
       parameters_m: {digits: true}
@@ -268,16 +287,11 @@ tables:
   table2:
     title: Table II. SimCLR's representations
     from: [representations]
-    sql: |
-      SELECT backbone, fraction, avg(accuracy) AS accuracy, avg(alignment) AS alignment, avg(vci) AS vci,
-             avg(uniformity) AS uniformity, avg(divergence_mean) AS divergence_mean,
-             avg(divergence_max) AS divergence_max, avg(intra_class_distance) AS intra_class_distance
-      FROM results GROUP BY backbone, fraction
     keys: [backbone, fraction]
     labels: *labels
     reference: fama2025/table2.csv
     columns:
-      accuracy: {label: Accuracy (%), decimals: 2, if_missed: *bank_or_seed}
+      accuracy: {value: accuracy, label: Accuracy (%), decimals: 2, if_missed: *bank_or_seed}
       alignment:
         label: Alignment
         decimals: 4
@@ -306,28 +320,26 @@ tables:
   floor:
     title: kNN accuracy of the untrained backbones
     from: [untrained]
-    sql: SELECT backbone, avg(accuracy) AS accuracy FROM results GROUP BY backbone
     keys: [backbone]
+    mean_over: [method]
     labels: *labels
     columns:
       accuracy: {label: Accuracy (%), decimals: 2}
 
   figure2:
     title: Behind Fig. 2. Accuracy and energy an epoch as the data shrinks
-    from: [data_accuracy, data_energy]
-    sql: fama2025/figure2.sql
+    from: [data_accuracy]
     keys: [method, fraction]
     across: [method]
     labels: *labels
     columns:
-      accuracy: {from: [data_accuracy], label: Accuracy (%), decimals: 2}
+      accuracy: {label: Accuracy (%), decimals: 2}
       training: {<<: *training, from: [data_energy]}
-      energy: {from: [data_energy], label: With kNN, unit: kJ, decimals: 2, assumes: *constants}
+      energy: {<<: *energy, from: [data_energy], label: With kNN}
 
   figure3:
     title: Behind Fig. 3. Energy an epoch by component
     from: [energy]
-    sql: SELECT method, backbone, fraction, gpu, cpu, ram FROM epoch_energy
     keys: [method, backbone, fraction]
     across: [fraction]
     labels: *labels
@@ -335,19 +347,17 @@ tables:
 
   figure4:
     title: Behind Fig. 4. Accuracy and energy an epoch by transformations
-    from: [transforms_accuracy, transforms_energy]
-    sql: fama2025/figure4.sql
+    from: [transforms_accuracy]
     keys: [method, transforms, fraction]
     across: [fraction]
     labels: *labels
     columns:
-      accuracy: {from: [transforms_accuracy], label: Accuracy (%), decimals: 2}
-      energy: {from: [transforms_energy], label: Energy, unit: kJ, decimals: 2, assumes: *constants}
+      accuracy: {label: Accuracy (%), decimals: 2}
+      energy: {<<: *energy, from: [transforms_energy], label: Energy}
 
   mask:
     title: Barlow Twins with and without the mask built on the host
     from: [mask]
-    sql: fama2025/epoch_energy.sql
     keys: [method, backbone, fraction, transforms, host_mask]
     labels: *labels
     columns: *epoch_columns
@@ -355,19 +365,13 @@ tables:
   second_reading:
     title: Table II again, with the subset as kNN bank and the projector's geometry (chosen afterwards, and not judged)
     from: [representations]
-    sql: |
-      SELECT backbone, fraction,
-             avg(value) FILTER (evaluation = 'subset_bank' AND metric = 'accuracy') AS accuracy,
-             avg(value) FILTER (evaluation = 'projector' AND metric = 'alignment') AS alignment,
-             avg(value) FILTER (evaluation = 'projector' AND metric = 'vci') AS vci
-      FROM results JOIN metrics USING (cell_id) WHERE split = 'test' GROUP BY backbone, fraction
     keys: [backbone, fraction]
     labels: *labels
     reference: fama2025/table2.csv
-    columns: &second_columns
-      accuracy: {label: Accuracy (%), decimals: 2}
-      alignment: {label: Alignment, decimals: 4, better: lower}
-      vci: {label: VCI, decimals: 4, better: lower}
+    columns:
+      accuracy: {value: accuracy, evaluation: subset_bank, label: Accuracy (%), decimals: 2}
+      alignment: {evaluation: projector, label: Alignment, decimals: 4, better: lower}
+      vci: {evaluation: projector, label: VCI, decimals: 4, better: lower}
     tolerance: &not_judged
       accuracy: {ignore: true}
       alignment: {ignore: true}
@@ -376,11 +380,13 @@ tables:
   second_reading_run:
     title: That second reading on SqueezeNet, from a training run of its own (chosen afterwards, and not judged)
     from: [second_reading]
-    sql: SELECT backbone, fraction, accuracy, alignment, vci FROM results
     keys: [backbone, fraction]
     labels: *labels
     reference: fama2025/table2_squeezenet.csv
-    columns: *second_columns
+    columns:
+      accuracy: {value: accuracy, label: Accuracy (%), decimals: 2}
+      alignment: {label: Alignment, decimals: 4, better: lower}
+      vci: {label: VCI, decimals: 4, better: lower}
     tolerance: *not_judged
 
 # A claim about "every" case counts the cases in which it holds, so a near miss shows as 11 of 12.

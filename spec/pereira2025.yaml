@@ -179,11 +179,12 @@ experiments:
       seed: *seeds
 
 tables:
+  # kWh to train for `full_epochs`. A shorter run is extrapolated from its steady epochs.
   training:
     title: Training energy by component, in every metered setting
     hidden: true
     from: [energy, labelling_energy]
-    sql: pereira2025/training.sql
+    min_seeds: 1
     keys: [dataset, method, fraction, label_fraction]
     labels: &labels
       cifar10: CIFAR-10
@@ -193,42 +194,46 @@ tables:
       supcon: SupCon
       ccssl: CCSSL
     columns:
-      gpu_kwh: &kwh
+      gpu_kwh: &gpu
+        value: epoch_gpu_joules * full_epochs / 3.6e6
         label: GPU
-        unit: kWh
-        decimals: 3
-        assumes: that a total is the steady epoch extrapolated to the full length, unless every epoch was metered
-      cpu_kwh: {<<: *kwh, label: CPU}
-      ram_kwh: {<<: *kwh, label: RAM}
-      energy_kwh: {<<: *kwh, label: Energy, spread: energy_kwh_std}
-      energy_kwh_std: *kwh
-      total_is: {label: Total is}
+        <<: &kwh
+          unit: kWh
+          decimals: 3
+          assumes: that a total is the steady epoch extrapolated to the full length, unless every epoch was metered
+      cpu_kwh: &cpu {<<: *kwh, value: epoch_cpu_joules * full_epochs / 3.6e6, label: CPU}
+      ram_kwh: &ram {<<: *kwh, value: epoch_ram_joules * full_epochs / 3.6e6, label: RAM}
+      energy_kwh:
+        <<: &energy {<<: *kwh, value: "if(epochs = full_epochs, train_joules, epoch_joules * full_epochs) / 3.6e6"}
+        label: Energy
+        spread: energy_kwh_std
+      energy_kwh_std: {<<: *energy, over_seeds: std}
+      total_is: &total_is {value: "if(epochs = full_epochs, 'metered', 'extrapolated')", label: Total is}
 
   table1:
     title: Table 1. kNN accuracy, and the energy of 1,000 epochs
-    from: [accuracy, energy]
-    sql: pereira2025/table1.sql
+    from: [accuracy]
+    min_seeds: 1
     keys: [dataset, method, fraction]
     across: [dataset]
     labels: *labels
     reference: pereira2025/table1.csv
     columns:
       accuracy:
-        from: [accuracy]
         label: Accuracy (%)
         decimals: 2
         if_missed: >-
           The paper gives no batch size, learning rate or kNN settings, and its two temperatures are the reverse
           of those in the code that it seems to use.
       energy_kwh:
-        <<: *kwh
+        <<: *energy
         from: [energy]
         label: Energy (kWh)
         unit: null
         if_missed: >-
           Ratios change with the machine, and these totals are extrapolated from 15 epochs. The image sizes on
           EuroSAT are inferred, and no size explains CCSSL's printed energy there.
-      total_is: {from: [energy], label: Total is}
+      total_is: {<<: *total_is, from: [energy]}
     tolerance:
       accuracy: {abs: 2.0}
       energy_kwh: {ratio_to: {dataset: cifar10, method: supervised, fraction: 1.0}, rel: 0.2, rank: 0.8}
@@ -246,23 +251,28 @@ tables:
         label: Labelling
         unit: kWh
         decimals: 3
-        assumes: params.label_watts for params.label_seconds a label
+        assumes: the paper's power and time for one label
       total_kwh: &total {<<: *kwh, label: Total, assumes: extrapolated training plus modelled labelling}
 
   figure2:
     title: Behind Fig. 2. Energy by component and labelling, on half of CIFAR-10
-    from: [half_accuracy, half_energy, labelling_accuracy, labelling_energy]
-    sql: pereira2025/figure2.sql
+    from: [half_energy, labelling_energy]
+    min_seeds: 1
     keys: [method, label_fraction]
     labels: *labels
     columns:
       accuracy: {from: [half_accuracy, labelling_accuracy], label: Accuracy (%), decimals: 2}
-      gpu_kwh: {<<: *kwh, from: &figure2_energy [half_energy, labelling_energy]}
-      cpu_kwh: {<<: *kwh, from: *figure2_energy, label: CPU}
-      ram_kwh: {<<: *kwh, from: *figure2_energy, label: RAM}
-      training_kwh: {<<: *kwh, from: *figure2_energy, label: Training}
-      labelling_kwh: {<<: *labelling, from: *figure2_energy}
-      total_kwh: {<<: *total, from: *figure2_energy}
+      gpu_kwh: *gpu
+      cpu_kwh: *cpu
+      ram_kwh: *ram
+      training_kwh: {<<: *energy, label: Training}
+      # Labelling is charged on the labels that training really saw (Eq. 3).
+      labelling_kwh: {<<: *labelling, value: labelled_images * label_watts * label_seconds / 3.6e6}
+      total_kwh:
+        <<: *total
+        value: >-
+          (if(epochs = full_epochs, train_joules, epoch_joules * full_epochs)
+           + labelled_images * label_watts * label_seconds) / 3.6e6
 
   figure1:
     title: Behind Fig. 1. t-SNE of the test images' features
@@ -275,7 +285,7 @@ tables:
   temperatures:
     title: SimCLR and SupCon at each other's temperature, on half of CIFAR-10
     from: [temperatures]
-    sql: SELECT method, temperature, avg(accuracy) AS accuracy FROM results GROUP BY ALL
+    min_seeds: 1
     keys: [method, temperature]
     labels: *labels
     columns:

@@ -38,23 +38,22 @@ tables:
   size:
     from: [untrained]
     hidden: true
-    sql: SELECT method, backbone, max(parameters) AS parameters FROM results GROUP BY ALL
     keys: [method, backbone]
     reference: smoke/size.csv   # ResNet-18's 11,176,512, and a 512-512-128 head
+    columns: {parameters: parameters}
     tolerance:
       parameters: {abs: 0}
   learning:
     hidden: true
     from: [contrastive, labelled, plain]
-    sql: |
-      SELECT method, pipeline, avg(loss) AS late_loss, avg(alignment) AS alignment, avg(uniformity) AS uniformity
-      FROM results r JOIN epochs e ON e.cell_id = r.cell_id AND e.epoch > r.epochs * 2 / 3
-      GROUP BY ALL
     keys: [method, pipeline]
+    columns:
+      late_loss: SELECT avg(loss) FROM epochs WHERE epoch > cell.epochs * 2 / 3
+      alignment: alignment
+      uniformity: uniformity
   cost:
     title: SimCLR on all 575 images, and supervised training on the ten with labels
     from: [contrastive, labelled]
-    sql: SELECT method, avg(accuracy) AS accuracy, avg(train_joules) AS train_joules FROM results GROUP BY ALL
     keys: [method]
     labels: {simclr: SimCLR, supervised: Supervised}
     columns:

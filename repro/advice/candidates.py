@@ -9,13 +9,14 @@ from repro.study.evaluations import FINAL
 from repro.study.plan import Cell
 from repro.study.settings import RUN_ONLY, Settings
 from repro.study.values import show
+from repro.tables.seeds import Interval, Noise
 
 REPEATS = {"seed", *(name for name, info in Settings.model_fields.items() if RUN_ONLY in info.metadata)}
 NAMING = ("dataset", "method", "backbone", "fraction")
 
 
 @dataclass(frozen=True)
-class Setup:
+class Grounds:
     """What candidates must have in common to be compared."""
 
     dataset: str
@@ -31,10 +32,10 @@ class Setup:
 class Candidate:
     """Cells that differ only in their seed, with one of their evaluations. Its numbers are their means."""
 
-    setup: Setup
+    grounds: Grounds
     settings: Mapping[str, Any]
     accuracy: float  # on the test split
-    training: Fraction  # joules, if the setup has a unit
+    training: Fraction  # joules, if the grounds has a unit
     training_labels: int
     total_labels: int  # those and the classifier's, each image counted once
     label_share: float  # of the images that it trained on
@@ -45,8 +46,9 @@ class Candidate:
     peak_bytes: int | None = None
     stopped_after: int | None = None  # the epochs that it trained for, if it has `stop_at`
     cells: tuple[Cell, ...] = ()
-    seed_scores: tuple[float, ...] = ()  # each cell's accuracy on the split that chooses
-    seed_joules: tuple[float, ...] = ()
+    seeds: int | None = None  # None if its numbers are printed ones
+    score_noise: Noise | None = None
+    energy_noise: Noise | None = None  # of the joules of training and adaptation together
     basis: tuple[str, ...] = ()  # how the energy was had: measured, modelled, extrapolated and so on
     assumptions: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
@@ -60,6 +62,11 @@ class Candidate:
     def score(self) -> float:
         """The accuracy by which it is chosen."""
         return self.accuracy if self.validation is None else self.validation
+
+    @property
+    def interval(self) -> Interval | None:
+        """Of its score."""
+        return self.score_noise.interval if self.score_noise else None
 
 
 def exact(value: float) -> Fraction:

@@ -1,81 +1,93 @@
 """Candidates from the rows of the tables that a study's `advice:` names, measured or printed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from repro.advice.candidates import NAMING, Candidate, Setup, bank_size, common_settings, exact, varying
-from repro.advice.runs import Scores, measured_candidate, why_unscored, why_unsound
+from repro.advice.candidates import NAMING, Candidate, Grounds, bank_size, common_settings, exact, varying
+from repro.advice.runs import facts, measured_candidate, why_left_out
 from repro.errors import InputError
 from repro.results import Results
 from repro.study.advice import AdviceTable
 from repro.study.evaluations import FINAL
 from repro.study.methods import METHODS
-from repro.study.plan import Plan
+from repro.study.plan import Cell, Plan
 from repro.study.settings import JOULES
-from repro.tables.compute import Entry
-from repro.tables.figures import require_known, require_numbers
+from repro.tables.figures import require_numbers
 from repro.tables.lineage import Lineage
+from repro.tables.schema import require_known
+from repro.tables.seeds import Noise
+from repro.tables.values import Entry, TableValues
 
 
-def from_tables(results: Results, scores: Scores, selected: set[str], printed: bool) -> list[Candidate | str]:
-    """The same for each row of the declared tables. Rows with the same cells' accuracy count once."""
-    plan, found = results.plan, dict[frozenset[str], Candidate | str]()
-    assert plan.study.advice
-    for name, declared in plan.study.advice.tables.items():
-        sheet = (results.printed if printed else results.measured)[name]
-        column = sheet.table.columns[declared.energy]
-        for row in sheet.rows:
-            ids, metered_ids = sheet.table.columns[declared.accuracy].cells(row.key), column.cells(row.key)
-            if not ids or isinstance(found.get(ids), Candidate) or not selected & (ids | metered_ids):
-                continue
-            accuracy, energy = row.entries[declared.accuracy], row.entries[declared.energy]
-            cells, metered = ([cell for cell in plan.cells if cell.id in own] for own in (ids, metered_ids))
-            rows = [scores.get((cell.id, FINAL), {}) for cell in cells]
-            if printed and (accuracy.value is None or energy.value is None):
-                found[ids] = "not printed"
-            elif obstacle := (
-                (None if printed else why_unscored(results, ids, FINAL, rows))
-                or why_unsound(accuracy.comparability, [accuracy.value])
-                or why_unsound(energy.comparability, [energy.value])
-            ):
-                found[ids] = obstacle
-            elif not cells[0].settings["epochs"]:
-                found[ids] = "untrained"
-            elif printed:
-                found[ids] = _printed(
-                    plan, common_settings(cells), declared, accuracy.value, exact(energy.value)
-                )
-            elif len({cell.settings["pipeline"] for cell in metered}) != 1:
-                found[ids] = "metered in more than one pipeline"
-            else:
-                scale = JOULES[declared.unit] * _scale(plan, declared, cells[0].settings)
-                first, second = accuracy.comparability, energy.comparability
-                both = replace(second, objections=first.objections + second.objections, remarks=first.remarks)
-                one = measured_candidate(
-                    results,
-                    cells,
-                    metered,
-                    rows,
-                    both,
-                    column.declared,
-                    accuracy.value,
-                    exact(energy.value) * scale,
-                )
-                found[ids] = replace(
-                    one,
-                    seed_scores=_by_seed(accuracy) if one.validation is None else one.seed_scores,
-                    seed_joules=tuple(value * float(scale) for value in _by_seed(energy)),
-                )
+def from_tables(results: Results, selected: set[str], printed: bool) -> list[Candidate | str]:
+    """A candidate for each row of the tables that the study names for advice, or why it is left out.
+
+    Rows with the same cells' accuracy count once.
+    """
+    found: dict[frozenset[str], Candidate | str] = {}
+    assert results.plan.study.advice
+    for name, declared in results.plan.study.advice.tables.items():
+        values = (results.printed_tables if printed else results.tables).get(
+            name, [declared.accuracy, declared.energy]
+        )
+        for cells, candidate in _of_table(results, values, declared, selected, printed):
+            if not isinstance(found.get(cells), Candidate):
+                found[cells] = candidate
     return list(found.values())
 
 
-def _by_seed(entry: Entry) -> tuple[float, ...]:
-    sample = entry.sample
-    if sample is None or sample.chooses or sample.position is not None:
-        return (entry.value,)
-    return tuple(value * sample.scale for value in sample.values)
+def _of_table(
+    results: Results, values: TableValues, declared: AdviceTable, selected: set[str], printed: bool
+) -> Iterator[tuple[frozenset[str], Candidate | str]]:
+    plan, columns = results.plan, values.table.columns
+    scored, column = columns[declared.accuracy], columns[declared.energy]
+    if not (printed or values.is_energy(column)):
+        raise _not_metered(plan, values.table.name, column.name)
+    rows = [
+        row
+        for row in values.rows
+        if scored.cells(row.key) and selected & (scored.cells(row.key) | column.cells(row.key))
+    ]
+    by_id = {cell.id: cell for cell in plan.cells}
+
+    def behind(entry: Entry, planned: frozenset[str]) -> list[Cell]:
+        return [cell for cell in by_id.values() if cell.id in (entry.cells or planned)]
+
+    configurations = [behind(row.entries[scored.name], scored.cells(row.key)) for row in rows]
+    evaluation = scored.declared.evaluation or FINAL
+    known = [] if printed else facts(results, configurations, evaluation)
+    for number, (row, cells) in enumerate(zip(rows, configurations, strict=True)):
+        ids, accuracy, energy = scored.cells(row.key), row.entries[scored.name], row.entries[column.name]
+        metered = behind(energy, column.cells(row.key))
+        if printed and (accuracy.value is None or energy.value is None):
+            yield ids, "not printed"
+        elif not printed and (reason := why_left_out(known[number], [accuracy, energy])):
+            yield ids, reason
+        elif not cells[0].settings["epochs"]:
+            yield ids, "untrained"
+        elif printed:
+            yield ids, _printed(plan, common_settings(cells), declared, accuracy.value, exact(energy.value))
+        elif len({cell.settings["pipeline"] for cell in metered}) != 1:
+            yield ids, "metered in more than one pipeline"
+        else:
+            scale = JOULES[declared.unit] * _scale(plan, declared, cells[0].settings)
+            means, joules = {**known[number], "accuracy": accuracy}, exact(energy.value) * scale
+            one = measured_candidate(
+                results, cells, metered, means, energy.evidence, column.declared, joules, evaluation
+            )
+            yield ids, replace(one, energy_noise=_scaled(energy.noise, float(scale)))
+
+
+def _not_metered(plan: Plan, table: str, column: str) -> InputError:
+    return InputError(
+        f"{plan.places['advice']}: advice: '{column}' of '{table}' does not come from the meter."
+    )
+
+
+def _scaled(noise: Noise | None, factor: float) -> Noise | None:
+    return Noise(lambda: noise.draws() * factor) if noise else None
 
 
 def _printed(
@@ -97,7 +109,7 @@ def _printed(
         span = "a whole run" if scale == 1 else f"{settings['epochs'] / scale} of {settings['epochs']} epochs"
         assumptions.append(f"The paper prints no unit, so energy is given as printed, for {span}.")
     return Candidate(
-        Setup(dataset, paper.hardware, "authors' own", "as in the paper", in_joules=bool(paper.unit)),
+        Grounds(dataset, paper.hardware, "authors' own", "as in the paper", in_joules=bool(paper.unit)),
         settings,
         accuracy,
         energy,
@@ -134,12 +146,14 @@ def check_advice(lineage: Lineage) -> None:
             positive = [param for param, value in plan.study.params.items() if value > 0]
             require_known(place, "a number of epochs, or a param above 0", [declared.epochs], positive)
         if not energy.energy:
-            raise InputError(f"{place}: '{declared.energy}' of '{name}' does not come from the meter.")
+            raise _not_metered(plan, name, declared.energy)
         if (unit := energy.declared.unit) in JOULES and unit != declared.unit:
             raise InputError(f"{place}: '{declared.energy}' of '{name}' is in {unit}, not {declared.unit}.")
         for key in table.rows:
             mixed = varying([cells[cell].settings for cell in accuracy.cells(key)])
-            for setting in (s for s in (*NAMING, "label_fraction", "epochs") if s in mixed):
+            for setting in (
+                s for s in (*NAMING, "label_fraction", "epochs") if s in mixed and not table.choice
+            ):
                 raise InputError(
                     f"{place}: a row of '{name}' mixes cells that differ in '{setting}'. "
                     f"Make it a key, or give the column '{declared.accuracy}' its own `from`."

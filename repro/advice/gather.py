@@ -8,18 +8,18 @@ from typing import Any
 from repro.advice.candidates import (
     NAMING,
     Candidate,
-    Setup,
+    Grounds,
     varying,
 )
 from repro.advice.declared import check_advice, from_tables
-from repro.advice.runs import SCORES, from_runs
+from repro.advice.runs import from_runs
 from repro.errors import InputError
 from repro.results import Results
 
 
 def gather(
     results: Results, only: Sequence[str] = (), printed: bool = False
-) -> tuple[dict[Setup, list[Candidate]], Counter[str]]:
+) -> tuple[dict[Grounds, list[Candidate]], Counter[str]]:
     """The candidates that can be compared with each other, and how many were left out for each reason.
 
     A candidate with a cell in `only` keeps all its seeds.
@@ -30,19 +30,14 @@ def gather(
     unselected = not only and all(experiment.optional for experiment in plan.study.experiments.values())
     selected = {cell.id for cell in (plan.cells if unselected else plan.select(only))}
     check_advice(results.lineage)
-    scores = {}
-    if not printed and any(cell.id in results.attempts and not cell.command for cell in plan.cells):
-        scores = {(row["cell_id"], row["evaluation"]): row for row in results.query(SCORES).to_pylist()}
-    found = (
-        from_tables(results, scores, selected, printed) if advice else from_runs(results, scores, selected)
-    )
-    setups, left_out = defaultdict(list), Counter[str]()
+    found = from_tables(results, selected, printed) if advice else from_runs(results, selected)
+    groups, left_out = defaultdict(list), Counter[str]()
     for candidate in found:
         if isinstance(candidate, str):
             left_out[candidate] += 1
         else:
-            setups[candidate.setup].append(candidate)
-    return {setup: _told_apart(candidates) for setup, candidates in setups.items()}, left_out
+            groups[candidate.grounds].append(candidate)
+    return {grounds: _told_apart(candidates) for grounds, candidates in groups.items()}, left_out
 
 
 def _told_apart(candidates: list[Candidate]) -> list[Candidate]:

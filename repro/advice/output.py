@@ -7,26 +7,25 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
-from repro.advice.candidates import Candidate, Setup, is_pretrained
+from repro.advice.candidates import Candidate, Grounds, is_pretrained
 from repro.advice.constraints import Constraints
 from repro.advice.ranking import BreakEven, break_even, closest, ranked, within_noise
 from repro.english import count, listed
 from repro.errors import InputError
 from repro.render.grid import Field, Grid
 from repro.render.terminal import Block, Paragraph
-from repro.render.wording import noise, seeds_note
+from repro.render.wording import noise, seeds_note, unit_for
 from repro.study.evaluations import FINAL
 from repro.study.plan import Plan
 from repro.study.settings import JOULES
 from repro.tables.schema import describe
-from repro.verdicts.seeds import mean_interval
 
 RUNNERS_UP = 4
 
 
 @dataclass
 class Recommendation:
-    """The ranking of candidates that share a setup."""
+    """The ranking of candidates that share their grounds."""
 
     plan: Plan
     candidates: Sequence[Candidate]
@@ -35,10 +34,10 @@ class Recommendation:
     study_arguments: Sequence[str]  # what names this study and its results in a command; none if it cannot
 
     def __post_init__(self) -> None:
-        self.setup: Setup = self.candidates[0].setup
+        self.grounds: Grounds = self.candidates[0].grounds
         self.printed = "printed" in self.candidates[0].basis
         self.has_labels = any(map(self.constraints.labels, self.candidates))
-        if not self.setup.in_joules and self.constraints.label_joules and self.has_labels:
+        if not self.grounds.in_joules and self.constraints.label_joules and self.has_labels:
             raise InputError(
                 "The paper prints its energy with no unit, so the joules of labels cannot be added to it. "
                 "Give --label-watts 0, or leave out --printed."
@@ -51,7 +50,7 @@ class Recommendation:
     def break_evens(self) -> dict[str, BreakEven | None]:
         return {
             side: break_even(self.candidates, self.constraints, side == "dearer")
-            if self.setup.in_joules
+            if self.grounds.in_joules
             else None
             for side in ("cheaper", "dearer")
         }
@@ -88,8 +87,8 @@ def as_record(found: Recommendation) -> dict[str, Any]:
             "kind": one.kind,
             "accuracy": one.accuracy,
             "validation_accuracy": one.validation,
-            "seeds": len(one.seed_scores) or None,
-            "interval": mean_interval(one.seed_scores),
+            "seeds": one.seeds,
+            "interval": one.interval,
             "within_noise": found.within_noise(one),
             "labels": priced.labels(one),
             "knn_labels": one.total_labels if one.kind == "knn" else 0,
@@ -104,16 +103,16 @@ def as_record(found: Recommendation) -> dict[str, Any]:
             "cells": [cell.id for cell in one.cells],
         }
 
-    setup, constraints = found.setup, found.constraints
+    grounds, constraints = found.grounds, found.constraints
     first, *others = (described(one, constraints.label_joules) for one in found.shown)
     return {
         "study": found.plan.heading,
         "source": "printed" if found.printed else "runs",
         **{
-            key: getattr(setup, key)
+            key: getattr(grounds, key)
             for key in ("dataset", "hardware", "pipeline", "meters", "conditions", "chosen_on")
         },
-        "energy_unit": "J" if setup.in_joules else None,
+        "energy_unit": "J" if grounds.in_joules else None,
         "budget": None if constraints.budget is None else float(constraints.budget),
         "target_accuracy": constraints.target,
         "memory_bytes": constraints.memory,
@@ -133,33 +132,27 @@ def as_record(found: Recommendation) -> dict[str, Any]:
 
 def as_blocks(found: Recommendation) -> list[Block]:
     """The recommendation as `render.terminal.show` prints it."""
-    setup = found.setup
+    grounds = found.grounds
     source = " (the paper's printed numbers, not measurements of yours)" if found.printed else ""
     basis = " and ".join(dict.fromkeys(word for one in found.shown for word in one.basis))
-    grounds = [
-        f"Hardware: {', '.join([setup.hardware, *setup.conditions])}. Pipeline: {setup.pipeline}.",
-        f"Energy: {basis}." if found.printed else f"Energy: {basis}. Meters: {setup.meters}.",
+    conditions = [
+        f"Hardware: {', '.join([grounds.hardware, *grounds.conditions])}. Pipeline: {grounds.pipeline}.",
+        f"Energy: {basis}." if found.printed else f"Energy: {basis}. Meters: {grounds.meters}.",
         *dict.fromkeys(text for one in found.shown for text in one.assumptions),
     ]
-    title = Field(f"# {found.plan.heading}: {setup.dataset}{source}", "title")
+    title = Field(f"# {found.plan.heading}: {grounds.dataset}{source}", "title")
     notes = [*_certainty(found), *_labels(found)]
     blocks: list[Block] = [title, "", *map(Paragraph, _choice(found)), "", _table(found), ""]
-    return [*blocks, *map(Paragraph, notes), "", *map(Paragraph, grounds), *_export(found)]
-
-
-def unit_for(joules: Fraction) -> str:
-    if joules >= JOULES["kWh"] / 10:
-        return "kWh"
-    return "Wh" if joules >= JOULES["Wh"] else "J"
+    return [*blocks, *map(Paragraph, notes), "", *map(Paragraph, conditions), *_export(found)]
 
 
 def digits(value: Fraction) -> str:
     return f"{float(value):,.0f}" if value >= 1000 else f"{float(value):.4g}"
 
 
-def _energy(joules: Fraction, setup: Setup) -> str:
+def _energy(joules: Fraction, grounds: Grounds) -> str:
     unit = unit_for(joules)
-    return f"{digits(joules / JOULES[unit])} {unit}" if setup.in_joules else f"{digits(joules)} (no unit)"
+    return f"{digits(joules / JOULES[unit])} {unit}" if grounds.in_joules else f"{digits(joules)} (no unit)"
 
 
 def _megabytes(size: int | None) -> str:
@@ -205,13 +198,13 @@ def _choice(found: Recommendation) -> list[str]:
     if constraints.target is not None:
         terms.append(f"reaches {constraints.target:g}%")
     if constraints.budget is not None:
-        terms.append(f"fits {_energy(constraints.budget, found.setup)}")
+        terms.append(f"fits {_energy(constraints.budget, found.grounds)}")
     if constraints.memory is not None:
         terms.append(f"trains in {_megabytes(constraints.memory)}")
     accuracy = f"{first.accuracy:.2f}%"
     if first.validation is not None:
         accuracy = f"{first.validation:.2f}% on validation and {accuracy} on test,"
-    outcome = f"{_name(first)}: {accuracy} for {_energy(constraints.total(first), found.setup)}."
+    outcome = f"{_name(first)}: {accuracy} for {_energy(constraints.total(first), found.grounds)}."
     if not found.ranking:
         return [f"Nothing {listed(terms)}, of {len(found.candidates)} compared. The closest is", outcome]
     aim = "most accurate" if constraints.target is None else "cheapest"
@@ -221,7 +214,7 @@ def _choice(found: Recommendation) -> list[str]:
 def _table(found: Recommendation) -> Grid:
     constraints, shown = found.constraints, found.shown
     unit = unit_for(constraints.total(shown[0]))
-    scale, energy = (JOULES[unit], f"energy ({unit})") if found.setup.in_joules else (1, "energy")
+    scale, energy = (JOULES[unit], f"energy ({unit})") if found.grounds.in_joules else (1, "energy")
     remarks = [list(one.caveats) for one in shown]
     for one, own in zip(shown, remarks, strict=True):
         if found.within_noise(one):
@@ -235,7 +228,7 @@ def _table(found: Recommendation) -> Grid:
     }
 
     def score(one: Candidate) -> Field:
-        return Field(f"{one.score:.2f}", aside=noise(len(one.seed_scores), mean_interval(one.seed_scores), 2))
+        return Field(f"{one.score:.2f}", aside=noise(one.seeds, one.interval, 2))
 
     columns: dict[tuple[str, str], Callable[[Candidate], str | Field]] = {
         ("", "method"): lambda one: f"{route(one)} {describe(one.extras)}".strip(),
@@ -244,9 +237,9 @@ def _table(found: Recommendation) -> Grid:
         ("", "data"): lambda one: f"{one.settings['fraction'] * 100:g}%",
         ("", "labels"): lambda one: f"{constraints.labels(one):,}",
         ("", "epochs"): lambda one: f"{one.epochs:,}",
-        ("accuracy (%)", found.setup.chosen_on): score,
+        ("accuracy (%)", found.grounds.chosen_on): score,
     }
-    if found.setup.chosen_on != "test":
+    if found.grounds.chosen_on != "test":
         columns["accuracy (%)", "test"] = lambda one: f"{one.accuracy:.2f}"
     columns[energy, "training"] = lambda one: digits(one.training / scale)
     if any(one.adaptation for one in shown):
@@ -272,8 +265,8 @@ def _certainty(found: Recommendation) -> Iterator[str]:
         return
     if found.plan.smoke:
         yield "--smoke shortened these cells, so this does not say which is best in the whole study."
-    if bounds := mean_interval(first.seed_scores):
-        yield from seeds_note(len(one.seed_scores) for one in found.shown)
+    if bounds := first.interval:
+        yield from seeds_note(one.seeds for one in found.shown)
         if found.ranking and target is not None and bounds[0] < target:
             yield f"The first interval reaches below {target:g}%, so it meets the target only within noise."
     else:
@@ -281,7 +274,7 @@ def _certainty(found: Recommendation) -> Iterator[str]:
     if close := sum(bool(found.within_noise(one)) for one in found.shown):
         runners_up = count(close, "runner-up is", "runners-up are")
         yield f"{runners_up} within the seeds' noise of it, so these runs do not show which is better."
-    if found.setup.chosen_on == "test":
+    if found.grounds.chosen_on == "test":
         yield (
             "With no validation accuracy, it was chosen on the test images, which flatters it. "
             "Give the data set a val/ folder, or set validation_fraction."
@@ -292,7 +285,7 @@ def _labels(found: Recommendation) -> Iterator[str]:
     constraints, first = found.constraints, found.shown[0]
     if not found.has_labels:
         yield "No candidate here trains on labels, so their cost changes nothing."
-    elif not found.setup.in_joules:
+    elif not found.grounds.in_joules:
         yield "Labels are counted as free, since joules cannot be added to energy that has no unit."
     else:
         if found.label_cost:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from repro.advice.candidates import Candidate
 from repro.advice.constraints import Constraints
-from repro.verdicts.seeds import differ
+from repro.tables.seeds import Noise, differ
 
 
 @dataclass(frozen=True)
@@ -40,17 +40,16 @@ def closest(candidates: Sequence[Candidate], constraints: Constraints) -> Candid
 def within_noise(best: Candidate, other: Candidate, constraints: Constraints) -> bool | None:
     """Whether the seeds fail to tell the two apart in what ranks them. None if there are too few to say."""
 
-    def values(one: Candidate) -> list[float]:
+    def ranked_by(one: Candidate) -> tuple[float, Noise | None]:
         if constraints.target is None:
-            return list(one.seed_scores)
-        return [
-            joules + float(constraints.labels(one) * constraints.label_joules) for joules in one.seed_joules
-        ]
+            return one.score, one.score_noise
+        total, noise = float(constraints.total(one)), one.energy_noise
+        fixed = total - float(one.training + one.adaptation)
+        return total, noise and Noise(lambda: noise.draws() + fixed)
 
-    if not best.seed_scores:
+    if (best.seeds or 1) == (other.seeds or 1) == 1:
         return None
-    apart = differ(values(best), values(other))
-    return None if apart is None else not apart
+    return not differ(ranked_by(best), ranked_by(other))
 
 
 def break_even(candidates: Sequence[Candidate], constraints: Constraints, upwards: bool) -> BreakEven | None:

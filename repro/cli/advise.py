@@ -2,16 +2,12 @@
 
 import sys
 from fractions import Fraction
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from repro.cli import options
 from repro.errors import Exit, InputError
-
-if TYPE_CHECKING:
-    from repro.results import Results
 
 Budget = Annotated[
     str | None,
@@ -53,6 +49,7 @@ def advise(
     overrides: options.Set = None,
     smoke: options.Smoke = False,
     published: options.Published = False,
+    with_published: options.WithPublished = False,
     plugins: options.Plugins = None,
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
@@ -65,6 +62,7 @@ def advise(
     from repro.advice.output import Recommendation, as_blocks, as_record
     from repro.english import count
     from repro.render import formats
+    from repro.render.summary import study_arguments
     from repro.render.terminal import Paragraph, show
     from repro.results import load_all
 
@@ -77,22 +75,23 @@ def advise(
         spec,
         artifacts=artifacts,
         published=published,
+        with_published=with_published,
         overrides=overrides,
         smoke=smoke,
         plugins=plugins,
         only=only,
     ):
         plan = results.plan
-        setups, reasons = gather(results, only or (), printed)
+        groups, reasons = gather(results, only or (), printed)
         cost = label_cost(plan.study.params, watts, seconds)
         label_joules = cost[0] * cost[1] if cost else Fraction(0)
-        in_joules = all(setup.in_joules for setup in setups)
+        in_joules = all(grounds.in_joules for grounds in groups)
         constraints = read_constraints(
             budget, accuracy, memory, label_joules, count_knn_labels or not printed, in_joules
         )
-        arguments = [] if printed or published else _study_arguments(results, spec, plugins or [])
+        arguments = [] if printed or published else study_arguments(results)
         answers += [
-            Recommendation(plan, candidates, constraints, cost, arguments) for candidates in setups.values()
+            Recommendation(plan, candidates, constraints, cost, arguments) for candidates in groups.values()
         ]
         left_out += [(plan.heading, why, number) for why, number in reasons.items()]
 
@@ -116,21 +115,3 @@ def advise(
         print("The paper prints none of these." if printed else advice, file=sys.stderr)
         raise typer.Exit(Exit.INCOMPLETE)
     raise typer.Exit(Exit.OK if any(answer.ranking for answer in answers) else Exit.FAILED)
-
-
-def _study_arguments(results: "Results", spec: str | None, plugins: list[Path]) -> list[str]:
-    """The arguments with which another command reads these same results."""
-    from repro.results import results_folder
-    from repro.study.values import show
-
-    plan = results.plan
-    words = [spec or (plan.path if plan.origin else plan.study.name)]
-    if plan.smoke:
-        words.append("--smoke")
-    for key, value in plan.overrides.items():
-        words += ["--set", f"{key}={show(value)}"]
-    for plugin in plugins:
-        words += ["--plugin", str(plugin)]
-    if results.root != results_folder(None, published=False):
-        words += ["--artifacts", str(results.root)]
-    return words

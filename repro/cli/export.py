@@ -40,7 +40,7 @@ def export(
     """Write the cell that --only picks as a whole ONNX model, or as weights."""
     from repro.data import catalog
     from repro.deploy.export import check_out, export_model
-    from repro.store.counted import counted_attempts
+    from repro.store.cells import StoredCells
     from repro.store.plans import open_plans
     from repro.study.registry import load_registry
     from repro.study.values import show
@@ -59,7 +59,7 @@ def export(
         )
     if cell.command:
         raise InputError(f"{cell.id} is a command's cell, and its weights are wherever the command put them.")
-    if not (attempt := counted_attempts(root, plan).get(cell.id)):
+    if not (attempt := StoredCells(plan, root).attempts.get(cell.id)):
         log.error("%s is not finished, or is stale. Train it with `repro run`.", cell.id)
         raise typer.Exit(Exit.INCOMPLETE)
     if attempt.status == "diverged":

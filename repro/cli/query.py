@@ -26,6 +26,7 @@ def query(
     overrides: options.Set = None,
     smoke: options.Smoke = False,
     published: options.Published = False,
+    with_published: options.WithPublished = False,
     plugins: options.Plugins = None,
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
@@ -43,7 +44,13 @@ def query(
     if study is None and (overrides or smoke):
         raise InputError("--set and --smoke need --study.")
     results = load(
-        study, artifacts=artifacts, published=published, overrides=overrides, smoke=smoke, plugins=plugins
+        study,
+        artifacts=artifacts,
+        published=published,
+        with_published=with_published,
+        overrides=overrides,
+        smoke=smoke,
+        plugins=plugins,
     )
     if out:
         table = results.query(sql)

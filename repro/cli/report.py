@@ -24,6 +24,7 @@ def report(
     overrides: options.Set = None,
     smoke: options.Smoke = False,
     published: options.Published = False,
+    with_published: options.WithPublished = False,
     plugins: options.Plugins = None,
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
@@ -34,7 +35,13 @@ def report(
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out names a file that ends in .html, such as {OUT}, not '{out}'.")
     studies = load_all(
-        spec, artifacts=artifacts, published=published, overrides=overrides, smoke=smoke, plugins=plugins
+        spec,
+        artifacts=artifacts,
+        published=published,
+        with_published=with_published,
+        overrides=overrides,
+        smoke=smoke,
+        plugins=plugins,
     )
     if not studies:
         root = results_folder(artifacts, published)

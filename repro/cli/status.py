@@ -77,10 +77,10 @@ def status(
         (plan,) = open_plans(spec, root, overrides, smoke, plugins)
         selected = plan.select(only or ())
         if shard is not None:
-            from repro.execution.chosen import metered_cells
             from repro.execution.shards import shard_of
+            from repro.tables.lineage import trace
 
-            selected = shard_of(selected, shard, metered_cells(plan))
+            selected = shard_of(selected, shard, trace(plan).metered_cells())
 
     states = cell_states(plan, selected, root, with_published)
     counts = Counter(state.state for state in states)

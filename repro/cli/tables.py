@@ -11,7 +11,7 @@ from repro.errors import Exit, InputError
 
 if TYPE_CHECKING:
     from repro.results import Results
-    from repro.tables.compute import TableValues
+    from repro.tables.values import TableValues
 
 
 class Format(StrEnum):
@@ -35,11 +35,12 @@ def tables(
     overrides: options.Set = None,
     smoke: options.Smoke = False,
     published: options.Published = False,
+    with_published: options.WithPublished = False,
     plugins: options.Plugins = None,
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
     """Print a study's tables, measured beside printed."""
-    from repro.render import formats, summary, terminal
+    from repro.render import formats, listing, summary, terminal
     from repro.results import load_all, results_folder
     from repro.study.values import nearest
 
@@ -47,6 +48,7 @@ def tables(
         spec,
         artifacts=artifacts,
         published=published,
+        with_published=with_published,
         overrides=overrides,
         smoke=smoke,
         plugins=plugins,
@@ -60,15 +62,32 @@ def tables(
             raise InputError(f"--table: there is no table '{name}'. {nearest(name, known)}")
         if shown and all(values.table.name != name for _, values in shown):
             print(f"The table '{name}' has no row to show.", file=sys.stderr)
+    choices = (
+        [] if names or only else [grid for study in studies for grid in summary.alternatives_grids(study)]
+    )
     if form == Format.json:
-        print(formats.as_json({"tables": [_described(study, values) for study, values in shown]}))
+        alternatives = [
+            {"study": study.plan.heading} | record
+            for study in studies
+            for record in listing.alternative_records(study.alternatives())
+        ]
+        print(
+            formats.as_json(
+                {
+                    "tables": [_described(study, values) for study, values in shown],
+                    "alternatives": alternatives,
+                }
+            )
+        )
     elif form == Format.csv and shown:
         print(_as_csv([_described(study, values) for study, values in shown]))
     elif form == Format.text and shown and not (everything or names):
-        terminal.show(*(block for study, group in chosen for block in summary.tidy_tables(study, group)))
+        terminal.show(
+            *(block for study, group in chosen for block in summary.tidy_tables(study, group)), *choices
+        )
     else:
         grids = [summary.table_grid(study, values, form == Format.latex) for study, values in shown]
-        formats.print_grids(form, *grids)
+        formats.print_grids(form, *grids, *choices)
     if not shown:
         root = results_folder(artifacts, published)
         why = "No table has a row to show" if studies else f"There are no results in {root}"
@@ -81,8 +100,8 @@ def _described(study: "Results", values: "TableValues") -> dict[str, Any]:
     from repro.tables.records import records
 
     table = values.table
-    if not study.plan.cells:  # a printed value must not come out under the name of a measured one
-        values = study.measured[table.name]
+    if not table.cells:  # a printed value must not come out under the name of a measured one
+        values = study.tables.get(table.name)
     about = {
         "study": study.plan.heading,
         "table": table.name,

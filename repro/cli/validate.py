@@ -35,7 +35,7 @@ def validate(
             _show_grids(plan)
         plan.check_files(plan.cells)
         trained = [cell for cell in plan.cells if not cell.command]
-        for note in [*check_study(plan), *check_known_sizes(trained, registry)]:
+        for note in [*check_study(plan).unmatched_rows(), *check_known_sizes(trained, registry)]:
             log.warning("Note: %s", note)
         counts = {"cell": plan.cells, "table": plan.study.tables, "claim": plan.study.claims}
         sizes = ", ".join(count(len(items), noun) for noun, items in counts.items())

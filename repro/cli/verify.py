@@ -15,6 +15,7 @@ def verify(
     overrides: options.Set = None,
     smoke: options.Smoke = False,
     published: options.Published = False,
+    with_published: options.WithPublished = False,
     plugins: options.Plugins = None,
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
@@ -27,6 +28,7 @@ def verify(
         spec,
         artifacts=artifacts,
         published=published,
+        with_published=with_published,
         overrides=overrides,
         smoke=smoke,
         plugins=plugins,
@@ -36,7 +38,12 @@ def verify(
     checks = [check for _, group in judged for check in group]
     if as_json:
         described = [
-            {"study": study.plan.heading, "unchecked": study.unchecked(), "notices": study.plan.notices}
+            {
+                "study": study.plan.heading,
+                "unchecked": study.unchecked(),
+                "notices": study.notices,
+                "alternatives": listing.alternative_records(study.alternatives()),
+            }
             for study in studies
         ]
         print(formats.as_json(listing.as_record(checks) | {"studies": described}))

@@ -17,16 +17,10 @@ from repro.study.bundled import find_study
 from repro.study.load import load_with_plugins
 from repro.study.plan import Cell, Plan
 from repro.study.registry import Registry
-from repro.tables.lineage import required_cells, trace
+from repro.tables.lineage import Lineage
 from repro.validation import check_study
 
 log = logging.getLogger(__name__)
-
-
-def metered_cells(plan: Plan) -> frozenset[str]:
-    """The ids of the cells whose energy a table reads."""
-    columns = [column for table in trace(plan).tables.values() for column in table.columns.values()]
-    return frozenset().union(*(cells for c in columns if c.energy for cells in c.cells_by_key.values()))
 
 
 @dataclass(frozen=True)
@@ -34,6 +28,7 @@ class ChosenCells:
     """The chosen cells of a study, with the folders and plugins that they need."""
 
     plan: Plan
+    lineage: Lineage
     registry: Registry
     cells: Sequence[Cell]
     root: Path
@@ -53,12 +48,13 @@ class ChosenCells:
         plugins: Sequence[Path] = (),
     ) -> Self:
         plan, registry = load_with_plugins(find_study(spec), overrides, smoke, plugins)
-        for unmatched_row in check_study(plan):
-            log.warning("%s", unmatched_row)
         plan = located(plan, root)
+        lineage = check_study(plan)
+        for unmatched_row in lineage.unmatched_rows():
+            log.warning("%s", unmatched_row)
         cells = plan.select(only)
         preflight.check_known_sizes(cells, registry)
-        return cls(plan, registry, cells, root, data_dir, plugins, only)
+        return cls(plan, lineage, registry, cells, root, data_dir, plugins, only)
 
     def prepare(self, allow_commands: bool = False) -> tuple[Plan, list[Job]]:
         """Fetch and check the data. Returns the plan with the digests just seen, and a job for each cell."""
@@ -69,11 +65,11 @@ class ChosenCells:
     @cached_property
     def checks(self) -> list[frozenset[str]]:
         """For each check of the study, the ids of the cells that it needs."""
-        return required_cells(self.plan)
+        return self.lineage.required_cells()
 
     @cached_property
     def metered(self) -> frozenset[str]:
-        return metered_cells(self.plan)
+        return self.lineage.metered_cells()
 
     @cached_property
     def seed_ranks(self) -> dict[str, int]:

@@ -36,7 +36,7 @@ from repro.execution.states import spared_by_published
 from repro.execution.stopping import Stop
 from repro.execution.summary import Summary
 from repro.render.summary import show_results
-from repro.results import Results
+from repro.results import Results, write_index
 from repro.store.attempts import now
 from repro.store.cells import StoredCells
 from repro.store.snapshots import read_snapshots, save_snapshot, with_stored_digests
@@ -111,7 +111,7 @@ def run_here(chosen: ChosenCells, options: Options, announce: Callable[[bool], N
     summary = Summary.of(root, jobs, failed, published=len(chosen.cells) - len(jobs))
     print(*summary.lines(), sep="\n")
     if not stop.signalled:
-        _show_results(plan, chosen)
+        _show_results(Results(plan, root, options.with_published, chosen.lineage), chosen)
     return summary
 
 
@@ -141,17 +141,18 @@ def _say_how_cells_run(pending: Sequence[Job], packing: Packing, options: Option
         log.info("One cell runs at a time on each device. More need cores, memory and, on a GPU, MPS.")
 
 
-def _show_results(plan: Plan, chosen: ChosenCells) -> None:
+def _show_results(results: Results, chosen: ChosenCells) -> None:
     """Print the tables and verdicts, since a container's log may be all that its user sees of them."""
-    if not (plan.study.tables or plan.study.claims):
+    if not (results.plan.study.tables or results.plan.study.claims):
         return
     if not (lock := lock_host(chosen.root, exclusive=False)):
         log.info("The tables are left to `repro verify`, so as not to disturb another run's exclusive cell.")
         return
     with lock:
         print()
+        write_index(chosen.root)
         try:
-            show_results(Results(plan, chosen.root), chosen.only)
+            show_results(results, chosen.only)
         except InputError as error:  # the exit status is about the cells
             log.warning("The tables cannot be shown: %s", error)
 

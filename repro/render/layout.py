@@ -8,9 +8,9 @@ from functools import partial
 from repro.english import count, listed
 from repro.render.grid import Field, Grid
 from repro.render.wording import key_label, noise, number, phrase, seeds_note, sentence
-from repro.tables.comparability import describe_meters, energy_origin
-from repro.tables.compute import Entry, Row, TableValues, undefined
-from repro.tables.schema import NUMERIC, ColumnSchema, Key, TableSchema
+from repro.tables.evidence import Status, energy_origin
+from repro.tables.schema import ColumnSchema, Key, TableSchema
+from repro.tables.values import Entry, Row, TableValues, undefined
 from repro.verdicts.checks import Check, Verdict
 
 NOT_RUN = Field("not run", "absent")
@@ -104,24 +104,24 @@ def _places(values: TableValues, across: Sequence[int]) -> Iterator[tuple[Key | 
 
 def _origin(values: TableValues, column: ColumnSchema) -> str:
     """The word over a column of this run's values."""
-    if column.energy or column.declared.assumes:
-        if NUMERIC.fullmatch(column.sql_type):
-            return energy_origin((column.declared, r.entries[column.name].comparability) for r in values.rows)
-    elif NUMERIC.fullmatch(column.sql_type) and values.table.declared.reference:
+    if values.is_energy(column) or column.declared.assumes:
+        if column.numeric:
+            return energy_origin((column.declared, r.entries[column.name].evidence) for r in values.rows)
+    elif column.numeric and values.table.declared.reference:
         return "measured"
     return ""
 
 
-def _better(column: ColumnSchema) -> str | None:
+def _better(values: TableValues, column: ColumnSchema) -> str | None:
     """Which way is better: as the study says, or else as the column's name does."""
-    if not NUMERIC.fullmatch(column.sql_type):
+    if not column.numeric:
         return None
     if column.declared.better:
         return column.declared.better
     last_word = column.name.rpartition("_")[2]
     if last_word == "accuracy":
         return "higher"
-    return "lower" if column.energy and last_word in COSTS else None
+    return "lower" if values.is_energy(column) and last_word in COSTS else None
 
 
 def _best(values: TableValues, column: ColumnSchema) -> list[Row]:
@@ -129,20 +129,20 @@ def _best(values: TableValues, column: ColumnSchema) -> list[Row]:
 
     Each group of columns, data set and share of the data has its own best.
     """
-    table, better = values.table, _better(column)
+    table, better = values.table, _better(values, column)
     apart = {*table.declared.across, "dataset", "fraction"} - {"method"}
     if apart >= set(table.keys):
         apart = set(table.declared.across)
     rivals: dict[Key, list[tuple[Row, Entry]]] = {}
     for row in values.rows if better else ():
         entry = row.entries[column.name]
-        if not (undefined(entry.value) or entry.comparability.objections or entry.comparability.diverged):
+        if not (undefined(entry.value) or entry.evidence.incomparable or entry.evidence.diverged):
             group = tuple(value for name, value in zip(table.keys, row.key, strict=True) if name in apart)
             rivals.setdefault(group, []).append((row, entry))
     best = []
     for pairs in rivals.values():
         numbers = {entry.value for _, entry in pairs}
-        meters = {(c.hardware, c.sources, c.conditions) for c in (entry.comparability for _, entry in pairs)}
+        meters = {(c.hardware, c.sources, c.conditions) for c in (entry.evidence for _, entry in pairs)}
         if len(numbers) > 1 and len(meters) == 1:
             top = max(numbers) if better == "higher" else min(numbers)
             best += [row for row, entry in pairs if entry.value == top]
@@ -150,19 +150,25 @@ def _best(values: TableValues, column: ColumnSchema) -> list[Row]:
 
 
 def _measured(column: ColumnSchema, row: Row, best: bool, several_seeds: bool) -> Field:
-    entry, decimals = row.entries[column.name], column.declared.decimals
-    if entry.comparability.stale:
-        return Field("stale", "stale", hint=entry.comparability.stale)
-    if entry.comparability.missing:
+    spread = row.entries[column.declared.spread].value if column.declared.spread else None
+    field = entry_field(row.entries[column.name], column.declared.decimals, several_seeds, spread)
+    return replace(field, style="best") if best else field
+
+
+def entry_field(entry: Entry, decimals: int | None, with_noise: bool, spread: float | None = None) -> Field:
+    if entry.blank:
+        return Field("")
+    if stale := entry.evidence.reasons(Status.STALE):
+        return Field("stale", "stale", hint=stale[0])
+    if entry.evidence.awaited:
         return NOT_RUN
-    mark = "*" if entry.comparability.objections else ""
+    mark = "*" if entry.evidence.incomparable else ""
     if entry.value is None:
-        return Field("unknown" + mark, hint=entry.fault or "")
+        return Field("unknown" + mark, hint="; ".join(entry.evidence.reasons(entry.evidence.status)))
     text = number(entry.value, decimals)
-    if (spread := column.declared.spread) and (value := row.entries[spread].value) is not None:
-        text += f" ± {number(value, decimals)}"
-    aside = noise(entry.seeds, entry.interval, decimals) if several_seeds else ""
-    return Field(text + mark, "best" if best else "", aside)
+    if spread is not None:
+        text += f" ± {number(spread, decimals)}"
+    return Field(text + mark, aside=noise(entry.seeds, entry.interval, decimals) if with_noise else "")
 
 
 def _printed(table: TableSchema, column: ColumnSchema, row: Row) -> Field:
@@ -198,7 +204,7 @@ def remarks(values: TableValues, columns: Collection[str]) -> list[str]:
     about: dict[str, dict[Key, None]] = {}
     for row in values.rows:
         for name in columns:
-            for remark in row.entries[name].comparability.remarks:
+            for remark in row.entries[name].evidence.remarks:
                 about.setdefault(remark, {})[row.key] = None
     return [sentence(f"{remark} {_naming(values, list(keys))}") for remark, keys in about.items()]
 
@@ -218,38 +224,44 @@ def _naming(values: TableValues, keys: Sequence[Key]) -> str:
     )
 
 
-def notes(values: TableValues) -> list[str]:
-    entries = [entry for row in values.rows for entry in row.entries.values()]
-    comparabilities = [entry.comparability for entry in entries]
+def evidence_notes(entries: Sequence[Entry]) -> list[str]:
+    """Sentences on some values' seeds, problems and meters."""
+    every = list({id(entry.evidence): entry.evidence for entry in entries}.values())
     lines = seeds_note(entry.seeds for entry in entries)
-    if objections := dict.fromkeys(text for c in comparabilities for text in c.objections):
-        lines.append(f"* Not comparable: {'; '.join(objections)}.")
-    lines += [sentence(c.stale) for c in comparabilities if c.stale]
-    if faults := dict.fromkeys(entry.fault for entry in entries if entry.fault):
-        lines.append(f"Unknown: {'; '.join(faults)}.")
-    lines += remarks(values, values.table.columns)
-    meters = dict.fromkeys((c.hardware, c.sources) for c in comparabilities if c.sources)
-    lines += [f"Meters: {describe_meters(*meter)}." for meter in meters]
-    if len({hardware for hardware, _ in meters}) > 1:
+    if reasons := dict.fromkeys(text for evidence in every for text in evidence.incomparable):
+        lines.append(f"* Not comparable: {'; '.join(reasons)}.")
+    lines += [sentence(text) for evidence in every for text in evidence.reasons(Status.STALE)]
+    if reasons := dict.fromkeys(text for evidence in every for text in evidence.reasons(Status.MISSING)):
+        lines.append(f"Unknown: {'; '.join(reasons)}.")
+    metered = [evidence for evidence in every if evidence.sources]
+    lines += [f"Meters: {evidence.meters_and_hardware}." for evidence in metered]
+    if len({evidence.hardware for evidence in metered}) > 1:
         lines.append("Rows ran on different hardware, so their energies cannot be compared with each other.")
-    elif len(conditions := {c.conditions for c in comparabilities if c.sources}) > 1:
+    elif len(conditions := {evidence.conditions for evidence in metered}) > 1:
         differing = sorted(frozenset().union(*conditions) - frozenset.intersection(*conditions))
         lines.append(
             f"Rows ran under different conditions ({listed(differing)}), "
             "so their energies cannot be compared with each other."
         )
+    return list(dict.fromkeys(lines))
+
+
+def notes(values: TableValues) -> list[str]:
+    lines = evidence_notes([entry for row in values.rows for entry in row.entries.values()])
+    lines += remarks(values, values.table.columns)
+    if values.table.out_of_scope:
+        lines.append(f"Out of scope: {'; '.join(map(values.table.describe, values.table.out_of_scope))}.")
     for column in shown_columns(values.table):
-        if column.declared.assumes and any(
-            not r.entries[column.name].comparability.missing for r in values.rows
-        ):
+        if column.declared.assumes and any(not r.entries[column.name].evidence.awaited for r in values.rows):
             lines.append(f"{column_label(column)} assumes {column.declared.assumes}.")
     return list(dict.fromkeys(lines))
 
 
 def is_unrun(values: TableValues) -> bool:
     """Whether a table has values to come, and none yet."""
-    comparabilities = [entry.comparability for row in values.rows for entry in row.entries.values()]
-    return bool(comparabilities) and all(c.missing and not c.stale for c in comparabilities)
+    return {entry.evidence.status for row in values.rows for entry in row.entries.values()} == {
+        Status.NOT_RUN
+    }
 
 
 def without_unrun(grid: Grid) -> Grid:

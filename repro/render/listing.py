@@ -1,6 +1,7 @@
 """Checks as grids to read, and as records for JSON."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from repro.english import count, listed
@@ -10,6 +11,7 @@ from repro.render.wording import noise, phrase, seeds_note
 from repro.study.model import Study
 from repro.study.values import show
 from repro.verdicts.checks import Check, Verdict
+from repro.verdicts.readings import Alternative
 from repro.verdicts.scorecard import COUNTED, Scorecard, scorecard
 
 FINDINGS = (Verdict.FAIL, Verdict.INCONCLUSIVE)
@@ -45,6 +47,8 @@ def check_record(check: Check) -> dict[str, Any]:
     names += ["seeds", "interval", "kind", "repeats"]
     if check.claim is not None:
         names += ["text", "section"]
+    if check.alternative:
+        names.append("alternative")
     if check.audit:
         names += ["audit", "decides"]
     return {"study": check.study} | subject | {name: getattr(check, name) for name in names}
@@ -52,6 +56,32 @@ def check_record(check: Check) -> dict[str, Any]:
 
 def as_record(checks: Sequence[Check]) -> dict[str, Any]:
     return {"checks": list(map(check_record, checks)), "scorecard": scorecard(checks).record()}
+
+
+def alternative_records(alternatives: Sequence[Alternative]) -> list[dict[str, Any]]:
+    return list(map(asdict, alternatives))
+
+
+def alternatives_grid(title: str, alternatives: Sequence[Alternative]) -> Grid:
+    """Each open choice, with the reading that is judged and below it the other."""
+    rows: list[list[str | Field]] = []
+    for one in alternatives:
+        readings = [
+            (one.choice, f"{one.judged} (judged)", one.within_as_judged, one.mean_miss_as_judged),
+            ("", one.name, one.within, one.mean_miss),
+        ]
+        for choice, reading, within, miss in readings:
+            rows.append(
+                [
+                    choice,
+                    reading,
+                    f"{one.values}",
+                    *([""] * 2 if miss is None else [f"{within}", f"{miss:.2f}"]),
+                ]
+            )
+    headings = ["choice", "reading", "measured both ways", "within tolerance", "mean miss"]
+    note = "A miss is a value's distance from the printed one, as a multiple of its tolerance."
+    return Grid(title, headings, rows, 2, [note], fit=True, label="alternatives")
 
 
 def figure(value: float | bool | None) -> str:

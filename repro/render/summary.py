@@ -13,6 +13,7 @@ from repro.render.layout import LEFT_OUT, is_unrun, lay_out, without_unrun
 from repro.render.listing import (
     FINDINGS,
     KIND_NAMES,
+    alternatives_grid,
     claim_grids,
     headline,
     scorecard_grid,
@@ -23,10 +24,10 @@ from repro.render.terminal import Block, Paragraph, show
 from repro.results import Results, results_folder
 from repro.study.bundled import bundled_studies, published_folder
 from repro.study.values import show as typed
-from repro.tables.compute import TableValues
 from repro.tables.records import selected_rows
-from repro.verdicts.checks import Check, Verdict
-from repro.verdicts.scorecard import JUDGED, counted, scorecard
+from repro.tables.values import TableValues
+from repro.verdicts.checks import JUDGED, Check, Verdict
+from repro.verdicts.scorecard import counted, scorecard
 
 FEW_CHECKS = 10
 FEW_ROWS = 10
@@ -35,22 +36,30 @@ MOST_REASONS = 4
 Judged = Sequence[tuple[Results, Sequence[Check]]]
 
 
-def run_command(results: Results, only: Sequence[str] = ()) -> str:
-    """The command that trains what these results lack."""
+def study_arguments(results: Results) -> list[str]:
+    """The arguments with which another command reads these same results."""
     plan = results.plan
     path = Path(plan.path).resolve()
     names = [name for name, bundled in bundled_studies().items() if bundled.resolve() == path]
-    words = ["repro", "run", names[0] if names else _shortest(plan.path)]
+    words = [names[0] if names else _shortest(plan.path)]
     if plan.smoke:
         words.append("--smoke")
     for key, value in plan.overrides.items():
         words += ["--set", f"{key}={typed(value)}"]
-    for text in only:
-        words += ["--only", text]
     for plugin in plan.plugins.files:
         words += ["--plugin", _shortest(plugin.path)]
     if results.root not in (results_folder(None, False), published_folder()):
         words += ["--artifacts", _shortest(str(results.root))]
+    return words
+
+
+def run_command(results: Results, only: Sequence[str] = ()) -> str:
+    """The command that trains what these results lack."""
+    words = ["repro", "run", *study_arguments(results), *(word for text in only for word in ("--only", text))]
+    if results.with_published or results.root == published_folder():
+        words.append("--with-published")
+    if any(cell.command for cell in results.plan.cells):
+        words.append("--allow-commands")
     return shlex.join(words)
 
 
@@ -68,9 +77,10 @@ def verification(judged: Judged, only: Sequence[str] = (), everything: bool = Fa
         for grid in (*value_grids(results.plan.study, shown), *claim_grids(shown, "measured")):
             yield from (grid, "")
         yield from _folded(results, counted(checks), only)
+        yield from (Paragraph(text, "note") for text in results.notices if text not in results.plan.notices)
         if not results.plan.cells:
             yield Paragraph("This study has no experiments. `repro audit` checks its claims.")
-        elif everything:
+        elif everything or any(table.out_of_scope for table in results.lineage.tables.values()):
             yield from (Paragraph(sentence, "note") for sentence in results.unchecked())
         yield ""
     card = scorecard(check for _, checks in judged for check in checks)
@@ -144,21 +154,31 @@ def audit_findings(judged: Judged, everything: bool = False) -> Iterator[Block]:
 def chosen_tables(results: Results, names: Sequence[str] = (), only: Sequence[str] = ()) -> list[TableValues]:
     """The named tables, or else those that are shown unasked, with the rows that the selected cells feed."""
     selected = {cell.id for cell in results.plan.select(only)} if only else None
-    tables = results.measured if results.plan.cells else results.printed
+    wanted = [
+        name
+        for name in results.lineage.tables
+        if (name in names if names else results.listed(name, selected))
+    ]
     return [
         replace(values, rows=rows)
-        for name, values in tables.items()
-        if (name in names if names else results.listed(name, selected))
-        and (rows := selected_rows(values, selected))
+        for values in map(results.shown, wanted)
+        if (rows := selected_rows(values, selected))
     ]
 
 
 def table_grid(results: Results, values: TableValues, for_paper: bool = False) -> Grid:
     """Its title begins with the study's, but in a paper only where options changed the study."""
     plan = results.plan
-    grid = lay_out(values, printed_only=not plan.cells)
+    grid = lay_out(values, printed_only=not values.table.cells)
     title = grid.title if for_paper and plan.heading == plan.study.name else f"{plan.heading}: {grid.title}"
     return replace(grid, title=title, label=f"{plan.heading} {grid.label}")
+
+
+def alternatives_grids(results: Results) -> list[Grid]:
+    """What each open choice does, once some value has been measured both ways."""
+    found = results.alternatives()
+    title = f"{results.plan.heading}: What the choices that the paper leaves open do"
+    return [alternatives_grid(title, found)] if any(one.values for one in found) else []
 
 
 def tidy_tables(results: Results, tables: Sequence[TableValues]) -> Iterator[Block]:

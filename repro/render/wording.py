@@ -1,9 +1,11 @@
 """How numbers, their intervals, the values of keys and remarks are written."""
 
 from collections.abc import Iterable, Mapping
+from fractions import Fraction
 from typing import Any
 
 from repro.english import count
+from repro.study.settings import JOULES
 from repro.study.values import show
 
 SHARES = ("fraction", "label_fraction")
@@ -15,6 +17,13 @@ def number(value: Any, decimals: int | None = None) -> str:
     if decimals is not None:
         return f"{value:.{decimals}f}"
     return f"{value:.2f}" if 10 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def unit_for(joules: float | Fraction) -> str:
+    """The unit in which to show so much energy."""
+    if joules >= JOULES["kWh"] / 10:
+        return "kWh"
+    return "Wh" if joules >= JOULES["Wh"] else "J"
 
 
 def noise(seeds: int | None, interval: tuple[float, float] | None, decimals: int | None = None) -> str:
@@ -34,6 +43,7 @@ def seeds_note(seeds: Iterable[int | None], interval: str = "Brackets hold") -> 
         return []
     if known == [1]:
         return ["Each value is from one seed, so it has no interval."]
+    known = [number for number in known if number > 1]
     if len(known) == 1:
         return [f"{interval} the 95% confidence interval over n = {count(known[0], 'seed')}."]
     return [f"{interval} the 95% confidence interval over n seeds, from {known[0]} to {known[-1]}."]

@@ -1,8 +1,8 @@
 """Learning curves: loss and accuracy by epoch, for each method or script."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from statistics import fmean
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import pyarrow as pa
@@ -13,13 +13,14 @@ from repro.report.chart import Chart, Panel, Style, Trace, Wording
 from repro.results import Results
 from repro.study.plan import Cell
 from repro.tables.database import plain
-from repro.verdicts.seeds import mean_interval
+from repro.tables.seeds import mean, noise_of_mean
 
 FEW_CELLS = 12
 FEW_POINTS = 5
 PANELS_IN_A_ROW = 4
 MEASURES = {"loss": "Training loss", "accuracy": "kNN accuracy (%)"}
 REPORTED = {"loss": "Loss", "accuracy": "Accuracy", "validation_accuracy": "Validation accuracy"}
+BY_SCRIPT = "These are the numbers that the script reported."
 
 
 def family(cell: Cell) -> str:
@@ -64,8 +65,8 @@ def trained_groups(results: Results) -> Iterator[tuple[str, list[Cell]]]:
 
 def seed_groups(results: Results, cells: Iterable[str]) -> list[list[str]]:
     """The cells that differ only in their seed, with the groups in the order in which the cells come."""
-    order = {cell: index for index, cell in enumerate(cells)}
-    return sorted(results.evidence.by_seed(order), key=lambda group: order[group[0]])
+    groups = results.lineage.configurations.group(map(results.stored.cells.__getitem__, cells))
+    return [[cell.id for cell in group] for group in groups]
 
 
 def mean_trace(style: Style, seeds: Sequence[Mapping[int, tuple[float, float]]]) -> Trace | None:
@@ -76,8 +77,9 @@ def mean_trace(style: Style, seeds: Sequence[Mapping[int, tuple[float, float]]])
     if len(epochs) <= FEW_POINTS:
         style = Style(style.colour, style.marker or 0, style.dash)
     ys = [[seed[epoch][1] for seed in seeds] for epoch in epochs]
-    xs = [fmean(seed[epoch][0] for seed in seeds) for epoch in epochs]
-    return Trace(style, xs, list(map(fmean, ys)), intervals=list(map(mean_interval, ys)), band=True)
+    xs = [mean([seed[epoch][0] for seed in seeds]) for epoch in epochs]
+    intervals = [noise.interval if noise else None for noise in map(noise_of_mean, ys)]
+    return Trace(style, xs, list(map(mean, ys)), intervals=intervals, band=True)
 
 
 def by_epoch(table: pa.Table, measure: str) -> dict[int, float]:
@@ -133,55 +135,73 @@ def _numbered(keys: Iterable[tuple[tuple[str, Any], ...]]) -> dict[Any, int]:
     return {key: index for index, key in enumerate(ordered)}
 
 
+class _LineStyles:
+    """The first setting that tells lines apart gives their colour, and the others give their dashes."""
+
+    def __init__(self, words: Wording, cells: Iterable[Cell], names: Sequence[str]) -> None:
+        self._keys = {c.id: tuple((name, plain(c.settings.get(name))) for name in names) for c in cells}
+        self._colours = _numbered(key[:1] for key in self._keys.values())
+        self._dashes = _numbered(key[1:] for key in self._keys.values())
+        self.legend = [(words.setting(key), Style(index, None, 0)) for key, index in self._colours.items()]
+        self.legend += [(words.setting(key), Style(None, None, index)) for key, index in self._dashes.items()]
+
+    def of(self, cell: str) -> Style:
+        key = self._keys[cell]
+        return Style(self._colours.get(key[:1], None if key else 0), None, self._dashes.get(key[1:], 0))
+
+
 def _charts(
     results: Results, tables: Mapping[str, pa.Table], lines: Sequence[Sequence[str]], by_seed: bool = False
 ) -> Iterator[Chart]:
     """A row of panels for each measure and a column for each family. A line is the mean of its cells."""
-    words, first = Wording(results.plan), {line[0]: results.stored.cells[line[0]] for line in lines}
+    words, first = Wording(results.plan), [results.stored.cells[line[0]] for line in lines]
     families: dict[str, list[Cell]] = {}
-    for cell in results.plan.cells:
-        if cell.id in first:
-            families.setdefault(family(cell), []).append(cell)
+    for cell in first:
+        families.setdefault(family(cell), []).append(cell)
     names = distinguishing(families.values())
-    if by_seed and len({cell.settings.get("seed") for cell in first.values()}) > 1:
+    if by_seed and len({cell.settings.get("seed") for cell in first}) > 1:
         names.append("seed")
-    keys = {c.id: tuple((name, plain(c.settings.get(name))) for name in names) for c in first.values()}
-    colours, dashes = (_numbered(key[part] for key in keys.values()) for part in (slice(1), slice(1, None)))
-    scripts = any(cell.command for cell in first.values())
-    measures = {
-        measure: label
-        for measure, label in (REPORTED if scripts else MEASURES).items()
-        if any(table[measure].null_count < table.num_rows for table in tables.values())
-    }
+    styles, scripts = _LineStyles(words, first, names), any(cell.command for cell in first)
+    measures = _recorded(tables.values(), REPORTED if scripts else MEASURES)
     panels = {(measure, name): Panel(x_from_zero=True) for measure in measures for name in families}
-    for line in lines:
-        key = keys[line[0]]
-        style = Style(colours.get(key[:1], None if names else 0), None, dashes.get(key[1:], 0))
-        for measure in measures:
-            seeds = [{e: (float(e), v) for e, v in by_epoch(tables[cell], measure).items()} for cell in line]
-            if trace := mean_trace(style, seeds):
-                panels[measure, family(first[line[0]])].traces.append(trace)
-    legend = [(words.setting(key), Style(index, None, 0)) for key, index in colours.items()]
-    legend += [(words.setting(key), Style(None, None, index)) for key, index in dashes.items()]
-
+    for (cell, line), measure in product(zip(first, lines, strict=True), measures):
+        seeds = [{e: (float(e), v) for e, v in by_epoch(tables[seed], measure).items()} for seed in line]
+        if trace := mean_trace(styles.of(cell.id), seeds):
+            panels[measure, family(cell)].traces.append(trace)
     for start in range(0, len(families) if measures else 0, PANELS_IN_A_ROW):
         row = list(families)[start : start + PANELS_IN_A_ROW]
-        chart = Chart("", "", columns=len(row), legend=legend)
-        for measure, label in measures.items():
-            for name in row:
-                panel = panels[measure, name]
-                panel.title = words.value("method", name) if measure == next(iter(measures)) else ""
-                panel.x_label = "Epoch" if measure == list(measures)[-1] else ""
-                panel.y_label = label if name == row[0] else ""
-                panel.scale = "" if measure == "loss" or scripts else measure
-                chart.panels.append(panel)
-        if scripts:
-            chart.notes.append("These are the numbers that the script reported.")
-        else:
-            chart.notes += common_settings(words, {name: families[name][0] for name in row}, names)
+        chart = Chart("", "", columns=len(row), legend=styles.legend)
+        chart.panels = list(_labelled(words, panels, measures, row, scripts))
+        examples = {name: families[name][0] for name in row}
+        chart.notes += [BY_SCRIPT] if scripts else common_settings(words, examples, names)
         if len(row) > 1 and "loss" in measures:
             chart.notes.append("Each method has its own loss, so losses do not compare across panels.")
         yield chart
+
+
+def _recorded(tables: Collection[pa.Table], measures: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: label
+        for name, label in measures.items()
+        if any(t[name].null_count < t.num_rows for t in tables)
+    }
+
+
+def _labelled(
+    words: Wording,
+    panels: Mapping[tuple[str, str], Panel],
+    measures: Mapping[str, str],
+    row: Sequence[str],
+    scripts: bool,
+) -> Iterator[Panel]:
+    """Only the panels on the edges of the grid have titles and labels."""
+    for measure, name in product(measures, row):
+        panel = panels[measure, name]
+        panel.title = words.value("method", name) if measure == next(iter(measures)) else ""
+        panel.x_label = "Epoch" if measure == list(measures)[-1] else ""
+        panel.y_label = measures[measure] if name == row[0] else ""
+        panel.scale = "" if measure == "loss" or scripts else measure
+        yield panel
 
 
 def common_settings(words: Wording, examples: Mapping[str, Cell], shown: Sequence[str]) -> list[str]:

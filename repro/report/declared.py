@@ -11,9 +11,10 @@ from repro.render.wording import seeds_note
 from repro.report.chart import AXIS_NAMES, Chart, Panel, Style, Trace, Wording
 from repro.results import Results
 from repro.study.figures import Figure
-from repro.tables.comparability import describe_meters, energy_origin
-from repro.tables.compute import Entry, Row, undefined
-from repro.tables.schema import NUMERIC
+from repro.tables.database import is_numeric
+from repro.tables.evidence import Status, energy_origin
+from repro.tables.queries import NO_MEAN, SEVERAL_ROWS
+from repro.tables.values import Entry, Row, undefined
 
 # The hardware, meters and conditions, and the pipeline, behind an energy value.
 Meter = tuple[str, str]
@@ -44,7 +45,7 @@ def declared_charts(results: Results) -> list[Chart]:
 class Drawing:
     def __init__(self, results: Results, figure: Figure, meter: Meter | None) -> None:
         self.figure, self.meter, self.words = figure, meter, Wording(results.plan)
-        sheet = results.measured[figure.table]
+        sheet = results.tables.get(figure.table)
         self.values, self.table, self.rows = sheet, sheet.table, sheet.rows
         self.columns = [sheet.table.columns[n] for n in figure.x + figure.y if n in sheet.table.columns]
         self._pipelines = {
@@ -53,15 +54,15 @@ class Drawing:
 
     def _meter_of(self, row: Row, name: str) -> Meter | None:
         entry, column = row.entries[name], self.table.columns[name]
-        if not column.energy or undefined(entry.value):
+        if not self.values.is_energy(column) or undefined(entry.value):
             return None
         pipelines = sorted(
             {self._pipelines[cell] for cell in column.cells(row.key) if cell in self._pipelines}
         )
         # A figure that sets pipelines side by side says so itself.
         compared = "pipeline" in self.figure.x + self.figure.series + self.figure.panels
-        where = describe_meters(entry.comparability.hardware, entry.comparability.sources)
-        if conditions := entry.comparability.conditions:
+        where = entry.evidence.meters_and_hardware
+        if conditions := entry.evidence.conditions:
             where += f" ({listed(sorted(conditions))})"
         return where, "" if compared else " and ".join(pipelines)
 
@@ -71,7 +72,7 @@ class Drawing:
 
     def group_count(self) -> int:
         figure = self.figure
-        named = figure.kind == "bar" or not NUMERIC.fullmatch(self.table.types[figure.x[0]])
+        named = figure.kind == "bar" or not is_numeric(self.table.types[figure.x[0]])
         return max(
             len(self._groups(self.rows, names)) for names in (figure.series, figure.x if named else ())
         )
@@ -99,14 +100,18 @@ class Drawing:
         return [row.entries[n] for row in self.rows for n in names if self._value(row, n) is not None]
 
     def _any_run(self, row: Row) -> bool:
-        return not all(row.entries[y].comparability.missing for y in self.figure.y)
+        return not all(row.entries[y].evidence.awaited for y in self.figure.y)
 
     def _axis(self, names: Sequence[str], text: str | None) -> str:
         if names[0] not in self.table.columns:
             return text or AXIS_NAMES.get(names[0], names[0])
         columns = [self.table.columns[name] for name in names]
-        values = [(c.declared, entry.comparability) for c in columns for entry in self._drawn([c.name])]
-        basis = energy_origin(values) if any(c.energy or c.declared.assumes for c in columns) else None
+        values = [(c.declared, entry.evidence) for c in columns for entry in self._drawn([c.name])]
+        basis = (
+            energy_origin(values)
+            if any(self.values.is_energy(c) or c.declared.assumes for c in columns)
+            else None
+        )
         label = columns[0].declared.label or AXIS_NAMES.get(names[0], names[0])
         inside = ", ".join(filter(None, [columns[0].declared.unit, basis]))
         return (text or (label if len(names) == 1 else "Total")) + (f" ({inside})" if inside else "")
@@ -116,7 +121,7 @@ class Drawing:
         chart = Chart(name, figure.title or self.table.declared.title or name, figure.kind, axes=figure.axes)
         chart.notes = list(filter(None, [figure.caption])) + self._notes()
         if not self._drawn(figure.y):
-            if any(row.entries[y].comparability.stale for row in self.rows for y in figure.y):
+            if any(row.entries[y].evidence.status == Status.STALE for row in self.rows for y in figure.y):
                 chart.absence = "Stale: its cells must be run again."
             elif not self.rows or any(map(self._any_run, self.rows)):
                 chart.absence = "The finished cells give no known value to draw."
@@ -165,9 +170,9 @@ class Drawing:
         figure, (x,) = self.figure, self.figure.x
         panel = Panel(title, self._axis([x], figure.x_label), self._axis([y], figure.y_label), scale=y)
         panel.x_in_per_cent = x in ("fraction", "label_fraction")
-        panel.y_from_zero = self.table.columns[y].energy
+        panel.y_from_zero = y in self.values.energy
         places = None
-        if not NUMERIC.fullmatch(self.table.types[x]):
+        if not is_numeric(self.table.types[x]):
             places = [value for (value,) in self._groups(self.rows, [x]) if value is not None]
             panel.categories = [self.words.value(x, value) for value in places]
         for key, members in self._groups(rows, figure.series).items():
@@ -175,7 +180,7 @@ class Drawing:
                 (
                     float(places.index(at) if places else at),
                     math.nan if (value := self._value(row, y)) is None else float(value),
-                    any(row.entries[n].comparability.objections for n in (x, y) if n in row.entries),
+                    any(_caveats(row.entries[n]) for n in (x, y) if n in row.entries),
                     self._interval(row, y),
                     self._interval(row, x),
                 )
@@ -208,7 +213,7 @@ class Drawing:
                 trace.y.append(part)
                 trace.intervals.append(entry.interval)
             total = sum(parts)
-            mark = "*" if any(entry.comparability.objections for entry in entries) else ""
+            mark = "*" if any(_caveats(entry) for entry in entries) else ""
             panel.texts.append((place, total, (f"{total:,.0f}" if total >= 100 else f"{total:.3g}") + mark))
         return panel
 
@@ -218,16 +223,16 @@ class Drawing:
             return []
         notes = seeds_note((entry.seeds for entry in drawn), "Whiskers show")
         for what, absent in (
-            ("Stale", lambda entry: entry.comparability.stale),
-            ("Not run", lambda entry: entry.comparability.missing and not entry.comparability.stale),
-            ("Unknown", lambda entry: not entry.comparability.missing and undefined(entry.value)),
+            ("Stale", lambda entry: entry.evidence.status == Status.STALE),
+            ("Not run", lambda entry: entry.evidence.status == Status.NOT_RUN and not entry.blank),
+            ("Unknown", lambda entry: not entry.evidence.awaited and undefined(entry.value)),
         ):
             if keys := {row.key for row in self.rows if any(absent(row.entries[name]) for name in names)}:
                 total = count(len({row.key for row in self.rows}), "row")
                 notes.append(f"{what}, and so not drawn: values in {len(keys)} of the table's {total}.")
-        if objections := dict.fromkeys(text for entry in drawn for text in entry.comparability.objections):
+        if reasons := dict.fromkeys(text for entry in drawn for text in _caveats(entry)):
             mark = "*" if self.figure.kind == "bar" else "open markers"
-            notes.append(f"Not comparable ({mark}): {'; '.join(objections)}.")
+            notes.append(f"Not comparable ({mark}): {'; '.join(reasons)}.")
         notes += remarks(self.values, names)
         if self.meter:
             where, pipeline = self.meter
@@ -241,10 +246,15 @@ class Drawing:
         return notes
 
 
+def _caveats(entry: Entry) -> list[str]:
+    """That a value is no mean over seeds keeps it from being judged, but says nothing against drawing it."""
+    return [text for text in entry.evidence.incomparable if text not in (NO_MEAN.reason, SEVERAL_ROWS.reason)]
+
+
 def _why_no_bar(entries: Sequence[Entry], duplicated: bool) -> str:
-    if any(entry.comparability.stale for entry in entries):
+    if any(entry.evidence.status == Status.STALE for entry in entries):
         return "stale"
-    if any(entry.comparability.missing for entry in entries):
+    if any(entry.evidence.awaited for entry in entries):
         return "not run"
     if duplicated:
         return "duplicate"

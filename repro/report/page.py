@@ -12,11 +12,12 @@ import jinja2
 from repro.english import count
 from repro.files import atomic
 from repro.render import listing
+from repro.render.summary import alternatives_grids
 from repro.render.wording import noise
 from repro.report.curves import learning_curves, running_curves
 from repro.report.declared import declared_charts
 from repro.report.evaluations import evaluations_grid
-from repro.report.glance import glance
+from repro.report.overview import overview
 from repro.report.pareto import pareto_charts
 from repro.report.pictures import Pictures, drawing_in_parallel
 from repro.report.provenance import trace_back
@@ -37,15 +38,16 @@ def _chapter(results: Results, pictures: Pictures) -> dict[str, Any]:
         "plan": plan,
         "file": Path(plan.path).name,
         # A report gets passed on, so it names a file and not where that lies.
-        "notices": [re.sub(r"(?<!\S)/.*/", "", notice) for notice in plan.notices],
+        "notices": [re.sub(r"(?<!\S)/.*/", "", notice) for notice in results.notices],
         "published": results.root == published_folder(),
         "checks": checks,
-        "glance": glance(results, checks, audit),
+        "overview": overview(results, checks, audit),
         "tables": [
-            report_table(values, checks, printed_only=not plan.cells)
-            for name, values in (results.measured if plan.cells else results.printed).items()
+            report_table(results.shown(name), checks)
+            for name in results.lineage.tables
             if results.listed(name) or name in checked
         ],
+        "alternatives": alternatives_grids(results),
         "unchecked": results.unchecked() if plan.cells else [],
         "claims": [check for check in checks if check.claim is not None and plan.cells],
         "audit": audit,

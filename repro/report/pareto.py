@@ -1,27 +1,26 @@
 """Accuracy against energy, with the Pareto front: one figure for each data set, machine and pipeline."""
 
-from repro.advice.candidates import Candidate, Setup
+from repro.advice.candidates import Candidate, Grounds
 from repro.advice.constraints import Constraints, label_cost
 from repro.advice.gather import gather
-from repro.advice.output import digits, route, unit_for
+from repro.advice.output import digits, route
 from repro.advice.ranking import pareto_front
 from repro.english import count
-from repro.render.wording import seeds_note
+from repro.render.wording import seeds_note, unit_for
 from repro.report.chart import Chart, Panel, Style, Trace, Wording
 from repro.results import Results
 from repro.study.evaluations import FINAL
 from repro.study.settings import JOULES
-from repro.verdicts.seeds import mean_interval
 
 WIDE_RANGE = 6
 
 
 def pareto_charts(results: Results) -> list[Chart]:
-    setups, left_out = gather(results)
-    charts = [_chart(results, setup, candidates) for setup, candidates in setups.items()]
-    for chart, setup in zip(charts, setups, strict=True):
-        if any(other.hardware != setup.hardware for other in setups):
-            chart.title += f" on {setup.hardware}"
+    groups, left_out = gather(results)
+    charts = [_chart(results, grounds, candidates) for grounds, candidates in groups.items()]
+    for chart, grounds in zip(charts, groups, strict=True):
+        if any(other.hardware != grounds.hardware for other in groups):
+            chart.title += f" on {grounds.hardware}"
         chart.notes += [f"Left out: {count(number, 'candidate')} {why}." for why, number in left_out.items()]
     return charts
 
@@ -31,7 +30,7 @@ def _trained_by(one: Candidate) -> str:
     return one.settings["method"] if one.settings["epochs"] else route(one)
 
 
-def _chart(results: Results, setup: Setup, candidates: list[Candidate]) -> Chart:
+def _chart(results: Results, grounds: Grounds, candidates: list[Candidate]) -> Chart:
     words = Wording(results.plan)
     backbones = list(dict.fromkeys(one.settings["backbone"] for one in candidates))
     colours = list(dict.fromkeys([*words.methods, *map(_trained_by, candidates)]))
@@ -71,14 +70,14 @@ def _chart(results: Results, setup: Setup, candidates: list[Candidate]) -> Chart
                 x_label=f"{title} energy ({unit}, {basis})"
                 if len(pricings) == 1
                 else f"Energy ({unit}, {basis})",
-                y_label=f"{setup.chosen_on.capitalize()} accuracy (%)",
+                y_label=f"{grounds.chosen_on.capitalize()} accuracy (%)",
                 traces=[
                     Trace(
                         style(c),
                         [places[id(c)]],
                         [c.score],
                         [bool(c.caveats)],
-                        [mean_interval(c.seed_scores)],
+                        [c.interval],
                     )
                     for c in candidates
                 ],
@@ -98,14 +97,14 @@ def _chart(results: Results, setup: Setup, candidates: list[Candidate]) -> Chart
         ]
     notes = [
         "The line and the numbers mark the Pareto front, where nothing is both cheaper and more accurate.",
-        *seeds_note((len(one.seed_scores) for one in candidates), "Whiskers show"),
-        f"Meters: {setup.meters}, on {', '.join([setup.hardware, *setup.conditions])}.",
+        *seeds_note((one.seeds for one in candidates), "Whiskers show"),
+        f"Meters: {grounds.meters}, on {', '.join([grounds.hardware, *grounds.conditions])}.",
         *dict.fromkeys(text for one in candidates for text in one.assumptions),
         *notes,
     ]
     if caveats := dict.fromkeys(text for one in candidates for text in one.caveats):
         notes.append(f"Open markers: {'; '.join(caveats)}.")
-    dataset = words.value("dataset", setup.dataset)
-    title = f"Accuracy and energy on {dataset}, metered in the {setup.pipeline} pipeline"
-    name = f"pareto {setup.dataset} {setup.pipeline}"
+    dataset = words.value("dataset", grounds.dataset)
+    title = f"Accuracy and energy on {dataset}, metered in the {grounds.pipeline} pipeline"
+    name = f"pareto {grounds.dataset} {grounds.pipeline}"
     return Chart(name, title, "scatter", panels, len(panels), legend, notes, list(map(described, numbered)))

@@ -34,7 +34,7 @@ class MeterUse:
 
 
 @dataclass(frozen=True)
-class Setup:
+class Machine:
     """One machine with one set of packages, and the cells that ran on it."""
 
     cells: int
@@ -45,7 +45,7 @@ class Setup:
 class Provenance:
     experiments: list[tuple[str, bool, int, int]]
     """Name, whether it is optional, and its finished and planned cells."""
-    setups: list[Setup]
+    machines: list[Machine]
     data: dict[tuple[str, ...], str]
     """The classes, counts and files left out of each data set, with its name."""
     meters: list[MeterUse]
@@ -55,7 +55,7 @@ class Provenance:
 
     @property
     def hardware(self) -> list[str]:
-        return sorted({setup.facts["Hardware"] for setup in self.setups})
+        return sorted({machine.facts["Hardware"] for machine in self.machines})
 
     @property
     def dates(self) -> str:
@@ -68,8 +68,8 @@ class Provenance:
         return ", ".join(map(" ".join, parts))
 
 
-def _setups(attempts: Iterable[Attempt]) -> list[Setup]:
-    """Another number of cores, precision or commit is listed within a set-up, and makes no new one."""
+def _machines(attempts: Iterable[Attempt]) -> list[Machine]:
+    """Another number of cores, precision or commit is listed within a machine, and makes no new one."""
     groups: dict[tuple[tuple[str, str], ...], list[Attempt]] = {}
     for attempt in attempts:
         packages = json.loads(attempt.packages or "{}")
@@ -82,7 +82,7 @@ def _setups(attempts: Iterable[Attempt]) -> list[Setup]:
             }
             known = tuple((name, str(fact)) for name, fact in facts.items() if fact)
             groups.setdefault(known, []).append(attempt)
-    return [Setup(len(group), dict(known) | _variations(group)) for known, group in groups.items()]
+    return [Machine(len(group), dict(known) | _variations(group)) for known, group in groups.items()]
 
 
 def _variations(attempts: list[Attempt]) -> dict[str, str]:
@@ -129,7 +129,7 @@ def trace_back(results: Results) -> Provenance:
     }
     return Provenance(
         experiments=experiments,
-        setups=_setups(attempts.values()),
+        machines=_machines(attempts.values()),
         data={
             tuple(attempts[cell.id].data_summary): cell.settings["dataset"]
             for cell in plan.cells

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from repro.english import count, listed
-from repro.render.wording import seeds_note
+from repro.render.wording import seeds_note, unit_for
 from repro.report.chart import Chart, Panel, Style, Trace, Wording
 from repro.report.curves import (
     by_epoch,
@@ -18,12 +18,12 @@ from repro.report.curves import (
 from repro.results import Results
 from repro.study.evaluations import FINAL
 from repro.study.plan import Cell
-from repro.study.tables import Column
-from repro.tables.comparability import Comparability, describe_meters, energy_origin
-from repro.tables.schema import Needs
+from repro.study.settings import JOULES
+from repro.tables.assessment import meterings
+from repro.tables.evidence import Evidence, energy_origin
+from repro.tables.planning import PLAIN
 
 LINES_IN_A_CHART = 20
-UNITS = {"kWh": 3.6e6, "Wh": 3600.0, "J": 1.0}
 # The final metrics come after the last accuracy. Once a reading is unknown, so is every later sum.
 _SPENT = """
     SELECT cell_id, epoch, spent FROM (
@@ -44,18 +44,15 @@ class Line:
     cell: Cell
     seeds: int
     trace: Trace
-    comparability: Comparability
+    evidence: Evidence
 
 
-def metering(results: Results, cells: Sequence[str], names: Sequence[str] = (FINAL,)) -> Comparability:
-    """Of the energy of these cells' training, and of the evaluations that are named."""
-    metered = frozenset((cell, name) for cell in cells for name in names)
-    return results.evidence.comparability(Needs(cells=frozenset(cells), metered=metered))
-
-
-def origin(meters: Iterable[Comparability]) -> str:
-    """Whether the joules of all components together are measured or modelled."""
-    return energy_origin((Column.model_validate({}), meter) for meter in meters)
+def _metered(results: Results, cells: Iterable[str]) -> Evidence:
+    return Evidence(
+        meterings=frozenset(
+            m for cell in cells for m in meterings(results.tables.measurements, cell, [FINAL])
+        )
+    )
 
 
 def energy_curves(results: Results) -> list[Chart]:
@@ -64,12 +61,12 @@ def energy_curves(results: Results) -> list[Chart]:
     spent: dict[str, dict[int, float]] = {}
     for cell, epoch, joules in results.select(_SPENT).rows if groups else ():
         spent.setdefault(cell, {})[epoch] = joules
-    results.evidence.read_meters((cell, FINAL) for cell in spent)
+    results.tables.measurements.read_energy(spent)
     charts = []
     for name, cells in groups:
         alike: dict[object, list[str]] = {}
         for cell in cells:
-            if cell.id in spent and len((meter := metering(results, [cell.id])).hardware) == 1:
+            if cell.id in spent and len((meter := _metered(results, [cell.id])).hardware) == 1:
                 conditions = (meter.hardware, meter.sources, meter.conditions)
                 key = (conditions, cell.settings.get("dataset"), cell.settings.get("pipeline"))
                 alike.setdefault(key, []).append(cell.id)
@@ -102,26 +99,26 @@ def _lines(
             accuracies = by_epoch(results.attempts[cell].table("epochs"), "accuracy")
             seeds.append({e: (spent[cell][e], value) for e, value in accuracies.items() if e in spent[cell]})
         if trace := mean_trace(Style(), seeds):
-            yield Line(results.stored.cells[group[0]], len(group), trace, metering(results, group))
+            yield Line(results.stored.cells[group[0]], len(group), trace, _metered(results, group))
 
 
 def _chart(results: Results, experiment: str, lines: Sequence[Line], names: Sequence[str]) -> Chart:
-    words, first, meter = Wording(results.plan), lines[0].cell, lines[0].comparability
+    words, first, meter = Wording(results.plan), lines[0].cell, lines[0].evidence
     if not first.command:  # the legend begins with the method, and the title gives the other two
         names = [name for name in names if name not in ("method", "dataset", "pipeline")]
     most = max(line.trace.x[-1] for line in lines)
-    unit = next((unit for unit, joules in UNITS.items() if most >= joules), "J")
+    unit = unit_for(most)
     panel = Panel(
-        x_label=f"Energy spent ({unit}, {origin([meter])})",
+        x_label=f"Energy spent ({unit}, {energy_origin([(PLAIN, meter)])})",
         y_label="Accuracy, as the script reported it" if first.command else "kNN accuracy (%)",
         x_from_zero=True,
     )
     chart = Chart(f"spending {experiment}".strip(), "Accuracy against energy spent", panels=[panel])
     for index, line in enumerate(lines):
         style, trace = Style(index, index, 0), line.trace
-        doubtful = [bool(line.comparability.objections)] * len(trace.x)
+        doubtful = [bool(line.evidence.incomparable)] * len(trace.x)
         panel.traces.append(
-            replace(trace, style=style, x=[x / UNITS[unit] for x in trace.x], doubtful=doubtful)
+            replace(trace, style=style, x=[x / JOULES[unit] for x in trace.x], doubtful=doubtful)
         )
         settings = [("method", family(line.cell)), *((name, line.cell.settings.get(name)) for name in names)]
         chart.legend.append((words.setting(settings), style))
@@ -133,10 +130,10 @@ def _chart(results: Results, experiment: str, lines: Sequence[Line], names: Sequ
     chart.notes = [
         "The energy is all that a run had used by then, with its start-up and its scoring.",
         *seeds_note((line.seeds for line in lines), "A line is a mean, and its band shows"),
-        f"Meters: {describe_meters(meter.hardware, meter.sources)}.",
+        f"Meters: {meter.meters_and_hardware}.",
     ]
     if meter.conditions:
         chart.notes.append(f"Conditions: {listed(sorted(meter.conditions))}.")
-    if objections := dict.fromkeys(text for line in lines for text in line.comparability.objections):
-        chart.notes.append(f"Not comparable (open markers): {'; '.join(objections)}.")
+    if reasons := dict.fromkeys(text for line in lines for text in line.evidence.incomparable):
+        chart.notes.append(f"Not comparable (open markers): {'; '.join(reasons)}.")
     return chart

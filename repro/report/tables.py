@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from repro.render.grid import Grid
 from repro.render.layout import column_label, is_rank, is_unrun, lay_out
 from repro.study.tables import Tolerance
-from repro.tables.compute import TableValues
 from repro.tables.schema import describe
+from repro.tables.values import TableValues
 from repro.verdicts.checks import Check
 
 MOST_ROWS = 1000
@@ -41,7 +41,8 @@ def _rule(label: str, tolerance: Tolerance) -> str:
     )
 
 
-def report_table(values: TableValues, checks: Sequence[Check], printed_only: bool) -> ReportTable:
+def report_table(values: TableValues, checks: Sequence[Check]) -> ReportTable:
+    printed_only = not values.table.cells
     table, grid = values.table, lay_out(values, checks, printed_only=printed_only)
     if not table.declared.reference and is_unrun(values):
         grid = replace(grid, rows=[])

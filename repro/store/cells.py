@@ -89,8 +89,10 @@ class StoredCells:
     def __init__(self, plan: Plan, root: Path | None = None, published: Path | None = None) -> None:
         self.plan, self._published = plan, published
         self.cells = {cell.id: cell for cell in plan.cells}
-        self.indexes = [Index(folder) for folder in (published, root) if folder]
-        found = [index.attempts(self.cells) for index in self.indexes]
+        indexes = [Index(folder) for folder in (published, root) if folder]
+        found = [index.attempts(self.cells) for index in indexes]
+        self.energy = {folder: summary for index in indexes for folder, summary in index.energy.items()}
+        """What has been summed of each attempt's energy, by its folder."""
         self.history = {cell: [a for attempts in found for a in attempts[cell]] for cell in self.cells}
         self.digests = current_digests(plan, self.history)
         self.states = {cell.id: cell_state(cell, self.history[cell.id], self.digests) for cell in plan.cells}

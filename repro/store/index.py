@@ -23,6 +23,7 @@ INDEX = "index.parquet"
 SCHEMA = pa.schema(dict.fromkeys(("cell_id", "stamp", "content"), pa.string()))
 # Most of the time goes into decoding many small Parquet files, which other threads need not wait for.
 READERS = 4
+FEWEST_CELLS = 100  # fewer are read in a moment
 _FIELDS = digest_of(ATTEMPT.names)  # an entry from a release with other fields is not used
 
 
@@ -73,7 +74,9 @@ class Index:
 
     def write(self, summarise: Callable[[Sequence[Attempt]], Mapping[Path, dict[str, Any]]]) -> None:
         """Index every cell. `summarise` gives what to keep of the energy of finished attempts."""
-        history = self.attempts(stored_cells(self._root))
+        if len(cells := stored_cells(self._root)) < FEWEST_CELLS:
+            return
+        history = self.attempts(cells)
         done = {cell: attempts for cell, attempts in history.items() if all(a.finished for a in attempts)}
         energy = summarise([attempt for attempts in done.values() for attempt in attempts])
         rows = []

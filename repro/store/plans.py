@@ -20,7 +20,7 @@ from repro.store.snapshots import (
     with_stored_digests,
 )
 from repro.store.staleness import with_current_digests
-from repro.study.bundled import find_study
+from repro.study.bundled import find_study, published_folder
 from repro.study.load import load_with_plugins
 from repro.study.model import Study
 from repro.study.plan import Cell, Plan
@@ -30,7 +30,12 @@ log = logging.getLogger(__name__)
 
 
 def open_plans(
-    spec: str | None, root: Path, overrides: list[str] | None, smoke: bool, plugins: list[Path] | None
+    spec: str | None,
+    root: Path,
+    overrides: list[str] | None,
+    smoke: bool,
+    plugins: list[Path] | None,
+    with_published: bool = False,
 ) -> list[Plan]:
     """The study that SPEC names or, without one, each variant stored in `root`. There may be none.
 
@@ -38,19 +43,30 @@ def open_plans(
     stored run used are recalled from its snapshot and never run, so reading results imports no torch.
     """
     snapshots = read_snapshots(root)
+    roots = [published_folder(), root] if with_published else [root]
     if spec is None and (overrides or smoke):
         raise InputError("--set and --smoke need a SPEC. Without one, every stored variant is read.")
     if spec is None:
-        opened = [
-            _reopen(snapshot, root, snapshots, plugins or ()) for snapshot in stored_variants(snapshots)
+        variants = stored_variants(snapshots)
+        own = {(plan.heading, plan.origin) for plan in variants}
+        variants += [
+            s for folder in roots[:-1] for s in read_snapshots(folder) if (s.heading, s.origin) not in own
         ]
+        opened = [_reopen(snapshot, root, snapshots, plugins or ()) for snapshot in variants]
     else:
         opened = [_open(find_study(spec), root, snapshots, overrides or (), smoke, plugins or ())]
-    return _current(opened, root, plugins or ())
+    return _current(opened, roots, plugins or ())
 
 
-def _current(opened: Sequence[tuple[Plan, Registry]], root: Path, plugins: Sequence[Path]) -> list[Plan]:
-    plans = [with_current_digests(plan, registry, root) for plan, registry in opened]
+def _current(
+    opened: Sequence[tuple[Plan, Registry]], roots: Sequence[Path], plugins: Sequence[Path]
+) -> list[Plan]:
+    plans = [plan for plan, _ in opened]
+    for root in roots:
+        plans = [
+            with_current_digests(plan, registry, root)
+            for plan, (_, registry) in zip(plans, opened, strict=True)
+        ]
     for notice in dict.fromkeys(notice for plan in plans for notice in plan.notices):
         log.warning("%s", notice)
     for plugin in plugins:
@@ -135,9 +151,12 @@ def matching_plans(plans: Sequence[Plan], only: Sequence[str]) -> list[Plan]:
     return kept
 
 
-def all_runs(root: Path, plugins: Sequence[Path] | None = None) -> Plan:
+def all_runs(root: Path, plugins: Sequence[Path] | None = None, with_published: bool = False) -> Plan:
     """Every stored cell as one study, also those that an edited study no longer plans."""
-    snapshots, history = read_snapshots(root), every_snapshot(root)
+    roots = [published_folder(), root] if with_published else [root]
+    snapshots, history = (
+        [s for one in roots for s in read(one)] for read in (read_snapshots, every_snapshot)
+    )
     opened = []
     for snapshot in snapshots:
         plan, registry = _reopen(snapshot, root, snapshots, plugins or ())
@@ -148,7 +167,7 @@ def all_runs(root: Path, plugins: Sequence[Path] | None = None) -> Plan:
         opened.append((plan.model_copy(update={"cells": tuple(planned.values())}), registry))
     cells: dict[str, Cell] = {}
     digests: dict[str, str] = {}
-    for plan in _current(opened, root, plugins or ()):
+    for plan in _current(opened, roots, plugins or ()):
         for cell in plan.cells:
             cells[cell.id] = scoped = _scoped(cell, plan.origin, cells.get(cell.id))
             names = zip(_digest_keys(cell), _digest_keys(scoped), strict=True)

@@ -1,5 +1,6 @@
 """Whether stored energy is a cell's own, or something else ran beside it."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,6 +11,8 @@ def why_spoiled(attempt: Attempt) -> str | None:
     """Why a finished attempt's energy is not its own: something else ran beside it after its warm-up."""
     if attempt.spoiled:
         return attempt.spoiled
+    if attempt.compiled and not json.loads(attempt.settings).get("torch_compile"):
+        return "it was compiled, which an exclusive cell is only when asked"
     rows = attempt.table("energy").select(["phase", "component", "shared", "warmup"]).to_pylist()
     return shared_after_warm_up(rows)
 

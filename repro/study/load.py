@@ -73,7 +73,7 @@ def load_plan(
     cells = expansion.cells()
     resolved = {
         "params": study.params | _params(study, typed),
-        "tables": {name: _table(name, study, expansion.keys, source) for name in study.tables},
+        "tables": {name: _table(name, study, source) for name in study.tables},
         "claims": {
             name: claim.model_copy(update={"sql": _sql(claim, source, ("claims", name))})
             for name, claim in study.claims.items()
@@ -92,7 +92,7 @@ def load_plan(
             for name, table in study.tables.items()
             if table.reference
         },
-        places=places | {"advice": source.place(("advice",))},
+        places=places | {part: source.place((part,)) for part in ("advice", "inferred")},
         companions=tuple(_companions(study)),
         cells=cells,
         smoke=smoke,
@@ -160,7 +160,7 @@ def _sql(part: Table | Claim, source: Source, location: Location) -> str:
     return _beside(source, text, (".sql",), (*location, "sql")) if _names_a_file(text) else text
 
 
-def _table(name: str, study: Study, settings: set[str], source: Source) -> Table:
+def _table(name: str, study: Study, source: Source) -> Table:
     table, location = study.tables[name], ("tables", name)
     lineages: list[tuple[Location, Sequence[str] | None]] = [((*location, "from"), table.from_)]
     lineages += [((*location, "columns", key, "from"), c.from_) for key, c in table.columns.items()]
@@ -169,10 +169,5 @@ def _table(name: str, study: Study, settings: set[str], source: Source) -> Table
             if experiment not in study.experiments:
                 message = f"unknown experiment '{experiment}'. {nearest(experiment, study.experiments)}"
                 raise source.error(where, message)
-    for key in table.keys if study.experiments and table.sql else ():
-        if key not in settings and key != "evaluation":
-            raise source.error(
-                (*location, "keys"), f"the key '{key}' is no setting. {nearest(key, settings)}"
-            )
     usual = tuple(key for key, experiment in study.experiments.items() if not experiment.optional)
     return table.model_copy(update={"sql": _sql(table, source, location), "from_": table.from_ or usual})

@@ -14,6 +14,7 @@ def _listed(value: Any) -> Any:
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Decimals = Annotated[int, Field(ge=0, le=15)]
+Where = dict[str, Annotated[list[Any], BeforeValidator(_listed), Field(min_length=1)]]
 
 
 class Margin(Strict):
@@ -50,16 +51,22 @@ class Tolerance(Margin):
 
 
 class Column(Strict):
+    value: str | None = None
+    """A DuckDB expression over one cell. Its name if left out, and `NAME: EXPRESSION` is short for this."""
+    evaluation: str | None = None
+    """The evaluation whose metrics, labels and joules `value` reads, in place of the cell's own."""
+    over_seeds: Literal["mean", "std"] = "mean"
+    """What is made of the seeds' values: their mean, or their sample standard deviation."""
     from_: Names | None = Field(None, alias="from")
-    """The experiments behind this column, if not all of the table's."""
+    """The experiments behind this column, if they are not the table's."""
     keys: Names | None = None
     """The keys that this column depends on, if not all. Rows that agree in them share one value and check."""
     energy: bool | None = None
-    """Whether the value depends on the machine. If left out, it does when it reads joules or seconds."""
+    """Whether the rules for energy apply. If left out, they do when it depends on joules or times."""
     component: Literal["gpu", "cpu", "ram", "board", "clock"] | None = None
     """The one component that it reports, or `clock` for a time. That decides if it is headed measured."""
     assumes: str | None = None
-    """What the SQL adds to the meter's readings, such as a constant power. Tables and verdicts repeat it."""
+    """What it adds to the meter's readings, such as a constant power. Tables and verdicts repeat it."""
     label: str | None = None
     """The heading."""
     unit: str | None = None
@@ -74,20 +81,48 @@ class Column(Strict):
     """Why a reproduction may miss it. The report gives this beside a miss."""
 
 
+def _column(given: Any) -> Any:
+    return {"value": given} if isinstance(given, str) else given or {}
+
+
+class BestOf(Strict):
+    settings: Annotated[Names, Field(min_length=1)]
+    """The settings to choose, such as `lr`."""
+    by: str
+    """An expression over one cell, as a column's `value` is. Its mean over the shared seeds decides."""
+    better: Literal["higher", "lower"] = "higher"
+    """Which way is better."""
+    evaluation: str | None = None
+    """The evaluation whose metrics `by` reads."""
+
+
 class Table(Strict):
     title: str | None = None
+    """Its caption."""
     from_: Names | None = Field(None, alias="from")
-    """The experiments that `results` holds in this table's SQL. All but the optional ones if left out."""
-    sql: str = ""
-    """One SELECT, or the name of a .sql file beside the study. A table that is only printed needs none."""
+    """The experiments behind it. All but the optional ones if left out."""
     keys: Names = ()
-    """The settings that name a row."""
+    """The settings that name a row. With `evaluation` among them, each named evaluation has a row."""
+    columns: dict[str, Annotated[Column, BeforeValidator(_column)]] = {}
+    """Its values, by name. If left out, those that `tolerance` names."""
+    best_of: BestOf | None = None
+    """Choose one of each row's configurations, and give that one's values."""
+    mean_over: Names = ()
+    """Settings whose configurations are averaged within each seed."""
+    min_seeds: Annotated[int, Field(ge=1)] | None = None
+    """Judge a value once this many of its first seeds have finished, if the others are untried."""
+    sql: str = ""
+    """In place of `value`s: one SELECT over tables or views, or the name of a .sql file beside the study."""
+    where: Where = {}
+    """For SQL over tables alone: the rows that it sees and needs, as for a claim."""
     reference: str | None = None
-    """A CSV file of the printed values, relative to the study."""
+    """The printed values, as CSV, Markdown, HTML or LaTeX, relative to the study."""
     ignore: Names = ()
-    """Headings of the reference that are not read, such as a column of years."""
+    """Headings or row names of the reference that are not read, such as a column of years."""
+    out_of_scope: Annotated[tuple[Where, ...], BeforeValidator(_listed)] = ()
+    """Printed rows that the study does not run, such as `{method: [vit, swin]}`. They are only listed."""
     tolerance: dict[str, Tolerance] = {}
-    columns: dict[str, Column] = {}
+    """How each printed column is judged."""
     across: Names = ()
     """Keys whose values stand side by side, as groups of columns."""
     labels: dict[str, str] = {}
@@ -95,14 +130,34 @@ class Table(Strict):
     hidden: bool = False
     """A step towards other tables, or a figure's points: `repro tables` prints it only when asked by name."""
 
+    @property
+    def declares_values(self) -> bool:
+        """Whether it is measured without SQL. A reference with no `value` or tolerance is only printed."""
+        return not self.sql and (
+            not self.reference or bool(self.tolerance) or any(c.value for c in self.columns.values())
+        )
+
+    @model_validator(mode="after")
+    def _of_one_kind(self) -> Self:
+        of_columns = any(c.value or c.evaluation or c.over_seeds != "mean" for c in self.columns.values())
+        if not self.declares_values and (of_columns or self.best_of or self.mean_over or self.min_seeds):
+            raise ValueError(
+                "evaluation, over_seeds, best_of, mean_over and min_seeds need a column with a `value`, "
+                "and a table with `sql` takes none of them"
+            )
+        if self.where and not self.sql:
+            raise ValueError("`where` needs `sql`. A declared table has a row for each planned key")
+        return self
+
 
 class Claim(Strict):
     text: str
+    """What is claimed, in words."""
     section: str | None = None
     """Where the paper says it."""
     sql: str
     """One SELECT over tables that gives `holds` or `value`, or the name of a .sql file beside the study."""
-    where: dict[str, Annotated[list[Any], BeforeValidator(_listed), Field(min_length=1)]] = {}
+    where: Where = {}
     """Keys, each with the value or values that a row must have. The SQL sees and needs only those rows."""
     claimed: float | None = None
     """The number that `value` is compared with."""

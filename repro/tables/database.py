@@ -1,6 +1,7 @@
 """An in-memory DuckDB that is safe to run a stranger's SELECT in."""
 
 import json
+import re
 import resource
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -33,6 +34,7 @@ SEALED: dict[str, Any] = {
     "threads": 1,  # sums in a fixed order give the same digits every time
 }
 
+Sources = Mapping[str, str]
 
 _as_json = json.JSONEncoder(default=str).encode
 
@@ -48,8 +50,14 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def is_numeric(sql_type: str) -> bool:
+    return bool(re.fullmatch(r"DOUBLE|FLOAT|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER", sql_type))
+
+
 def plain(value: Any) -> Any:
     """A value that can be hashed, and that compares alike whether it came from SQL or from a study."""
+    if type(value) in (float, int, str):
+        return value
     if isinstance(value, list | tuple):
         return tuple(map(plain, value))
     if isinstance(value, dict):
@@ -85,9 +93,12 @@ def _check_length(statement: Statement, rows: int) -> None:
 
 
 class Database:
-    """Only `main` is open to statements. What they must not see is kept in the schema `stored`."""
+    """Everything but the view `params` is kept in the schema `stored`, which no statement may name.
 
-    def __init__(self) -> None:
+    A statement is run with *sources*: for each relation that it reads, the SQL that gives its rows.
+    """
+
+    def __init__(self, params: Mapping[str, float] | None = None) -> None:
         self._connection = duckdb.connect(config=SEALED)
         self.run(f"SET max_execution_time = {round(MAX_SECONDS * 1000)}")
         self.run("SET enable_progress_bar = false")
@@ -96,46 +107,42 @@ class Database:
         self.run("SET lock_configuration = true")
         self.run("CREATE SCHEMA stored")
         self.run("CREATE MACRO strict_sum(x) AS CASE WHEN count(x) = count(*) THEN sum(x) END")
+        row: Mapping[str, float | None] = params or {"none": None}  # a table needs a column
+        self.run(f"CREATE VIEW params AS FROM {self.put('params', dict.fromkeys(row, 'DOUBLE'), [row])}")
 
     def run(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
         """For this package's own SQL."""
         return self._connection.execute(sql, values).fetchall()
 
-    def put(self, name: str, types: Mapping[str, str], rows: Sequence[Mapping[str, Any]]) -> None:
-        """Create or replace the table `name`, which the caller has quoted."""
+    def put(self, name: str, types: Mapping[str, str], rows: Sequence[Mapping[str, Any]]) -> str:
+        """Create or replace a stored table, and return the name by which SQL reads it."""
         columns = ", ".join(f"{identifier(column)} {kind}" for column, kind in types.items())
-        self.run(f"CREATE OR REPLACE TABLE {name} ({columns})")
+        self.run(f"CREATE OR REPLACE TABLE stored.{identifier(name)} ({columns})")
         self.append(name, types, rows)
+        return f"stored.{identifier(name)}"
 
     def append(self, name: str, types: Mapping[str, str], rows: Sequence[Mapping[str, Any]]) -> None:
-        """Add rows to a table. A column that a row lacks is NULL."""
+        """Add rows to a stored table. A column that a row lacks is NULL."""
         if rows:
             # A line for each row. As one JSON array, 3,000 wide rows would take 2 GB.
             self.run(
-                f"INSERT INTO {name} SELECT unnest(from_json(line, ?)) "
+                f"INSERT INTO stored.{identifier(name)} SELECT unnest(from_json(line, ?)) "
                 "FROM (SELECT unnest(string_split(?, chr(10))) AS line)",
                 json.dumps({column: kind.removesuffix(ANY_CASE) for column, kind in types.items()}),
                 "\n".join(map(_as_json, rows)),
             )
 
-    @contextmanager
-    def trial(self) -> Iterator[None]:
-        """Whatever is changed within it is undone at its end."""
-        self.run("BEGIN")
-        try:
-            yield
-        finally:
-            self.run("ROLLBACK")
-
-    def run_on(self, table: pa.Table, sql: str) -> None:
+    def run_on(self, table: pa.Table, sql: str) -> list[tuple[Any, ...]]:
         """Run SQL that reads `table` under the name `incoming`."""
         self._connection.register("incoming", _Stream(table))
-        self.run(sql)
-        self._connection.unregister("incoming")
+        try:
+            return self.run(sql)
+        finally:
+            self._connection.unregister("incoming")
 
     def parse(self, text: str, place: str, relations: Collection[str]) -> Statement:
         ((tree,),) = self.run("SELECT json_serialize_sql(?::VARCHAR)", text)
-        statement = from_tree(text, place, json.loads(tree))
+        statement = from_tree(text, place, tree)
         own = {name for name in statement.own_relations if "." not in name}
         for name in sorted(statement.relations - own - set(relations)):
             raise statement.error(
@@ -144,9 +151,12 @@ class Database:
         return statement
 
     @contextmanager
-    def _limited(self, statement: Statement) -> Iterator[None]:
-        """Run a stranger's statement within the limits. Whatever goes wrong is an InputError."""
+    def _limited(self, statement: Statement, sources: Sources) -> Iterator[None]:
+        """Run a stranger's statement on its sources, within the limits. Any failure is an InputError."""
+        self.run("BEGIN")
         try:
+            for name, source in sources.items():
+                self.run(f"CREATE VIEW {identifier(name)} AS {source}")
             with _bounded_memory():
                 yield
         except (duckdb.OutOfMemoryException, MemoryError):
@@ -155,61 +165,11 @@ class Database:
             raise statement.error(f"the SQL did not finish in {MAX_SECONDS:g} seconds.") from None
         except (duckdb.Error, OSError) as error:  # Arrow reports a failed stream as an OSError
             raise statement.error(" ".join(str(error).split("\n\nLINE ")[0].split())) from None
+        finally:
+            self.run("ROLLBACK")
 
-    def select_arrow(self, statement: Statement) -> pa.Table:
-        batches, rows = [], 0
-        with self._limited(statement):
-            reader = self._connection.sql(statement.text).to_arrow_reader(ROWS_IN_A_BATCH)
-            for batch in reader:
-                batches.append(batch)
-                rows += len(batch)
-                _check_length(statement, rows)
-        table = pa.Table.from_batches(batches, reader.schema)
-        # A sum of integers or a literal 1.5 is a decimal, which pandas would hold as Python objects.
-        fields = [f.with_type(pa.float64()) if pa.types.is_decimal(f.type) else f for f in table.schema]
-        return table if fields == list(table.schema) else table.cast(pa.schema(fields))
-
-    def select_each(
-        self, statement: Statement, sources: Mapping[str, str], samples: int, only: str = "*"
-    ) -> list[list[dict[str, Any]]]:
-        """A statement's rows in each of several samples of the relations that it reads.
-
-        `sources` has SQL for each of those relations, which numbers its rows' samples in the column SAMPLE.
-        `only` names the one column that is wanted.
-        """
-        ((text,),) = self.run("SELECT json_deserialize_sql(?::JSON)", json.dumps(statement.tree))
-
-        def in_sample(number: str) -> str:
-            relations = ", ".join(
-                f"{identifier(name)} AS NOT MATERIALIZED "
-                f"(SELECT * EXCLUDE ({SAMPLE}) FROM ({source}) WHERE {SAMPLE} = {number})"
-                for name, source in sources.items()
-            )
-            return f"WITH {relations} SELECT {only} FROM ({text})"
-
-        def rows(sql: str) -> list[dict[str, Any]]:
-            answer = self.select(replace(statement, text=sql))
-            names = [name.lower() for name in answer.columns]
-            return [dict(zip(names, map(plain, row), strict=True)) for row in answer.rows]
-
-        answers: list[list[dict[str, Any]]] = [[] for _ in range(samples)]
-        try:
-            for row in rows(f"FROM range({samples}) _samples(_number), LATERAL ({in_sample('_number')})"):
-                answers[row.pop("_number")].append(row)
-        except InputError:
-            # One query is a hundred times quicker, but not all SQL can be correlated, and SQL may fail on
-            # one sample alone, as the logarithm of a negative number does. Such a sample has no rows.
-            deadline = time.monotonic() + MAX_SECONDS
-            for number in range(samples):
-                if time.monotonic() > deadline:
-                    message = f"the SQL did not finish in {MAX_SECONDS:g} seconds over the seeds' samples."
-                    raise statement.error(message) from None
-                with suppress(InputError):
-                    answers[number] = rows(in_sample(str(number)))
-        return answers
-
-    def select(self, statement: Statement) -> QueryResult:
-        with self._limited(statement):
+    def select(self, statement: Statement, sources: Sources) -> QueryResult:
+        with self._limited(statement, sources):
             cursor = self._connection.execute(statement.text)
             described = cursor.description or []
             rows = cursor.fetchmany(MAX_ROWS + 1)
@@ -222,3 +182,51 @@ class Database:
             types=["DOUBLE" if t.startswith(("DECIMAL", '"NULL"')) and t[-1] != "]" else t for t in types],
             rows=rows,
         )
+
+    def select_arrow(self, statement: Statement, sources: Sources) -> pa.Table:
+        batches, rows = [], 0
+        with self._limited(statement, sources):
+            reader = self._connection.sql(statement.text).to_arrow_reader(ROWS_IN_A_BATCH)
+            for batch in reader:
+                batches.append(batch)
+                rows += len(batch)
+                _check_length(statement, rows)
+        table = pa.Table.from_batches(batches, reader.schema)
+        # A sum of integers or a literal 1.5 is a decimal, which pandas would hold as Python objects.
+        fields = [f.with_type(pa.float64()) if pa.types.is_decimal(f.type) else f for f in table.schema]
+        return table if fields == list(table.schema) else table.cast(pa.schema(fields))
+
+    def select_each(
+        self, statement: Statement, sources: Sources, samples: int, only: str = "*"
+    ) -> list[list[tuple[Any, ...]]]:
+        """A statement's rows in each of several samples of its sources, such as each seed or each cell.
+
+        Each source numbers its rows' samples in the column SAMPLE. `only` names one column to give.
+        """
+        ((text,),) = self.run("SELECT json_deserialize_sql(?::JSON)", statement.tree)
+
+        def in_sample(number: str) -> str:
+            relations = ", ".join(
+                f"{identifier(name)} AS NOT MATERIALIZED "
+                f"(SELECT * EXCLUDE ({SAMPLE}) FROM ({source}) WHERE {SAMPLE} = {number})"
+                for name, source in sources.items()
+            )
+            return f"WITH {relations} SELECT {only} FROM ({text})"
+
+        def rows(sql: str) -> list[tuple[Any, ...]]:
+            return self.select(replace(statement, text=sql), {}).rows
+
+        answers: list[list[tuple[Any, ...]]] = [[] for _ in range(samples)]
+        try:
+            for row in rows(f"FROM range({samples}) _samples(_number), LATERAL ({in_sample('_number')})"):
+                answers[row[0]].append(row[1:])
+        except InputError:
+            # One query is a hundred times quicker, but not all SQL can be correlated, and SQL may fail on
+            # one sample alone, as the logarithm of a negative number does. Such a sample has no rows.
+            deadline = time.monotonic() + MAX_SECONDS
+            for number in range(samples):
+                if time.monotonic() > deadline:
+                    raise statement.error(f"the SQL did not finish in {MAX_SECONDS:g} seconds.") from None
+                with suppress(InputError):
+                    answers[number] = rows(in_sample(str(number)))
+        return answers

@@ -4,21 +4,14 @@ from collections.abc import Collection, Iterable
 
 from repro.errors import InputError
 from repro.study.figures import Figure
-from repro.study.values import nearest
 from repro.tables.lineage import Lineage
-from repro.tables.schema import NUMERIC, TableSchema
+from repro.tables.schema import TableSchema, require_known
 
 MAX_PANELS = 36
 
 
-def require_known(place: str, what: str, names: Iterable[str], valid: Collection[str]) -> None:
-    for name in names:
-        if name not in valid:
-            raise InputError(f"{place}: '{name}' is not {what}. {nearest(name, valid)}")
-
-
 def require_numbers(place: str, table: TableSchema, names: Iterable[str]) -> None:
-    numbers = [name for name, column in table.columns.items() if NUMERIC.fullmatch(column.sql_type)]
+    numbers = [name for name, column in table.columns.items() if column.numeric]
     require_known(place, f"a column of numbers in the table '{table.name}'", names, numbers)
 
 

@@ -3,34 +3,23 @@
 from collections.abc import Collection
 from typing import Any
 
-from repro.tables.comparability import describe_meters
-from repro.tables.compute import Entry, Row, TableValues
-from repro.tables.schema import NUMERIC, ColumnSchema
-
-
-def status(entry: Entry) -> str:
-    """One word for whether a value is there, and whether it can be compared."""
-    if entry.comparability.stale:
-        return "stale"
-    if entry.comparability.missing:
-        return "not_run"
-    if entry.comparability.objections:
-        return "not_comparable"
-    return "missing" if entry.value is None else "ok"
+from repro.tables.evidence import Status
+from repro.tables.schema import ColumnSchema
+from repro.tables.values import Entry, Row, TableValues
 
 
 def selected_rows(values: TableValues, selected: Collection[str] | None) -> list[Row]:
     """The rows that a selected cell feeds."""
     if selected is None:
-        return values.rows
+        return list(values.rows)
     columns = values.table.columns.values()
     return [row for row in values.rows if any(cell in selected for c in columns for cell in c.cells(row.key))]
 
 
 def _basis(column: ColumnSchema, entry: Entry) -> str | None:
     parts = []
-    if entry.comparability.sources:
-        parts.append(describe_meters(entry.comparability.hardware, entry.comparability.sources))
+    if entry.evidence.sources:
+        parts.append(entry.evidence.meters_and_hardware)
     if column.declared.assumes:
         parts.append(f"assumes {column.declared.assumes}")
     return "; ".join(parts) or None
@@ -49,10 +38,12 @@ def records(values: TableValues, selected: Collection[str] | None = None) -> lis
                 beside["printed"] = printed.value if printed else None
                 if any(value.spread is not None for value in column.printed.values()):
                     beside["printed_spread"] = printed.spread if printed else None
-            beside["status"] = status(entry)
-            if column.energy:
+            beside["status"] = str(entry.evidence.status)
+            if entry.value is None and entry.evidence.status == Status.OK:  # a deviation of one seed
+                beside["status"] = str(Status.MISSING)
+            if values.is_energy(column):
                 beside["basis"] = _basis(column, entry)
-            if NUMERIC.fullmatch(column.sql_type):
+            if column.numeric:
                 low, high = entry.interval or (None, None)
                 beside |= {"seeds": entry.seeds, "low": low, "high": high}
             record[name] = entry.value

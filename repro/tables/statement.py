@@ -1,5 +1,6 @@
 """One SELECT from a study or the command line: what it may contain, and the names that it mentions."""
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,12 +23,14 @@ class Statement:
     names: frozenset[str]
     aliases: frozenset[tuple[str, str]]
     bare_names: frozenset[str]
+    own_names: frozenset[str]
+    """Those that it defines with AS."""
     reads_unnamed: bool
     """It can reach a column without naming it, as `*` does."""
     ordered: bool
     literals: frozenset[str]
     """The numbers and texts that it holds."""
-    tree: dict[str, Any] = field(compare=False, repr=False)
+    tree: str = field(compare=False, repr=False)
     """What DuckDB's `json_serialize_sql` makes of it."""
 
     def error(self, message: str) -> InputError:
@@ -35,12 +38,12 @@ class Statement:
 
     def columns_read(self, relation: str, columns: Iterable[str]) -> list[str]:
         """Those of a relation's columns that it can possibly read."""
-        if relation not in self.relations:
+        if (relation := relation.lower()) not in self.relations:
             return []
         columns = list(columns)
         spellings = {relation, *(alias for name, alias in self.aliases if name == relation)}
-        whole_row = (spellings & self.bare_names) - set(columns)
-        return [name for name in columns if self.reads_unnamed or whole_row or name in self.names]
+        whole_row = (spellings & self.bare_names) - set(map(str.lower, columns))
+        return [name for name in columns if self.reads_unnamed or whole_row or name.lower() in self.names]
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
@@ -54,8 +57,9 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
             waiting += node
 
 
-def from_tree(text: str, place: str, tree: dict[str, Any]) -> Statement:
-    """`tree` is what DuckDB's `json_serialize_sql` makes of `text`."""
+def from_tree(text: str, place: str, serialised: str) -> Statement:
+    """`serialised` is what DuckDB's `json_serialize_sql` makes of `text`."""
+    tree = json.loads(serialised)
     one_select = InputError(f"{place}: the SQL must be exactly one SELECT.")
     if tree["error"] and tree["error_type"] == "parser":
         raise InputError(f"{place}: the SQL is not valid: {tree['error_message']}")
@@ -64,6 +68,7 @@ def from_tree(text: str, place: str, tree: dict[str, Any]) -> Statement:
     aliases, names, unnamed = set(), set(), False
     own: set[str] = set()
     bare: set[str] = set()
+    defined: set[str] = set()
     literals: set[str] = set()
     for node in _nodes(tree["statements"]):
         kind = str(node.get("type"))
@@ -81,6 +86,7 @@ def from_tree(text: str, place: str, tree: dict[str, Any]) -> Statement:
         if kind == "COLUMN_REF":
             names.update(node["column_names"])
             bare.update(node["column_names"] if len(node["column_names"]) == 1 else ())
+        defined.add(node.get("alias", "").lower())
         names.update(node.get("using_columns", ()))
         own.update(entry["key"].lower() for entry in node.get("cte_map", {}).get("map", ()))
         renamed = kind == "BASE_TABLE" and node["column_name_alias"]
@@ -94,8 +100,9 @@ def from_tree(text: str, place: str, tree: dict[str, Any]) -> Statement:
         names=frozenset(map(str.lower, names)),
         aliases=frozenset(aliases),
         bare_names=frozenset(map(str.lower, bare)),
+        own_names=frozenset(defined),
         reads_unnamed=unnamed,
         ordered=any(m["type"] == "ORDER_MODIFIER" for m in tree["statements"][0]["node"]["modifiers"]),
         literals=frozenset(literals),
-        tree=tree,
+        tree=serialised,
     )

@@ -1,268 +1,200 @@
 """The views that SQL reads, such as `results`, `metrics` and `energy`. Files are read when SQL needs them."""
 
-import math
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal
 
-import pyarrow as pa
-
-from repro.store.attempts import ATTEMPT, FINAL_METRICS
-from repro.store.cells import StoredCells
-from repro.store.evaluations import StoredEvaluation
-from repro.store.parquet import SCHEMAS, DamagedError
-from repro.study.evaluations import FINAL
-from repro.study.methods import METHODS
-from repro.study.plan import Cell, Plan
-from repro.tables.database import ROWS_IN_A_BATCH, Database, plain
+from repro.store.parquet import SCHEMAS
+from repro.tables.database import ROWS_IN_A_BATCH, Database, identifier
+from repro.tables.energy import METERED, STEADY_TOTALS, WITH_IN_TOTAL, batches
+from repro.tables.evidence import UNKNOWN_ENERGY, Problem, Status
+from repro.tables.measurements import Measurements, reported_name
+from repro.tables.names import (
+    CELL_VIEWS,
+    COLUMNS,
+    COSTS,
+    OF_EVALUATION,
+    SUMMED,
+    WITH_TRAINING,
+    Names,
+    is_cost,
+)
 from repro.tables.statement import Statement
 
-MEASUREMENTS = ("results", "metrics", "evaluations", *SCHEMAS)
-VIEWS = (*MEASUREMENTS, "params")
+Blank = Literal["costs", "shared_warmup"]
+"""What to take away, to see whether a value depends on it: every energy and time, or those that include a
+warm-up during which the machine was shared. The latter become 0, since a mean would skip a NULL."""
 
-# Every trained cell should have these. Only some have a validation split.
-METRICS = tuple(name for name in FINAL_METRICS if name != "validation_accuracy")
-_SQL_TYPES = {"int64": "BIGINT", "double": "DOUBLE", "bool": "BOOLEAN", "string": "VARCHAR"}
-_SQL_TYPES["list<item: double>"] = "DOUBLE[]"
-RECORDED = {f.name: _SQL_TYPES.get(str(f.type), "VARCHAR[]") for f in ATTEMPT if f.name != "settings"}
-METRIC_COLUMNS = dict.fromkeys(("cell_id", "evaluation", "split", "metric"), "VARCHAR") | {"value": "DOUBLE"}
-EVALUATION_COLUMNS = {
-    "cell_id": "VARCHAR",
-    "evaluation": "VARCHAR",
-    "kind": "VARCHAR",
-    "labels": "BIGINT",
-    "total_labels": "BIGINT",
-    "joules": "DOUBLE",
-    "seconds": "DOUBLE",
-    "peak_training_bytes": "BIGINT",
-    "hardware": "VARCHAR",
-}
-WITH_TRAINING = ("joules_with_training", "seconds_with_training")
-_METERED = re.compile(r"(^|_)(joules|seconds|watts|time)(_|$)")
+_SHARED_WARMUP = f"FROM stored.energy WHERE shared AND warmup AND {METERED}"
 
 
-def _joules(condition: str) -> str:
-    """NULL if a part is unknown, or if the cell was resumed on other hardware."""
-    known = f"bool_and(joules IS NOT NULL) FILTER ({condition})"
-    one_machine = "min(hardware) IS NOT DISTINCT FROM max(hardware)"
-    return f"CASE WHEN {known} AND {one_machine} THEN sum(joules) FILTER ({condition}) END"
+def _among(column: str, texts: Iterable[str]) -> str:
+    quoted = json.dumps(sorted(texts)).replace("'", "''")
+    return f"{column} IN (SELECT unnest('{quoted}'::JSON::VARCHAR[]))"
 
 
-_STEADY = "in_total AND phase = 'train' AND NOT warmup"
-TOTALS = {
-    "total_joules": _joules("in_total"),
-    "train_joules": _joules("in_total AND phase = 'train'"),
-    "eval_joules": _joules("in_total AND phase = 'eval'"),
-    "gpu_joules": _joules("component = 'gpu'"),
-    "epoch_joules": f"{_joules(_STEADY)} / count(DISTINCT epoch) FILTER ({_STEADY})",
-    "total_seconds": "sum(seconds) FILTER (component = 'cpu')",
-    "co2e_grams": f"{_joules('in_total')} / 3.6e6 * (SELECT grams_per_kwh FROM stored.carbon)",
-    "energy_measured": "bool_and(measured) FILTER (in_total)",
-    "energy_shared": "bool_or(shared)",
-}
-_TOTALS_SQL = "SELECT cell_id, {} FROM stored.energy GROUP BY cell_id".format(
-    ", ".join(f"{sql} AS {name}" for name, sql in TOTALS.items())
-)
-_EVALUATIONS_SQL = """
-    SELECT e.*,
-        if(e.hardware IS NOT DISTINCT FROM r.hardware, joules + total_joules, NULL) AS joules_with_training,
-        if(e.hardware IS NOT DISTINCT FROM r.hardware, seconds + total_seconds, NULL) AS seconds_with_training
-    FROM stored.evaluations e
-    JOIN (SELECT cell_id, hardware FROM stored.results) r USING (cell_id)
-    LEFT JOIN stored.totals USING (cell_id)
-"""
-
-
-def is_metered(view: str, column: str) -> bool:
-    """Whether a view's column is an energy or a time, and so depends on the machine."""
-    if view == "results":
-        return column in (*TOTALS, "joules_to_target", "started_at", "updated_at")
-    return view in MEASUREMENTS and names_a_cost(column)
-
-
-def names_a_cost(name: str) -> bool:
-    """Whether a column or a script's metric is named as an energy, a power or a time."""
-    return bool(_METERED.search(name.lower()))
-
-
-def _sql_type(values: Iterable[Any]) -> str:
-    values = [value for value in values if value is not None]
-    kinds = {list if isinstance(value, tuple) else type(value) for value in values}
-    if kinds == {list}:
-        return _sql_type(item for value in values for item in value) + "[]"
-    if kinds in ({bool}, {int}):
-        return "BOOLEAN" if kinds == {bool} else "BIGINT"
-    return "DOUBLE" if kinds <= {int, float} else "VARCHAR"
-
-
-def _setting_types(cells: Collection[Cell]) -> dict[str, str]:
-    """Every built-in method's settings are columns, so that SQL still binds under `--set method=...`."""
-    defaults: dict[str, list[Any]] = {}
-    for model in METHODS.values():
-        for name, info in model.model_fields.items():
-            defaults.setdefault(name, []).append(info.default)
-    given: dict[str, list[Any]] = {}
-    for cell in cells:
-        for name, value in cell.settings.items():
-            given.setdefault(name, []).append(value)
-    # A command's key may be named like a setting, and yet be of another type.
-    free = {name for cell in cells if cell.command for name in cell.settings}
-    return {
-        name: _sql_type(given[name] if name in free else [*defaults.get(name, ()), *given.get(name, ())])
-        for name in defaults | given
-    }
-
-
-def put_params(database: Database, plan: Plan) -> None:
-    params: Mapping[str, float | None] = plan.study.params or {"none": None}  # a table needs a column
-    database.put("params", dict.fromkeys(params, "DOUBLE"), [params])
-
-
-def put_progress(database: Database, stored: StoredCells) -> None:
-    """The epochs so far of the cells that have not finished. No table may read them."""
-    settings = _setting_types(stored.plan.cells)
-    epochs = {field.name: _SQL_TYPES.get(str(field.type), "BIGINT") for field in SCHEMAS["epochs"]}
-    rows = [
-        stored.cells[cell].settings | epoch | {"status": attempt.status}
-        for cell, attempt in stored.unfinished.items()
-        for epoch in attempt.epochs_so_far().to_pylist()
-    ]
-    others = {name: kind for name, kind in settings.items() if name not in epochs}
-    database.put("progress", epochs | others | {"status": "VARCHAR"}, rows)
+def blanked(source: str, what: Blank, columns: Iterable[str], rows: str = "true") -> str:
+    """SQL for a source with these columns blank, in the rows that meet a condition."""
+    blank = "NULL" if what == "costs" else "'0'"
+    replaced = [f"if({rows}, {blank}, {name}) AS {name}" for name in map(identifier, columns)]
+    return f"SELECT * REPLACE ({', '.join(replaced)}) FROM ({source})" if replaced else source
 
 
 class Views:
-    """A study's stored cells as SQL views. Each statement is shown only the cells that it is opened to."""
+    """A study's finished cells as sources for SQL."""
 
-    def __init__(self, database: Database, stored: StoredCells) -> None:
-        self._database, self._stored = database, stored
-        self._loaded: dict[str, set[str]] = {name: set() for name in MEASUREMENTS}
-        self._scope: set[str] = set()
-        plan, settings = stored.plan, _setting_types(stored.plan.cells)
-        free = {name: settings[name] for cell in plan.cells if cell.command for name in cell.settings}
-        types = {"cell_id": "VARCHAR", "experiments": "VARCHAR[]"} | settings | RECORDED | free
-        database.put(
-            "stored.results", types | {"stale_metrics": "VARCHAR[]"}, [*map(self._result, stored.attempts)]
-        )
-        database.put("stored.metrics", METRIC_COLUMNS, [])
-        database.put("stored.evaluations", EVALUATION_COLUMNS, [])
-        database.put("stored.scope", {"cell_id": "VARCHAR"}, [])
-        carbon = {"grams_per_kwh": plan.study.grams_co2e_per_kwh}
-        database.put("stored.carbon", {"grams_per_kwh": "DOUBLE"}, [carbon])
-        put_params(database, plan)
-        for name, schema in SCHEMAS.items():
-            extra = ", true AS in_total" if name == "energy" else ""
-            empty = pa.Table.from_batches([], schema)
-            database.run_on(empty, f"CREATE TABLE stored.{name} AS SELECT *{extra} FROM incoming")
-        self.add_up_energy()
-        sources = {name: f"stored.{name}" for name in MEASUREMENTS}
-        sources["results"] += " LEFT JOIN stored.totals USING (cell_id)"
-        sources["evaluations"] = f"({_EVALUATIONS_SQL})"
-        for name, source in sources.items():
-            database.run(f"CREATE VIEW {name} AS FROM {source} WHERE cell_id IN (FROM stored.scope)")
-        self.columns: dict[str, list[str]] = {
-            "results": [*types, "stale_metrics", *TOTALS],
-            "metrics": [*METRIC_COLUMNS],
-            "evaluations": [*EVALUATION_COLUMNS, *WITH_TRAINING],
-            **{name: [*schema.names] for name, schema in SCHEMAS.items()},
+    def __init__(self, database: Database, measurements: Measurements, names: Names) -> None:
+        self._database, self._measurements, self._names = database, measurements, names
+        self._stored = measurements.stored
+        self._loaded: dict[str, set[str]] = {}
+        self._costly_metrics: set[str] = set()
+
+    def sources(self, statement: Statement, cells: Collection[str]) -> dict[str, str]:
+        """For each view that a statement names, its rows of those of these cells that have finished."""
+        cells = [cell for cell in cells if cell in self._stored.attempts]
+        sources = {}
+        for view in statement.relations.intersection(CELL_VIEWS):
+            if view == "results":
+                sources[view] = self._results(statement, cells)
+            else:
+                self._load(view, cells)
+                sources[view] = f"FROM stored.{view} WHERE {_among('cell_id', cells)}"
+        return sources
+
+    def with_shared_warmup(self, cells: Collection[str]) -> list[str]:
+        self._measurements.read_energy(cells)
+        return [cell for cell in cells if self._measurements.energy(cell)["shared_warmup"]]
+
+    def blank(self, sources: Mapping[str, str], what: Blank, cells: Collection[str]) -> dict[str, str]:
+        """The sources, without some of their energies and times."""
+        result = dict(sources)
+        for view in sources.keys() & {*COSTS, "metrics"}:
+            columns, rows = COSTS.get(view, ("value",)), "true"
+            if what == "shared_warmup" and view in ("energy", "epochs"):
+                self._load("energy", cells)
+                rows = f"(cell_id, epoch) IN (SELECT (cell_id, epoch) {_SHARED_WARMUP})"
+            elif what == "shared_warmup":
+                columns = tuple(filter(includes_warmup, columns))
+                rows = _among("cell_id", self.with_shared_warmup(cells))
+            if view == "metrics":
+                rows += f" AND {_among('metric', self._costly_metrics)}"
+            result[view] = blanked(sources[view], what, columns, rows)
+        return result
+
+    def problems(self, statement: Statement, cells: Collection[str]) -> dict[str, list[Problem]]:
+        """For each cell, what it lacks of the evaluations and measurements that a statement names.
+
+        SQL hides such a gap: `sum` skips a NULL, `min` a NaN, and a join a row that is not there.
+        """
+        found: dict[str, list[Problem]] = {cell: [] for cell in cells}
+        for cell, problem in (
+            *self._of_results(statement, cells),
+            *self._of_evaluations(statement, cells),
+            *self._of_metrics(statement, cells),
+            *self._of_rows(statement, cells),
+        ):
+            found[cell].append(problem)
+        return found
+
+    def _of_results(self, statement: Statement, cells: Collection[str]) -> Iterator[tuple[str, Problem]]:
+        for name in statement.columns_read("results", self._names.results):
+            found = {cell: self._measurements.of_results(cell, name) for cell in cells}
+            # A name that no cell has may be an alias, or one of the many that `*` reaches.
+            if any(value is not None or problem == UNKNOWN_ENERGY for value, problem in found.values()):
+                yield from ((cell, problem) for cell, (_, problem) in found.items() if problem)
+
+    def _of_evaluations(self, statement: Statement, cells: Collection[str]) -> Iterator[tuple[str, Problem]]:
+        names = ["evaluation", *statement.columns_read("evaluations", COSTS["evaluations"])]
+        for cell in cells if statement.relations & {"metrics", "evaluations"} else ():
+            for evaluation in self._stored.cells[cell].evaluations:
+                problems = (self._measurements.of_evaluation(cell, evaluation, name)[1] for name in names)
+                yield from ((cell, problem) for problem in problems if problem)
+
+    def _of_metrics(self, statement: Statement, cells: Collection[str]) -> Iterator[tuple[str, Problem]]:
+        """A statement names a metric by a text. If it names none, it may read any."""
+        if "metrics" not in statement.relations:
+            return
+        rows = [row for cell in cells for row in self._measurements.metric_rows(cell)]
+        withheld = {name for cell in cells for name in self._measurements.numbers(cell).withheld}
+        named = statement.literals & {*withheld, *(row["metric"] for row in rows)}
+        owed = {
+            (row["evaluation"], reported_name(row)) for row in rows if not named or row["metric"] in named
         }
-        self.columns["energy"].append("in_total")
+        for evaluation, name in sorted(
+            owed.union(("final", name) for name in withheld if not named or name in named)
+        ):
+            for cell in cells:
+                planned = evaluation == "final" or evaluation in self._stored.cells[cell].evaluations
+                if planned and (problem := self._measurements.metric(cell, name, evaluation)[1]):
+                    yield cell, problem
 
-    def _result(self, cell_id: str) -> dict[str, Any]:
-        cell, attempt = self._stored.cells[cell_id], self._stored.attempts[cell_id]
-        stale = self._stored.stale_metrics(cell_id)
-        row = {name: value for name in RECORDED if (value := getattr(attempt, name)) is not None}
-        # avg() would skip a NULL, and show the mean of the seeds that did not diverge as that of all.
-        row = dict.fromkeys(METRICS, math.nan) | row
-        row |= {"experiments": cell.experiments, "stale_metrics": sorted(stale)}
-        settings = {name: plain(v) if isinstance(v, dict) else v for name, v in cell.settings.items()}
-        return row | settings if cell.command else settings | row
-
-    def reads_totals(self, statement: Statement) -> bool:
-        return bool(
-            statement.columns_read("results", TOTALS) or statement.columns_read("evaluations", WITH_TRAINING)
-        )
-
-    def add_up_energy(self) -> None:
-        """Compute the totals again, from what `stored.energy` holds now."""
-        self._database.run(f"CREATE OR REPLACE TABLE stored.totals AS {_TOTALS_SQL}")
-
-    def open_to(self, statement: Statement, cells: Collection[str]) -> None:
-        """Make the views hold these cells, with all that the statement can read of them."""
-        scope = self._stored.attempts.keys() & cells
-        if scope != self._scope and not statement.relations.isdisjoint(MEASUREMENTS):
-            self._database.put("stored.scope", {"cell_id": "VARCHAR"}, [{"cell_id": cell} for cell in scope])
-            self._scope = scope
-        for name in statement.relations.intersection(MEASUREMENTS) - {"results"}:
-            self.load(name, scope)
-        if self.reads_totals(statement) and not scope <= self._loaded["results"]:
-            self.load("energy", scope)
-            self.add_up_energy()
-            self._loaded["results"] = set(self._loaded["energy"])
-
-    def load(self, name: str, cells: Iterable[str]) -> None:
-        """Read these cells' rows of a view from their files, unless that has been done."""
-        wanted = sorted((self._stored.attempts.keys() & cells) - self._loaded[name])
-        if name == "metrics":
-            self._database.append(
-                "stored.metrics", METRIC_COLUMNS, [r for c in wanted for r in self._metrics(c)]
+    def _of_rows(self, statement: Statement, cells: Collection[str]) -> Iterator[tuple[str, Problem]]:
+        """In `epochs`, NULL only means that an epoch was not scored."""
+        gaps = {}
+        if statement.columns_read("energy", ["joules"]):
+            gaps["energy", "joules IS NULL"] = UNKNOWN_ENERGY
+        for name in statement.columns_read("epochs", ("loss", "accuracy", "validation_accuracy")):
+            gaps["epochs", f"NOT isfinite({name})"] = Problem(
+                Status.MISSING, f"an epoch's '{name}' is not a number"
             )
-        elif name == "evaluations":
-            rows = [
-                {column: vars(evaluation).get(column) for column in EVALUATION_COLUMNS}
-                | {"cell_id": cell, "evaluation": called}
-                for cell in wanted
-                for called, evaluation in self._evaluations(cell).items()
-            ]
-            self._database.append("stored.evaluations", EVALUATION_COLUMNS, rows)
-        else:
-            self._load_files(name, wanted)
-        self._loaded[name].update(wanted)
+        for (view, gap), problem in gaps.items():
+            self._load(view, cells)
+            sql = f"SELECT DISTINCT cell_id FROM stored.{view} WHERE {gap} AND {_among('cell_id', cells)}"
+            yield from ((cell, problem) for (cell,) in self._database.run(sql))
 
-    def _load_files(self, name: str, cells: Sequence[str]) -> None:
-        # A Jetson's `board` row already contains its GPU, CPU and RAM.
-        boards = "SELECT cell_id FROM incoming WHERE component = 'board'"
-        extra = f", component = 'board' OR cell_id NOT IN ({boards}) AS in_total" if name == "energy" else ""
-        batch, rows = [], 0
-        for cell in cells:
-            batch.append(self._read(cell, name))
-            rows += len(batch[-1])
-            if rows >= ROWS_IN_A_BATCH or cell == cells[-1]:
-                insert = f"INSERT INTO stored.{name} BY NAME SELECT *{extra} FROM incoming"
-                self._database.run_on(pa.concat_tables(batch).combine_chunks(), insert)
-                if rows >= ROWS_IN_A_BATCH:
-                    self._database.run("CHECKPOINT")  # which compresses them
-                batch, rows = [], 0
-
-    def _evaluations(self, cell: str) -> dict[str, StoredEvaluation]:
-        found = self._stored.evaluations(cell)
-        return {
-            name: evaluation for name, evaluation in found.items() if isinstance(evaluation, StoredEvaluation)
-        }
-
-    def _metrics(self, cell: str) -> list[dict[str, Any]]:
-        attempt = self._stored.attempts[cell]
-        final = attempt.metrics()
-        if not self._stored.cells[cell].command:
-            lacking = [name for name in METRICS if getattr(attempt, name) is None]
-            final += [{"split": "test", "metric": name, "value": math.nan} for name in lacking]
-        rows = {FINAL: final} | {
-            name: evaluation.metrics for name, evaluation in self._evaluations(cell).items()
-        }
-        return [
-            row
-            | {
-                "cell_id": cell,
-                "evaluation": name,
-                "value": math.nan if row["value"] is None else row["value"],
-            }
-            for name, metrics in rows.items()
-            for row in metrics
+    def progress(self) -> str:
+        """The epochs so far of the cells that have not finished. No table may read them."""
+        settings = {name: self._names.type_of(name) for name in self._names.settings}
+        rows = [
+            self._stored.cells[cell].settings | epoch | {"status": attempt.status}
+            for cell, attempt in self._stored.unfinished.items()
+            for epoch in attempt.epochs_so_far().to_pylist()
         ]
+        types = COLUMNS["epochs"] | settings | COLUMNS["epochs"] | {"status": "VARCHAR"}
+        return f"FROM {self._database.put('progress', types, rows)}"
 
-    def _read(self, cell: str, name: str) -> pa.Table:
-        attempt = self._stored.attempts[cell]
-        table = attempt.table(name)
-        if not table.schema.equals(SCHEMAS[name]):
-            raise DamagedError(attempt.folder / f"{name}.parquet", "it has other columns")
-        return table
+    def _results(self, statement: Statement, cells: Sequence[str]) -> str:
+        """Only the columns that the statement can read are filled in."""
+        read = dict.fromkeys(["cell_id", *statement.columns_read("results", self._names.results)])
+        if not SUMMED.keys().isdisjoint(read):
+            self._measurements.read_energy(cells)
+        rows = [{name: self._measurements.of_results(cell, name)[0] for name in read} for cell in cells]
+        types = {
+            name: self._names.type_of(name) if name in read else "DOUBLE" for name in self._names.results
+        }
+        return f"FROM {self._database.put('results', types, rows)}"
+
+    def _load(self, view: str, cells: Iterable[str]) -> None:
+        if view not in self._loaded:
+            self._database.put(view, COLUMNS[view], [])
+            self._loaded[view] = set()
+        wanted = [cell for cell in cells if cell not in self._loaded[view]]
+        if view in SCHEMAS:
+            for _, table in batches([self._stored.attempts[cell] for cell in wanted], view):
+                rows = WITH_IN_TOTAL if view == "energy" else "FROM incoming"
+                self._database.run_on(table, f"INSERT INTO stored.{view} BY NAME {rows}")
+                if len(table) >= ROWS_IN_A_BATCH:
+                    self._database.run("CHECKPOINT")  # which compresses them
+        else:
+            self._database.append(view, COLUMNS[view], list(self._rows(view, wanted)))
+        self._loaded[view].update(wanted)
+
+    def _rows(self, view: str, cells: Sequence[str]) -> Iterator[dict[str, Any]]:
+        if view == "metrics":
+            rows = [row for cell in cells for row in self._measurements.metric_rows(cell)]
+            self._costly_metrics.update(filter(is_cost, {row["metric"] for row in rows}))
+            yield from rows
+            return
+        self._measurements.read_energy([cell for cell in cells if self._stored.cells[cell].evaluations])
+        for cell in cells:
+            for name in self._measurements.stored_evaluations(cell):
+                row = {
+                    column: self._measurements.of_evaluation(cell, name, column)[0]
+                    for column in OF_EVALUATION
+                }
+                yield row | {"cell_id": cell}
+
+
+def includes_warmup(cost: str) -> bool:
+    """Of a total, an evaluation's cost or a script's own."""
+    return cost not in STEADY_TOTALS and (cost in WITH_TRAINING or cost not in COSTS["evaluations"])

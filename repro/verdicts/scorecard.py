@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from repro.verdicts.checks import Check, Verdict
+from repro.verdicts.checks import JUDGED, Check, Verdict
 
 KINDS = ("accuracy", "energy", "geometry", "parameters", "claims", "other")
-JUDGED = (Verdict.PASS, Verdict.FAIL, Verdict.INCONCLUSIVE)
 COUNTED = (*JUDGED, Verdict.STALE, Verdict.NOT_COMPARABLE, Verdict.NOT_RUN)
 
 

@@ -1,4 +1,5 @@
 import math
+import re
 import shlex
 from fractions import Fraction
 from pathlib import Path
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from repro.advice.candidates import Candidate, Setup
+from repro.advice.candidates import Candidate, Grounds
 from repro.advice.constraints import Constraints
 from repro.advice.ranking import break_even, pareto_front
 from repro.study.load import load_plan
@@ -54,10 +55,10 @@ def named(choice):
 
 
 def choices_of(rows):
-    setup = Setup("data", "machine", "fast", "meters")
+    grounds = Grounds("data", "machine", "fast", "meters")
     return [
         Candidate(
-            setup,
+            grounds,
             {},
             accuracy,
             Fraction(joules - joules // 2),
@@ -132,7 +133,7 @@ def test_runs_need_no_advice_block(ask):
     assert runners_up == [(("supervised", 1.0), 50_000), (("simclr", 1.0), 50_000)]
     assert answer["flips"] == {"cheaper": None, "dearer": None}
     assert (answer["hardware"], answer["pipeline"]) == ("Made-up GPU, made-up CPU", "fast")
-    assert best["energy_basis"] == ["part modelled"]
+    assert best["energy_basis"] == ["partly modelled"]
 
     charged = advise("--accuracy=80", "--label-watts=20", "--label-seconds=1", "--count-knn-labels", "--json")
     assert charged.json()["answers"][0]["runners_up"][1]["total_energy"] == 100_200 + 50_000 * 20
@@ -184,7 +185,7 @@ def test_machines_and_meters_get_their_own_answers(ask):
     answers = advise("--accuracy=60", "--json").json()["answers"]
     assert [(a["hardware"], a["compared"], *a["best"]["energy_basis"]) for a in answers] == [
         ("A laptop", 2, "modelled"),
-        ("Made-up GPU, made-up CPU", 2, "part modelled"),
+        ("Made-up GPU, made-up CPU", 2, "partly modelled"),
     ]
     assert "These 2 answers differ" in advise("--accuracy=60").out
 
@@ -206,7 +207,6 @@ def test_pipelines_and_data_sets_get_their_own_answers(ask, setting):
         (lambda outcome: outcome.record.update(method_revision="0"), "stale"),
         (lambda outcome: outcome.record.update(metric_revisions="{}"), "stale"),
         (lambda outcome: outcome.record.update(power_limit_watts=100), "different power limits"),
-        (lambda outcome: setattr(outcome, "edit_energy", lambda row: row.update(shared=True)), "shared"),
     ],
 )
 def test_one_spoilt_seed_leaves_its_choice_out(ask, spoil, reason):
@@ -228,14 +228,10 @@ experiments:
   brief: {set: {epochs: 2, pipeline: reference}, grid: *grid}
 tables:
   both:
-    sql: |
-      SELECT method, avg(accuracy) FILTER (epochs = 10) AS accuracy,
-             avg(epoch_joules) FILTER (epochs = 2) / 1000 AS energy
-      FROM results GROUP BY method
     keys: [method]
     columns:
       accuracy: {from: [long]}
-      energy: {from: [brief], unit: kJ}
+      energy: {value: epoch_joules / 1000, from: [brief], unit: kJ}
 advice:
   tables:
     both: {energy: energy, unit: kJ, epochs: 1}
@@ -256,14 +252,18 @@ def test_declared_advice_joins_experiments_and_says_extrapolated(ask):
         ("energy: energy,", "energy: accuracy,", "does not come from the meter"),
         ("kJ, epochs: 1", "Wh, epochs: 1", "is in kJ, not Wh"),
         ("epochs: 1}", "epochs: many}", "a param above 0"),
-        ("accuracy: {from: [long]}", "accuracy: {}", "differ in 'epochs'"),
+        (
+            "columns:\n      accuracy: {from: [long]}",
+            "mean_over: epochs\n    columns:\n      accuracy: {}",
+            "differ in 'epochs'",
+        ),
     ],
 )
 def test_validate_places_a_fault_in_advice(tmp_path, capsys, right, wrong, message):
     write_study(tmp_path, SPLIT.replace(right, wrong))
     done = repro(capsys, "validate", tmp_path / "study.yaml")
     assert done.status == 2
-    assert "study.yaml:18: advice" in done.err
+    assert re.search(r"study.yaml:1[45]: advice", done.err)
     assert message in done.err
 
 
@@ -346,7 +346,11 @@ def routes(cell, outcome):
             validation, test, stored.joules = SCORES[cell.experiments[0], name]
             stored.total_labels, stored.peak_training_bytes = 100, 200 * 10**6 if name == "tuned" else None
             stored.metrics = [
-                {"split": split, "metric": "accuracy", "value": value + cell.settings["seed"] - 1}
+                {
+                    "split": split,
+                    "metric": "accuracy",
+                    "value": value + (cell.settings["seed"] - 1) * (-1 if name == "tuned" else 1),
+                }
                 for split, value in (("validation", validation), ("test", test))
             ]
 
@@ -383,7 +387,6 @@ def test_memory_that_was_not_recorded_never_fits(ask):
         (lambda stored: setattr(stored["tuned"], "joules", None), "unknown"),
         (lambda stored: setattr(stored["tuned"], "problem", "it diverged"), "cannot be computed"),
         (lambda stored: stored["tuned"].metrics[0].update(value=math.nan), "unknown"),
-        (lambda stored: stored["tuned"].energy[0].update(shared=True), "shared"),
         (lambda stored: stored["tuned"].energy[0].update(hardware="A laptop"), "hardware"),
     ],
 )
@@ -415,14 +418,14 @@ def test_the_edge_example_is_valid(capsys):
     assert repro(capsys, "validate", Path(__file__).parents[2] / "examples/edge/study.yaml").status == 0
 
 
-@pytest.mark.parametrize(("epochs", "status"), [(1, 3), (2, 0)])
-def test_a_shared_warm_up_is_noted_unless_it_is_all_the_training(ask, epochs, status):
+def test_energy_that_others_may_have_added_to_is_ranked_as_an_upper_bound(ask):
     def share(cell, outcome):
-        outcome.edit_energy = lambda row: row.update(shared=row["warmup"])
+        outcome.edit_energy = lambda row: row.update(shared=cell.settings["method"] == "supervised")
 
-    done = ask(share, text=OWN.replace("2, meter_warmup_epochs: 0", str(epochs)))("--accuracy=60")
-    assert done.status == status
-    assert ("shared during a warm-up" if status == 0 else "not comparable") in done.out
+    reply = ask(share)("--accuracy=80", "--json").json()
+    (answer,) = reply["answers"]
+    assert (named(answer["best"]), answer["compared"], reply["left_out"]) == (("supervised", 0.2), 4, [])
+    assert "an upper bound" in answer["best"]["caveats"][0]
 
 
 STOPPING = """

@@ -21,7 +21,7 @@ from repro.deploy.parts import default_classifier
 from repro.deploy.predict import Classifier, find_images
 from repro.errors import InputError
 from repro.store.attempts import WEIGHTS
-from repro.store.counted import counted_attempts
+from repro.store.cells import StoredCells
 from repro.store.evaluations import evaluations_of
 from repro.store.plans import open_plans
 from repro.study.evaluations import Finetune
@@ -68,7 +68,7 @@ def folder(tmp_path_factory):
 def finished(folder, method):
     (plan,) = open_plans(str(folder / "study.yaml"), folder / "runs", None, False, None)
     (cell,) = plan.select([f"method={method}"])
-    return counted_attempts(folder / "runs", plan)[cell.id], cell, plan.digests
+    return StoredCells(plan, folder / "runs").attempts[cell.id], cell, plan.digests
 
 
 def export(folder, out, evaluation=None, method="ccssl", plugins=(TINY,), **changes):

@@ -76,10 +76,10 @@ def test_the_suggested_command_selects_the_same_cells(capsys, tmp_path, runs):
         "milestones=[1]",
         "--set",
         "schedule=step",
-        "--only",
-        "method=moco",
         "--artifacts",
         "other",
+        "--only",
+        "method=moco",
     ]
     (line,) = (
         x

@@ -13,9 +13,7 @@ experiments:
     grid: {method: [simclr, moco], fraction: [0.2, 0.5, 1.0]}
 tables:
   scores:
-    sql: |
-      SELECT method, fraction, avg(accuracy) AS accuracy, avg(train_joules) AS train, avg(eval_joules) AS eval
-      FROM results GROUP BY ALL
+    columns: {accuracy: accuracy, train: train_joules, eval: eval_joules}
     keys: [method, fraction]
     across: [fraction]
     labels: {simclr: SimCLR, moco: MoCo}

@@ -25,7 +25,7 @@ def test_figures_hold_measured_values_and_leave_gaps(tmp_path):
     simclr, moco = lines.panels[0].traces
     assert (simclr.x, simclr.y) == ([0.2, 0.5, 1.0], [60, 67.5, 80])
     assert moco.y == pytest.approx([math.nan, 69.5, 82], nan_ok=True)  # not the printed 63
-    assert lines.panels[1].y_label == "train (part modelled)"
+    assert lines.panels[1].y_label == "train (partly modelled)"
     assert any(note.startswith("Not run") for note in lines.notes)
     (panel,) = bars.panels
     texts = {panel.categories[place]: text for place, _, text in panel.texts}
@@ -76,7 +76,7 @@ def test_accuracy_is_drawn_against_the_joules_spent_so_far(tmp_path):
     assert traces["SimCLR, 100% data"].x == pytest.approx([200 * 108 / 3600, 200 * 214 / 3600])
     assert traces["SimCLR, 100% data"].y[-1] == 80
     assert traces["MoCo, 100% data"].x == pytest.approx([200 * 108 / 3600])
-    assert chart.panels[0].x_label == "Energy spent (Wh, part modelled)"
+    assert chart.panels[0].x_label == "Energy spent (Wh, partly modelled)"
 
 
 def test_a_bar_with_an_unknown_part_is_not_drawn(tmp_path):

@@ -63,10 +63,10 @@ def test_an_evaluation_has_its_score_labels_and_cost(tmp_path):
     grid = evaluations_grid(Results(fabricate(tmp_path, plan, adjust=one_is_missing), tmp_path))
     # At 200 W, training is 2 s to start, epochs of 15 and 10 s, 1 s of kNN and 3 s of metrics.
     assert [list(map(str, row)) for row in grid.fields] == [
-        ["simclr", "probe", "50.50 [44.15, 56.85] n=2", "100", "2000.0 n=2", "8200.0 n=2"],
-        ["moco", "probe", "", "not run", "not run", "not run"],
+        ["simclr", "probe", "50.50 [44.15, 56.85] n=2", "100", "2000.0 n=1", "8200.0 n=1"],
+        ["moco", "probe", "not run", "not run", "not run", "not run"],
     ]
-    assert grid.headings[-1] == "with training (J, part modelled)"
+    assert grid.headings[-1] == "with training (J, partly modelled)"
 
 
 def test_the_data_and_each_set_up_are_described_once(tmp_path, written):
@@ -78,7 +78,7 @@ def test_the_data_and_each_set_up_are_described_once(tmp_path, written):
         outcome.record |= facts | {"data_summary": summary}
 
     plan = fabricate(tmp_path, write_study(tmp_path), adjust=vary)
-    new, old = trace_back(Results(plan, tmp_path)).setups
+    new, old = trace_back(Results(plan, tmp_path)).machines
     assert (new.cells, new.facts["Hardware"], old.facts["Hardware"]) == (
         2,
         "New GPU, a CPU",

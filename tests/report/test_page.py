@@ -102,8 +102,8 @@ FRAMES = """<!DOCTYPE html><iframe src="page.html" width="1280"></iframe>
 <iframe src="page.html" width="380"></iframe>
 <pre></pre><script>onload = () => document.querySelector("pre").textContent = JSON.stringify(
   [...document.querySelectorAll("iframe")].map(({contentDocument: page}) => ({
-    verdict: page.querySelector(".glance h2").innerText,
-    styled: page.defaultView.getComputedStyle(page.querySelector(".glance")).borderLeftWidth,
+    verdict: page.querySelector(".overview h2").innerText,
+    styled: page.defaultView.getComputedStyle(page.querySelector(".overview")).borderLeftWidth,
     figures: [...page.images].filter(image => image.naturalWidth > 0).length,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
   })))</script>"""
@@ -162,6 +162,7 @@ def test_out_cannot_overwrite_a_study(tmp_path, capsys):
 def test_each_paper_s_figures_are_drawn_and_shortened_runs_say_so(tmp_path, study, figures, expected):
     plan = load_plan(find_study(study), (), True)
     cells = [c for c in plan.cells if c.settings["method"] == "simclr" and c.settings["fraction"] >= 0.4]
+    cells += [c for c in plan.cells if "tsne" in c.experiments and c not in cells]
     pdfs = write_report([Results(fabricate(tmp_path, plan, cells), tmp_path)], tmp_path / "page.html")
     page = read_page(tmp_path / "page.html")
     assert [path.stem for path in pdfs[: len(figures)]] == [f"{study}_smoke-{name}" for name in figures]

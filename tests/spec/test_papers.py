@@ -56,7 +56,7 @@ def study(name, smoke=False):
 def test_audit_finds_the_arithmetic_and_upholds_the_rest(name):
     results = Results(study(name), Path("no results"))
     for check in results.audit():
-        tables = {excerpt.table.name for excerpt in results.lineage.claims[check.claim].excerpts}
+        tables = {selection.table.name for selection in results.lineage.claims[check.claim].selections}
         if check.claim in CONTRADICTED[name]:
             expected = CONTRADICTED[name][check.claim]
             assert check.verdict == ("observation" if check.claim in OBSERVATIONS else "fail"), check
@@ -101,7 +101,7 @@ def test_under_smoke_on_a_cpu_everything_evaluates_and_nothing_is_comparable(tmp
     results = Results(fabricate(tmp_path, study(name, smoke=True), adjust=on_a_cpu), tmp_path)
     for check in results.verify():
         assert check.verdict == "not_comparable" and check.measured is not None, check
-    for values in results.measured.values():
+    for values in map(results.tables.get, results.lineage.tables):
         text = as_text(lay_out(values))
         assert "shortened by --smoke" in text and "not run" not in text and "unknown" not in text, text
 
@@ -112,7 +112,7 @@ def test_the_untrained_cells_settle_every_parameter_count(tmp_path):
     checks = results.verify(only)
     assert [check.column for check in checks if check.table] == ["parameters_m"] * 18
     assert exit_status(checks) == 0
-    grid = lay_out(results.measured["table1"])
+    grid = lay_out(results.tables.get("table1"))
     assert list(map(str, grid.rows[0][:8])) == [
         "SimCLR",
         "ResNet-18",

@@ -8,7 +8,7 @@ import pytest
 from repro.errors import InputError
 from repro.execution.states import cell_states
 from repro.store.attempts import CHECKPOINT, RECORD, read_attempts
-from repro.store.counted import counted_attempts
+from repro.store.cells import StoredCells
 from repro.store.plans import all_runs
 from repro.store.snapshots import located, read_snapshots, save_snapshot, stored_variants, with_stored_digests
 from repro.study.load import load_plan
@@ -21,7 +21,7 @@ def plan(tmp_path):
 
 
 def accuracies(root, plan):
-    return [attempt.accuracy for attempt in counted_attempts(root, plan).values()]
+    return [attempt.accuracy for attempt in StoredCells(plan, root).attempts.values()]
 
 
 def test_an_attempt_reads_back_whole(tmp_path, plan):
@@ -160,14 +160,14 @@ def test_a_damaged_file_is_named(tmp_path, plan, keep):
     path = stored_attempt(tmp_path, plan.cells[0]).folder / RECORD
     path.write_bytes(path.read_bytes()[:keep])
     with pytest.raises(InputError, match=re.escape(f"{path} is damaged")):
-        counted_attempts(tmp_path, plan)
+        StoredCells(plan, tmp_path)
 
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path, plan):
     path = stored_attempt(tmp_path, plan.cells[0]).folder / RECORD
     pq.write_table(pq.read_table(path).replace_schema_metadata({"format_version": "3"}), path)
     with pytest.raises(InputError, match="Upgrade repro"):
-        counted_attempts(tmp_path, plan)
+        StoredCells(plan, tmp_path)
     (tmp_path / "studies").mkdir()
     (tmp_path / "studies" / "x.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(InputError, match="Upgrade repro"):

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from repro import load
 from repro.store.attempts import read_attempts
 from repro.training import precision
 from tests.evaluation.running import jobs_of, run_here
@@ -23,12 +24,24 @@ SELECT (SELECT count(*) FROM energy) AS energy, (SELECT count(*) FROM embeddings
 @pytest.mark.parametrize("spec", [[], [FROZEN / "study.yaml"]])
 def test_stored_results_open_whole(spec):
     checks = json.loads(repro("verify", *spec, "--json", "--artifacts", FROZEN / "runs").stdout)["checks"]
-    assert [check["verdict"] for check in checks] == ["pass", "not_run", "pass"]
-    assert checks[-1]["seeds"] == 1 and "one seed" in checks[-1]["reason"]
+    assert [check["verdict"] for check in checks] == ["not_run"] * 3  # its SQL needs the unfinished seed too
     study = ["--study", *spec] if spec else []
     done = repro("query", TOTALS, *study, "--format", "json", "--artifacts", FROZEN / "runs")
     expected = {"energy": 22, "embeddings": 4, "loss": pytest.approx(8.2851488), "accuracy": [80]}
     assert json.loads(done.stdout) == [expected]
+
+
+def test_once_its_table_is_declared_its_finished_cell_is_judged(tmp_path):
+    frozen = shutil.copytree(FROZEN, tmp_path / "frozen")
+    study = frozen / "study.yaml"
+    sql, columns = (
+        "sql: SELECT seed, parameters, accuracy FROM results",
+        "columns: {parameters: parameters, accuracy: accuracy}",
+    )
+    study.write_text(study.read_text().replace(sql, columns))
+    checks = load(study, artifacts=frozen / "runs").verify()
+    assert [check.verdict for check in checks] == ["pass", "not_run", "pass"]
+    assert checks[-1].seeds == 1 and "one seed" in checks[-1].reason
 
 
 def test_a_stored_checkpoint_resumes_to_the_losses_of_an_unbroken_run(tmp_path, monkeypatch, caplog):

@@ -42,9 +42,9 @@ def test_verify_json_keeps_the_contract(capsys, partial):
         "measured": 70.0,
         "tolerance": {"abs": 2.0},
         "verdict": "pass",
-        "reason": "equal",
-        "seeds": 2,
-        "interval": [70.0, 70.0],
+        "reason": "equal; the seeds give one and the same number, so they count as one",
+        "seeds": 1,
+        "interval": None,
         "kind": "accuracy",
         "repeats": False,
     }
@@ -68,16 +68,18 @@ def test_a_bare_verify_reads_each_variant_without_its_files(capsys, tmp_path, ru
 
 def test_tables_never_show_a_partial_mean(capsys, partial):
     lines = [line.split() for line in repro(capsys, "tables").out.splitlines()]
-    assert ["simclr", "not", "run", "62.4"] in lines and ["moco", "70.00", "n=2", "70.0"] in lines
+    assert ["simclr", "not", "run", "62.4"] in lines and ["moco", "70.00", "70.0"] in lines
     assert ["measured", "printed"] in lines
     rows = list(csv.DictReader(io.StringIO(repro(capsys, "tables", "--format", "csv").out)))
     assert [(row["accuracy"], row["accuracy_status"]) for row in rows] == [("", "not_run"), ("70.0", "ok")]
     (table,) = repro(capsys, "tables", "--format", "json", "--only", "method=moco").json()["tables"]
     (row,) = table["rows"]
     released = {"method": "moco", "accuracy": 70, "accuracy_printed": 70, "accuracy_status": "ok"}
-    assert row.items() >= (released | {"accuracy_seeds": 2, "accuracy_low": 70, "accuracy_high": 70}).items()
+    assert (
+        row.items() >= (released | {"accuracy_seeds": 1, "accuracy_low": None, "accuracy_high": None}).items()
+    )
     assert "| simclr | not run | 62.4 |" in repro(capsys, "tables", "--format", "markdown").out
-    assert r"moco & 70.00 {\scriptsize n=2} & 70.0 \\" in repro(capsys, "tables", "--format", "latex").out
+    assert r"moco & 70.00 & 70.0 \\" in repro(capsys, "tables", "--format", "latex").out
     assert "Did you mean 'accuracy'" in repro(capsys, "tables", "--table", "acuracy").err
 
 

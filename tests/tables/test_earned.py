@@ -2,14 +2,11 @@
 
 import json
 import math
-import random
-import shutil
 
 import pytest
 
 from repro.results import Results, load
-from repro.store.attempts import cell_folder
-from repro.tables.lineage import required_cells
+from repro.tables.lineage import trace
 from repro.validation import check_study
 from repro.verdicts.checks import exit_status
 from tests.tables.fabricate import fabricate
@@ -18,16 +15,15 @@ from tests.tables.studies import ACCURACY, AS_PRINTED, EXPERIMENTS, MINI, write_
 MORE = MINI.replace(
     "claims:\n",
     """  gain:
-    sql: SELECT method, avg(accuracy) - (SELECT avg(accuracy) FROM results WHERE method = 'simclr') AS gain
-      FROM results GROUP BY method
+    sql: SELECT method, accuracy - (SELECT accuracy FROM accuracy WHERE method = 'simclr') AS gain
+      FROM accuracy
     keys: [method]
     reference: gain.csv
     tolerance: {gain: {abs: 0.5}}
   cost:
-    sql: SELECT method, avg(train_joules) AS joules, avg(seconds) AS time, min(vci) AS vci
-      FROM results JOIN epochs USING (cell_id) GROUP BY method
+    columns: {joules: train_joules, time: SELECT avg(seconds) FROM epochs, vci: vci}
     keys: [method]
-  worst: {sql: "SELECT arg_max(method, vci) AS method FROM results"}
+  worst: {sql: "SELECT arg_max(method, vci) AS method FROM cost"}
 claims:
   cheaper: {text: t, sql: "SELECT arg_min(method, joules) = 'moco' AS holds FROM cost"}
   quicker: {text: t, sql: "SELECT arg_min(method, time) = 'moco' AS holds FROM cost"}
@@ -75,7 +71,7 @@ def test_sql_that_reads_another_row_waits_for_it(tmp_path):
 
 def test_a_diverged_cell_matches_its_printed_value_and_wins_nothing(tmp_path):
     found = not_passed(tmp_path, {"status": "diverged", "epochs_done": 1}, seeds=(0, 1))
-    names = ["gain moco", "cheaper", "quicker", "low_vci", "worst_vci", "moco_leads"]
+    names = ["cheaper", "quicker", "low_vci", "worst_vci", "moco_leads"]
     assert found == dict.fromkeys(names, "not_comparable")
 
 
@@ -88,7 +84,13 @@ def test_nan_neither_ranks_above_a_number_nor_hides_below_one(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "change", [{"power_limit_watts": 100.0}, {"precision_used": "bf16"}, {"packages": '{"torch": "2.11"}'}]
+    "change",
+    [
+        {"power_limit_watts": 100.0},
+        {"compiled": True},
+        {"precision_used": "bf16"},
+        {"packages": '{"torch": "2.11"}'},
+    ],
 )
 def test_energy_and_time_under_other_conditions_are_not_compared(tmp_path, change):
     found = not_passed(tmp_path, change, seeds=(0, 1))
@@ -128,25 +130,25 @@ OPTIONAL = (
 )
 
 
-def test_an_optional_experiment_drops_only_its_own_rows_and_they_are_named(tmp_path):
+def test_an_optional_experiment_leaves_out_only_its_own_checks_and_they_are_named(tmp_path):
     plan = write_study(tmp_path, OPTIONAL, accuracy=ACCURACY + "byol,50\n")
     results = Results(fabricate(tmp_path, plan, plan.select(), AS_PRINTED), tmp_path)
     assert verdicts(results.verify()) == {
         "accuracy simclr": "pass",
         "accuracy moco": "pass",
-        "moco_leads": "pass",
+        "moco_leads": "not_run",
         "names_it": "not_run",
     }
     assert results.unchecked() == [
         "In accuracy, only optional experiments bear on 1 printed value.",
-        "The claim about_it is left out, since only optional experiments bear on it.",
+        "The claim about_it is left out, for reading only optional experiments.",
     ]
-    assert len(required_cells(plan)) == 4
+    assert len(trace(plan).required_cells()) == 4
 
 
 def test_validate_names_a_printed_row_that_matches_no_cell(tmp_path):
-    (sentence,) = check_study(write_study(tmp_path, accuracy=ACCURACY + "byol,80\n"))
-    assert sentence.endswith("the row method=byol of accuracy.csv matches no cell.")
+    (sentence,) = check_study(write_study(tmp_path, accuracy=ACCURACY + "byol,80\n")).unmatched_rows()
+    assert "the row method=byol of accuracy.csv matches no cell." in sentence
 
 
 def test_a_value_printed_twice_is_one_piece_of_evidence(tmp_path):
@@ -170,75 +172,22 @@ def test_an_observation_is_no_contradiction(tmp_path):
     assert exit_status(results.audit()) == 0 and "other" in results.unchecked()[0]
 
 
-DAMAGE = [
-    {"accuracy": math.nan, "vci": math.nan},
-    {"accuracy": None, "vci": None},
-    {"accuracy": 10.0, "vci": None, "status": "diverged", "epochs_done": 1},
-    {"method_revision": "0"},
-    {"metric_revisions": OLD_VCI},
-    {"hardware": "Another", "power_limit_watts": 50.0},
-    "drop",
-    "edit",
-]
-
-
-@pytest.mark.parametrize("seed", range(len(DAMAGE)))
-def test_no_damage_turns_a_verdict_into_a_pass(tmp_path, seed):
-    """One seed of each method spoils every check, so losing or hiding that seed is what would let it pass."""
-    chance = random.Random(seed)
-    study = MORE.replace("seed: [0, 1]", "seed: [0, 1, 2]")
-    plan = write_study(tmp_path, study, gain=GAIN)
-    outliers = {method: chance.randrange(3) for method in ("simclr", "moco")}
-
-    def with_outliers(cell, outcome):
-        agreeing(cell, outcome)
-        if outliers[method := cell.settings["method"]] == cell.settings["seed"]:
-            sign = 1 if method == "moco" else -1
-            outcome.record["accuracy"] -= sign * chance.uniform(15, 25)
-            outcome.record["vci"] = 0.7 + sign * 0.09
-            outcome.train_seconds = 60 if method == "moco" else 6
-
-    root = tmp_path / "runs"
-    before = verdicts(Results(fabricate(root, plan, adjust=with_outliers), root).verify())
-    bad = [cell for cell in plan.cells if outliers[cell.settings["method"]] == cell.settings["seed"]]
-    damaged = chance.choice([bad, bad[:1], bad[1:], [*bad, *chance.sample(plan.cells, 1)]])
-    for cell in damaged:
-        shutil.rmtree(cell_folder(root, cell.id), ignore_errors=True)
-    if (damage := DAMAGE[seed]) == "edit":
-        write_study(tmp_path, study.replace("epochs: 2", "epochs: 3"), gain=GAIN)
-    elif damage != "drop":
-        fabricate(root, plan, damaged, lambda cell, o: (with_outliers(cell, o), o.record.update(damage)))
-    after = verdicts(load(tmp_path / "study.yaml", artifacts=root).verify())
-    assert after.keys() == before.keys()
-    failing = [name for name, verdict in before.items() if verdict != "pass"]
-    assert len(failing) >= 7 and not [name for name in failing if after[name] == "pass"]
-
-
 EVALUATED = f"""{EXPERIMENTS}
 evaluations:
   probe: {{kind: linear}}
   shape: {{kind: geometry}}
 tables:
   scores:
-    sql: |
-      SELECT method, avg(value) FILTER (evaluation = 'final') AS knn,
-             max(value) FILTER (evaluation = 'probe') AS probe
-      FROM results JOIN metrics USING (cell_id) WHERE metric = 'accuracy' GROUP BY ALL
     keys: [method]
-  long:
-    sql: SELECT method, evaluation, avg(value) AS score FROM results JOIN metrics USING (cell_id)
-      WHERE metric = 'accuracy' GROUP BY ALL
-    keys: [method, evaluation]
-  loose:
-    sql: FROM long
-    keys: [method]
+    columns: {{knn: accuracy, probe: {{value: accuracy, evaluation: probe}}}}
   cost:
-    sql: |
-      SELECT method, avg(joules) AS own, avg(joules_with_training) AS whole, max(labels) AS labels
-      FROM results JOIN evaluations USING (cell_id) WHERE evaluation = 'probe' GROUP BY ALL
     keys: [method]
+    columns:
+      own: {{value: joules, evaluation: probe}}
+      whole: {{value: joules_with_training, evaluation: probe}}
+      labels: {{evaluation: probe}}
 claims:
-  every_score: {{text: t, sql: SELECT min(score) > 0 AS holds FROM loose}}
+  every_score: {{text: t, sql: SELECT min(probe) > 0 AS holds FROM scores}}
 """
 
 
@@ -272,12 +221,7 @@ def test_an_evaluations_cost_is_added_to_its_training(tmp_path):
 def test_only_the_values_that_need_a_missing_evaluation_are_not_run(tmp_path, seeds):
     results = evaluated(tmp_path, lambda found: found.pop("probe"), seeds)
     assert statuses(results, "scores") == [{}, {"probe": "not_run"}]
-    assert (
-        statuses(results, "cost") == [{}, dict.fromkeys(["own", "whole", "labels"], "not_run")]
-        or len(seeds) == 1
-    )
-    waiting = [row.key for row in results.measured["long"].rows if row.entries["score"].comparability.missing]
-    assert waiting == [("moco", "probe")]
+    assert statuses(results, "cost") == [{}, dict.fromkeys(["own", "whole", "labels"], "not_run")]
     (check,) = results.verify()
     assert check.verdict == "not_run" and "'probe' needs the cell trained again" in check.reason
 

@@ -1,10 +1,12 @@
+import re
+
 import pytest
 
 from repro.render.layout import lay_out
 from repro.render.terminal import as_text
 from repro.results import Results
 from repro.study.tables import Column
-from repro.tables.comparability import Comparability, energy_origin
+from repro.tables.evidence import Evidence, Metering, energy_origin
 from tests.tables.fabricate import CPU_HOST, fabricate
 from tests.tables.studies import EXPERIMENTS, write_study
 
@@ -13,10 +15,9 @@ requires: gpu
 grams_co2e_per_kwh: 360
 tables:
   cost:
-    sql: |
-      SELECT method, avg(accuracy) AS accuracy, sum(joules) AS joules
-      FROM results JOIN energy USING (cell_id)
-      WHERE phase = 'train' AND NOT warmup AND in_total GROUP BY method
+    columns:
+      accuracy: accuracy
+      joules: {{value: SELECT sum(joules) FROM energy WHERE phase = 'train' AND NOT warmup AND in_total}}
     keys: [method]
     reference: cost.csv
     tolerance:
@@ -91,25 +92,29 @@ def test_energy_that_is_not_comparable_leaves_accuracy_alone(tmp_path, change, w
     for check in energy_checks(found):
         assert check.verdict == "not_comparable"
         assert why in check.reason
-    assert (found.measured["cost"].rows[1].entries["joules"].value is None) == withheld
-    assert (found.measured["overall"].rows[0].entries["everything"].value is None) == withheld
+    assert (found.tables.get("cost").rows[1].entries["joules"].value is None) == withheld
+    assert (found.tables.get("overall").rows[0].entries["everything"].value is None) == withheld
 
 
-def test_a_seed_that_the_sql_loses_spoils_every_value_of_its_row(tmp_path):
-    accuracy, joules = results(tmp_path, editing(lambda row: True, warmup=True)).verify()[1:3]
-    assert accuracy.verdict == joules.verdict == "not_comparable"
-    assert "only 1 of its 2 seeds" in accuracy.reason and "all its epochs are warm-up" in joules.reason
+def test_a_cell_with_no_steady_epoch_is_not_left_out_of_the_mean(tmp_path):
+    for check in energy_checks(results(tmp_path, editing(lambda row: True, warmup=True))):
+        assert check.verdict == "not_comparable" and "all its epochs are warm-up" in check.reason
 
 
 def test_rows_on_different_hardware_are_shown_but_not_compared(tmp_path):
     found = results(tmp_path, lambda outcome: outcome.record.update(hardware="Other"), seeds=(0, 1))
     assert {(check.verdict, check.measured) for check in energy_checks(found)} == {("not_comparable", None)}
-    text = as_text(lay_out(found.measured["cost"]))
-    assert "8000" in text and "Rows ran on different hardware" in text and "part modelled" in text
+    text = as_text(lay_out(found.tables.get("cost")))
+    assert "4000" in text and "Rows ran on different hardware" in text and "partly modelled" in text
 
 
-def test_an_unknown_that_the_value_does_not_use_is_harmless(tmp_path):
-    found = results(tmp_path, editing(lambda row: row["phase"] == "startup", joules=None))
+STEADY = "SELECT sum(joules) FROM energy WHERE phase = 'train' AND NOT warmup AND in_total"
+
+
+def test_an_unknown_that_a_total_does_not_include_is_harmless(tmp_path):
+    unknown = editing(lambda row: row["phase"] == "startup", joules=None)
+    plan = write_study(tmp_path, STUDY.replace(STEADY, "epoch_joules"), cost=COST)
+    found = Results(fabricate(tmp_path / "runs", plan, adjust=adjusting(unknown)), tmp_path / "runs")
     assert {check.verdict for check in energy_checks(found)} == {"pass"}
     sql = "SELECT total_joules, co2e_grams, epoch_joules FROM results WHERE method = 'moco' ORDER BY seed"
     whole, holed = found.select(sql).rows
@@ -118,31 +123,31 @@ def test_an_unknown_that_the_value_does_not_use_is_harmless(tmp_path):
     assert found.select("SELECT strict_sum(joules) FROM energy").rows == [(None,)]
 
 
-@pytest.mark.parametrize(("rows", "verdict"), [("NOT warmup", "pass"), ("epoch > 0", "not_comparable")])
-def test_a_shared_warm_up_spoils_only_the_values_that_use_it(tmp_path, rows, verdict):
-    share = editing(lambda row: row["warmup"], shared=True)
-    plan = write_study(tmp_path, STUDY.replace("NOT warmup", rows), cost=COST)
-    fabricate(tmp_path / "runs", plan, adjust=adjusting(share))
-    found = Results(plan, tmp_path / "runs")
-    assert {check.verdict for check in energy_checks(found)} == {verdict}
-    assert found.measured["cost"].rows[1].entries["joules"].value is not None
-
-
-@pytest.mark.parametrize(("epochs", "verdict"), [("epoch > 1", "pass"), ("epoch > 0", "not_comparable")])
-def test_a_shared_warm_up_also_spoils_a_time_taken_from_epochs(tmp_path, epochs, verdict):
-    study = (
-        STUDY.replace(
-            "avg(accuracy) AS accuracy, sum(joules)", "avg(results.accuracy) AS accuracy, avg(seconds)"
+@pytest.mark.parametrize("as_sql", [False, True])
+@pytest.mark.parametrize(
+    ("value", "verdict"),
+    [
+        (STEADY, "pass"),
+        (STEADY.replace("NOT warmup", "epoch > 0"), "not_comparable"),
+        ("SELECT epoch_joules FROM results", "pass"),
+        ("SELECT train_joules FROM results", "not_comparable"),
+        ("SELECT avg(seconds) FROM epochs WHERE epoch > 1", "pass"),
+        ("SELECT avg(seconds) FROM epochs WHERE epoch > 0", "not_comparable"),
+    ],
+)
+def test_a_shared_warm_up_spoils_only_the_values_that_use_it(tmp_path, value, verdict, as_sql):
+    study = STUDY.replace(STEADY, value)
+    if as_sql:
+        own = f"{value} {'AND' if 'WHERE' in value else 'WHERE'} cell_id = r.cell_id"
+        sql = (
+            f"SELECT method, avg(accuracy) AS accuracy, avg(({own})) AS joules FROM results r GROUP BY method"
         )
-        .replace("JOIN energy", "JOIN epochs")
-        .replace("phase = 'train' AND NOT warmup AND in_total", epochs)
-        .replace("  overall:", "    columns: {joules: {energy: true, component: clock}}\n  overall:")
-    )
+        study = re.sub(r"(?s)columns:.*?(?=\n    keys)", f"sql: {sql}", study)
     plan = write_study(tmp_path, study, cost=COST)
     fabricate(tmp_path / "runs", plan, adjust=adjusting(editing(lambda row: row["warmup"], shared=True)))
     found = Results(plan, tmp_path / "runs")
     assert {check.verdict for check in energy_checks(found)} == {verdict}
-    assert found.select("SELECT max(seconds) FROM epochs").rows == [(20,)]
+    assert found.tables.get("cost").rows[1].entries["joules"].value is not None
 
 
 def test_another_pipeline_spoils_energy_alone(tmp_path):
@@ -166,17 +171,19 @@ def test_only_leaves_out_a_ratio_whose_anchor_is_neither_selected_nor_run(tmp_pa
 
 @pytest.mark.parametrize(
     ("component", "heading"),
-    [("null", "part modelled"), ("gpu", "measured"), ("ram", "modelled"), ("clock", "measured")],
+    [("null", "partly modelled"), ("gpu", "measured"), ("ram", "modelled"), ("clock", "measured")],
 )
 def test_a_column_is_headed_by_its_own_components_source(tmp_path, component, heading):
-    study = STUDY.replace("  overall:", f"    columns: {{joules: {{component: {component}}}}}\n  overall:")
+    study = STUDY.replace("joules: {value:", f"joules: {{component: {component}, value:")
     plan = fabricate(tmp_path / "runs", write_study(tmp_path, study, cost=COST))
-    assert ("", "joules", heading) in lay_out(Results(plan, tmp_path / "runs").measured["cost"]).headings
+    assert ("", "joules", heading) in lay_out(Results(plan, tmp_path / "runs").tables.get("cost")).headings
 
 
 @pytest.mark.parametrize(
     ("component", "word"), [("gpu", "not metered"), ("cpu", "modelled"), ("clock", "measured")]
 )
 def test_a_component_with_no_reading_is_not_called_measured(component, word):
-    on_a_cpu = Comparability(sources=frozenset({("cpu", "codecarbon_cpu_time", False)}))
+    on_a_cpu = Evidence(
+        meterings=frozenset({Metering(frozenset(), frozenset({("cpu", "model", False)}), (), ((), None), ())})
+    )
     assert energy_origin([(Column(component=component), on_a_cpu)]) == word

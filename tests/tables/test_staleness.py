@@ -13,7 +13,7 @@ from PIL import Image
 import repro
 from repro.errors import InputError
 from repro.execution.preflight import prepare_jobs
-from repro.store.counted import counted_attempts
+from repro.store.cells import StoredCells
 from repro.store.plans import all_runs, open_plans
 from repro.store.snapshots import located, save_snapshot
 from repro.study.load import load_with_plugins
@@ -67,7 +67,7 @@ def project(tmp_path, monkeypatch):
 
 
 def current(plan, root):
-    counted = counted_attempts(root, plan)
+    counted = StoredCells(plan, root).attempts
     return {name for cell in plan.cells if cell.id in counted for name in cell.experiments}
 
 
@@ -131,7 +131,7 @@ def test_the_first_formats_plugin_results_open_and_are_stale_beside_the_plugin(t
 
     def counted(plugins=None, spec=None):
         (plan,) = open_plans(spec, root, None, False, plugins)
-        return [attempt.plugin_digest for attempt in counted_attempts(root, plan).values()]
+        return [attempt.plugin_digest for attempt in StoredCells(plan, root).attempts.values()]
 
     old = hashlib.sha256(plugin.read_bytes()).hexdigest()[:16]
     assert counted() == [old]

@@ -6,7 +6,7 @@ import pytest
 from repro.errors import InputError
 from repro.tables import database
 from repro.validation import check_study
-from tests.tables.studies import EXPERIMENTS, MINI, write_study
+from tests.tables.studies import AS_SQL, EXPERIMENTS, write_study
 
 
 def check_sql(folder, sql):
@@ -67,13 +67,13 @@ def test_comments_a_semicolon_and_with_are_fine(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("SELECT method, avg", "SELECT avg", "does not give the key 'method'"),
+        ("SELECT method, avg", "SELECT avg", "'method' is not given by the SQL"),
         ("accuracy: {abs", "acuracy: {abs", "Did you mean 'accuracy'"),
         ("{abs: 2.0}", "{}", "give abs, rel, digits or rank"),
         ("{abs: 2.0}", "{rel: 20}", "less than or equal to 1"),
         ("{abs: 2.0}", "{rel: 0.2, ratio_to: {method: byol}}", "names 0"),
         ("tolerance:\n      accuracy: {abs: 2.0}", "", "needs a tolerance"),
-        ("avg(accuracy) AS", "any_value(status) AS", "the SQL gives VARCHAR"),
+        ("avg(accuracy) AS", "any_value(status) AS", "of the type VARCHAR"),
         ("AS holds FROM accuracy", "AS holds FROM results", "a claim reads tables"),
         ("AS holds", "AS hold", "must give `holds`"),
         ("    text:", "    claimed: 2\n    text:", "a number named `value`"),
@@ -83,4 +83,4 @@ def test_comments_a_semicolon_and_with_are_fine(tmp_path):
 )
 def test_a_faulty_table_or_claim_is_located(tmp_path, old, new, message):
     with pytest.raises(InputError, match=rf"study\.yaml:\d+: .*{re.escape(message)}"):
-        check_study(write_study(tmp_path, MINI.replace(old, new)))
+        check_study(write_study(tmp_path, AS_SQL.replace(old, new)))

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from repro.results import Results
-from repro.tables.lineage import required_cells
-from repro.verdicts.checks import exit_status, rank_correlation, within
+from repro.tables.lineage import trace
+from repro.verdicts.checks import exit_status, within
+from repro.verdicts.comparisons import rank_correlation
 from tests.tables.fabricate import fabricate
 from tests.tables.studies import ACCURACY, AS_PRINTED, EXPERIMENTS, MINI, scoring, write_study
 
@@ -49,22 +50,16 @@ def test_a_seed_with_no_value_spoils_the_mean_and_the_claim(tmp_path):
         if (cell.settings["method"], cell.settings["seed"]) == ("moco", 1):
             outcome.record |= {"accuracy": math.nan, "vci": None, "status": "diverged"}
 
-    plan = write_study(tmp_path, MINI.replace("avg(accuracy)", "avg(vci) * 0 + 70"))
+    plan = write_study(tmp_path, MINI.replace("accuracy: accuracy", "accuracy: vci * 0 + 70"))
     checks = verify(tmp_path, plan, adjust=diverge)
     assert verdicts(checks)[1:] == ["fail", "fail"]
-    assert "1 of 2 seeds diverged" in checks[1].reason
+    assert "1 of 2 cells diverged" in checks[1].reason
 
 
 def test_a_reference_row_with_no_cell_is_not_run(tmp_path):
     plan = write_study(tmp_path, accuracy=ACCURACY + "byol,80\n")
     assert verdicts(verify(tmp_path, plan)) == ["pass", "pass", "not_run", "not_run"]
-    assert len(required_cells(plan)) == 2
-
-
-@pytest.mark.parametrize("ending", ["GROUP BY method, seed", "WHERE method = 'moco' GROUP BY method"])
-def test_a_duplicate_or_absent_row_fails(tmp_path, ending):
-    checks = verify(tmp_path, write_study(tmp_path, MINI.replace("GROUP BY method", ending)))
-    assert (checks[0].verdict, checks[2].verdict) == ("fail", "fail")
+    assert len(trace(plan).required_cells()) == 2
 
 
 def test_no_checks_is_incomplete(tmp_path):
@@ -99,12 +94,12 @@ def test_only_judges_the_selected_cells(tmp_path):
 def test_settlements_follow_the_declared_lineage(tmp_path):
     plan = write_study(tmp_path)
     simclr, moco = ({cell.id for cell in plan.select([f"method={name}"])} for name in ("simclr", "moco"))
-    assert required_cells(plan) == [simclr, moco, simclr | moco]
+    assert trace(plan).required_cells() == [simclr, moco, simclr | moco]
 
 
 def test_no_verdict_rests_on_an_optional_experiment(tmp_path):
     plan = write_study(tmp_path, MINI.replace("  main:\n", "  other:\n  main:\n    optional: true\n"))
-    assert verify(tmp_path, plan, []) == required_cells(plan) == []
+    assert verify(tmp_path, plan, []) == trace(plan).required_cells() == []
 
 
 @pytest.mark.parametrize(
@@ -137,7 +132,7 @@ def test_a_claim_with_nothing_printed_is_judged_by_verify_alone(tmp_path):
     plan = write_study(tmp_path, MINI.replace("reference: accuracy.csv", ""))
     assert verdicts(Results(plan, tmp_path).audit()) == ["not_run"]
     assert exit_status(verify(tmp_path, plan)) == 0
-    assert exit_status(verify(tmp_path, plan, adjust=scoring(simclr=50.0, moco=40.0))) == 1
+    assert exit_status(verify(tmp_path / "other", plan, adjust=scoring(simclr=50.0, moco=40.0))) == 1
 
 
 def test_a_claim_sees_and_needs_only_the_rows_of_its_where(tmp_path):

@@ -19,21 +19,16 @@ experiments:
     grid:
       method: [simclr, supervised]
       fraction: [0.2, 0.6]
-      seed: [0]
+      seed: [0, 1, 2]   # with one seed, any lead would pass
 
 tables:
   summary:
     title: Accuracy and training energy
-    sql: |
-      SELECT method, backbone, fraction,
-             avg(accuracy) AS accuracy,
-             avg(train_joules) / 3600 AS energy_wh,
-             avg(labelled_images) AS labels
-      FROM results
-      GROUP BY ALL
     keys: [method, backbone, fraction]
-    columns:
-      labels: {energy: false}   # a count: it does not come from the meter
+    columns:            # each is computed in every cell, and then averaged over the seeds
+      accuracy: accuracy
+      energy_wh: train_joules / 3600
+      labels: labelled_images
 
 claims:
   labels_help:

@@ -20,7 +20,7 @@ class Miss:
 
 
 @dataclass(frozen=True)
-class Glance:
+class Overview:
     verdict: Verdict
     """The worst of them, which gives the box its colour."""
     headline: str
@@ -52,7 +52,7 @@ def _miss(results: Results, check: Check) -> tuple[str | None, Miss]:
     return table.columns[str(check.column)].declared.if_missed, miss
 
 
-def glance(results: Results, checks: Sequence[Check], audit: Sequence[Check]) -> Glance:
+def overview(results: Results, checks: Sequence[Check], audit: Sequence[Check]) -> Overview:
     """A study with no experiments has only its audit to count."""
     plan, attempts = results.plan, results.attempts
     card = scorecard(checks if plan.cells else audit)
@@ -64,7 +64,7 @@ def glance(results: Results, checks: Sequence[Check], audit: Sequence[Check]) ->
     worst_first = (*FINDINGS, Verdict.STALE, Verdict.NOT_COMPARABLE, Verdict.NOT_RUN, Verdict.PASS)
     wanted = {name for name, experiment in plan.study.experiments.items() if not experiment.optional}
     unstarted = bool(plan.cells) and not attempts and not card.total[Verdict.STALE]
-    return Glance(
+    return Overview(
         verdict=next((verdict for verdict in worst_first if card.total[verdict]), Verdict.NOT_RUN),
         headline="Nothing has been run" if unstarted else headline(card, audit=not plan.cells),
         card=card,
