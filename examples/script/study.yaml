@@ -1,19 +1,15 @@
-name: wine
-citation: Aeberhard, Coomans and de Vel, Comparison of Classifiers in High Dimensional Settings, 1992
+name: digits
 experiments:
   main:
-    command: [python, classify.py, "{classifier}"]
-    inputs: [classify.py]
-    grid:
-      classifier: [qda, lda, 1nn]
+    cwd: their-code
+    command: [python, train.py, --loss, "{loss}", --seed, "{seed}", --out, "{output}"]
+    metrics:
+      accuracy: {pattern: 'Test Accuracy: ([\d.]+)', scale: 100}
+      train_error: {file: "{output}/history.csv"}
+    grid: {loss: [hinge, perceptron], seed: [0, 1, 2]}
 tables:
-  wine:
-    sql: SELECT classifier, accuracy, total_joules FROM results
-    keys: [classifier]
-    reference: paper.md
-    tolerance:
-      accuracy: {digits: true}    # leave-one-out has no randomness, so every printed digit must hold
-claims:
-  qda_leads:
-    text: Of the three, QDA is the most accurate.
-    sql: SELECT arg_max(classifier, accuracy) = 'qda' AS holds FROM wine
+  readme:
+    keys: [loss]
+    columns: {accuracy: accuracy, energy: total_joules}
+    reference: their-code/README.md
+    tolerance: {accuracy: {abs: 1.0}}

@@ -36,19 +36,18 @@ def test_the_audit_starter_judges_its_claims(capsys, tmp_path):
     assert [check.verdict for check in package.load(tmp_path / "study.yaml").audit()] == ["pass", "fail"]
 
 
-@pytest.mark.parametrize("page", ["references.md", "scripts.md"])
-def test_the_manuals_studies_read_every_row_of_its_tables(tmp_path, page):
-    for table, study in zip(blocks(page, "text"), blocks(page, "yaml"), strict=True):
+def test_the_manuals_studies_read_every_row_of_its_tables(tmp_path):
+    for table, study in zip(blocks("references.md", "text"), blocks("references.md", "yaml"), strict=True):
         for name, text in {"paper.md": table, "paper.csv": table, "study.yaml": study}.items():
             (tmp_path / name).write_text(text, encoding="utf-8")
-        assert check_study(load_plan(tmp_path / "study.yaml")) == []
+        assert check_study(load_plan(tmp_path / "study.yaml")).unmatched_rows() == []
         assert len(study.splitlines()) < 25
 
 
 def test_the_example_goes_from_a_script_to_its_verdicts(capsys, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
-    study, root = shutil.copytree(EXAMPLE, tmp_path / "wine") / "study.yaml", tmp_path / "runs"
+    study, root = shutil.copytree(EXAMPLE, tmp_path / "example") / "study.yaml", tmp_path / "runs"
     assert repro(capsys, "run", study, "--allow-commands", "--device=cpu", "--artifacts", root).status == 0
     checks = package.load(study, artifacts=root).verify()
-    assert [check.verdict for check in checks] == ["pass", "pass", "fail", "pass"]
-    assert checks[2].measured == pytest.approx(100 * 170 / 178)
+    assert [(check.verdict, check.seeds) for check in checks] == [("pass", 3)] * 2
+    assert blocks("scripts.md", "yaml") == [study.read_text()]

@@ -1,10 +1,13 @@
-# Meters a script of your own, and checks a paper's table against the numbers that it reports.
+# Meters a script, and checks a paper's table against the numbers that it reports.
 name: my_script
 
 experiments:
   main:
     command: [python, train.py, --width, "{width}", --epochs, "{epochs}", --seed, "{seed}"]
-    inputs: [train.py]    # files and folders that it reads: a change to one makes its results stale
+    # For a script that you cannot change, say where it runs and where its numbers are:
+    # cwd: their-code
+    # metrics:
+    #   accuracy: {pattern: 'Test Accuracy: ([\d.]+)', scale: 100}
     exclusive: true       # its energy feeds a table
     set: {epochs: 30}
     smoke: {epochs: 2}    # what --smoke runs
@@ -14,8 +17,8 @@ experiments:
 
 tables:
   summary:
-    sql: SELECT width, avg(accuracy) AS accuracy, avg(total_joules) AS joules FROM results GROUP BY ALL
     keys: [width]
+    columns: {accuracy: accuracy, joules: total_joules}
     reference: paper.md
     tolerance:
       accuracy: {abs: 2.0}    # choose it before you measure
