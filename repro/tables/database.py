@@ -50,6 +50,13 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def no_rows(types: Mapping[str, str]) -> str:
+    """SQL for an empty source with these columns."""
+    return (
+        f"SELECT {', '.join(f'NULL::{kind} AS {identifier(name)}' for name, kind in types.items())} LIMIT 0"
+    )
+
+
 def is_numeric(sql_type: str) -> bool:
     return bool(re.fullmatch(r"DOUBLE|FLOAT|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER", sql_type))
 

@@ -1,6 +1,7 @@
 """A declared value in each cell: checking its expression, and computing it."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from repro.store.attempts import FINAL_METRICS
 from repro.study.evaluations import FINAL
 from repro.study.plan import Cell
 from repro.tables.assessment import meterings
-from repro.tables.database import SAMPLE, Database, is_numeric, plain
+from repro.tables.database import SAMPLE, Database, is_numeric, no_rows, plain
 from repro.tables.evidence import SHARED, Metering, Problem, Status
 from repro.tables.measurements import Measurements
 from repro.tables.names import COLUMNS, COSTS, OF_EVALUATION, SUMMED, VIEWS, Names, is_cost, names_a_cost
@@ -64,22 +65,20 @@ class Expressions:
         return Expression(statement, sql_type, types, frozenset(metrics), frozenset(costs & types.keys()))
 
     def _tried(self, statement: Statement, text: str, types: Mapping[str, str], known: Iterable[str]) -> str:
-        """Its type. Every name is a column here, so that DuckDB can suggest the one that was meant."""
-        named = set(map(str.lower, types))
-        columns = {name: "DOUBLE" for name in known if name.lower() not in named} | dict(types)
-        sources = self.views.sources(statement, ()) | {
-            "cell": f"FROM {self.database.put('cell', columns, [])}"
-        }
-        answer = self.database.select(statement, sources)
-        alone = self.database.parse(f"FROM cell WHERE ({text}\n) IS NULL", statement.place, ["cell", *VIEWS])
-        try:
-            self.database.select(alone, sources)
-        except InputError:
-            raise statement.error(
-                "a value is one cell's, so it takes no aggregate or window outside a subquery. "
-                "The mean over seeds is taken for you; see also `over_seeds`, `best_of` and `mean_over`."
-            ) from None
-        return answer.types[0]
+        """Its type. A WHERE clause takes all that a value may hold, and no aggregate or window."""
+        sources = self.views.sources(statement, ()) | {"cell": no_rows({"cell_id": "VARCHAR", **types})}
+        with suppress(InputError):
+            filtered = self.database.parse(
+                f"{statement.text} WHERE ({text}\n) IS NULL", statement.place, ["cell", *VIEWS]
+            )
+            return self.database.select(filtered, sources).types[0]
+        # With every name as a column, DuckDB can suggest the one that was meant.
+        others = {name: "DOUBLE" for name in known if name.lower() not in map(str.lower, types)}
+        self.database.select(statement, sources | {"cell": no_rows(others | dict(types))})
+        raise statement.error(
+            "a value is one cell's, so it takes no aggregate or window outside a subquery. "
+            "The mean over seeds is taken for you; see also `over_seeds`, `best_of` and `mean_over`."
+        )
 
     def compute(
         self,
@@ -108,9 +107,8 @@ class Expressions:
 
         def values(blank: Blank | None = None) -> list[Any]:
             seen = self.views.blank(views, blank, cells) if blank else views
-            costs = [
-                name for name in expression.costs if blank == "costs" or (blank and includes_warmup(name))
-            ]
+            whole = {name for name in expression.costs if includes_warmup(name) or name in expression.metrics}
+            costs = {None: (), "costs": expression.costs, "shared_warmup": whole}[blank]
             sources = {
                 view: f"FROM ({sql}) JOIN (SELECT cell_id, {SAMPLE} FROM {stored}) USING (cell_id)"
                 for view, sql in seen.items()

@@ -10,7 +10,7 @@ import pyarrow as pa
 from repro.study.plan import Plan
 from repro.study.tables import Where
 from repro.study.values import matches, nearest, show
-from repro.tables.database import ANY_CASE, MAX_ROWS, SAMPLE, Database, identifier
+from repro.tables.database import ANY_CASE, MAX_ROWS, SAMPLE, Database, identifier, no_rows
 from repro.tables.evidence import Evidence, Problem, caveat
 from repro.tables.names import CELL_VIEWS
 from repro.tables.schema import Key, Selection, TableSchema
@@ -26,12 +26,11 @@ CHOSEN = caveat("it reads a setting that `best_of` chose, which is never judged"
 SOME_SEEDS = caveat("`where` keeps some of the seeds; name one, or none")
 
 
-def empty_sources(
-    database: Database, statement: Statement, tables: Mapping[str, TableSchema]
-) -> dict[str, str]:
+def empty_sources(statement: Statement, tables: Mapping[str, TableSchema]) -> dict[str, str]:
     """The tables that a statement names, with no rows."""
-    named = {name: table for name, table in tables.items() if name.lower() in statement.relations}
-    return {name: f"FROM {database.put(f'rows of {name}', table.types, [])}" for name, table in named.items()}
+    return {
+        name: no_rows(table.types) for name, table in tables.items() if name.lower() in statement.relations
+    }
 
 
 def select_rows(

@@ -225,7 +225,7 @@ def _claim(plan: Plan, name: str, tables: Mapping[str, TableSchema], database: D
     statement = database.parse(declared.sql, place, [*names, *CELL_VIEWS])
     for view in sorted(statement.relations - statement.own_relations - set(names)):
         raise statement.error(f"a claim reads tables, not the view '{view}'. Put that SQL in a table.")
-    answer = database.select(statement, empty_sources(database, statement, tables))
+    answer = database.select(statement, empty_sources(statement, tables))
     types = dict(zip(map(str.lower, answer.columns), answer.types, strict=True))
     if declared.claimed is None and types.get("holds") != "BOOLEAN":
         raise statement.error("the SQL must give `holds`, true or false; or `value`, with `claimed` set.")

@@ -221,7 +221,7 @@ class Planner:
         derived = statement.relations.isdisjoint(CELL_VIEWS)
         if declared.where and not derived:
             raise statement.error("`where` is for SQL over tables alone. Choose a view's cells with `from`.")
-        sources = self._expressions.views.sources(statement, ()) | empty_sources(database, statement, earlier)
+        sources = self._expressions.views.sources(statement, ()) | empty_sources(statement, earlier)
         answer = database.select(statement, sources)
         spelling = {name.lower(): name for name in (*declared.keys, *declared.columns, *declared.tolerance)}
         types = {

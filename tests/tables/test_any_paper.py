@@ -106,6 +106,7 @@ def test_a_table_needs_sql_or_a_reference(tmp_path):
     "table",
     [
         "columns: {f1: f1, spent: train_time}",
+        "columns: {f1: f1, spent: seconds}",
         "columns: {f1: f1, spent: SELECT value FROM metrics WHERE metric LIKE 'train%'}",
         "sql: SELECT backbone, f1, train_time AS spent FROM (PIVOT (SELECT backbone, metric, value "
         "FROM results JOIN metrics USING (cell_id)) ON metric IN ('f1', 'train_time') "
@@ -114,7 +115,7 @@ def test_a_table_needs_sql_or_a_reference(tmp_path):
 )
 def test_a_scripts_own_time_follows_the_rules_for_energy_though_all_of_it_is_warm_up(tmp_path, table):
     def adjust(cell, outcome):
-        outcome.metrics = {"f1": 80.0, "train_time": 100.0}
+        outcome.metrics = {"f1": 80.0, "train_time": 100.0, "seconds": 100.0}
         outcome.edit_energy = lambda row: row.update(warmup=True, shared=True)
 
     study = f"{SCRIPT.partition('  scores:')[0]}  t:\n    keys: [backbone]\n    {table}\n"
