@@ -6,11 +6,14 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from repro.english import listed
+from repro.study.advice import Advice, AdviceTable, Paper
 from repro.study.evaluations import KINDS
+from repro.study.figures import Figure
 from repro.study.metrics import Metric
 from repro.study.model import Experiment, Inferred, Rule, Study
 from repro.study.registry import Registry
 from repro.study.settings import RUN_ONLY, Settings
+from repro.study.tables import BestOf, Claim, Column, Table, Tolerance
 from repro.study.values import show
 
 PARTS: dict[str, type[BaseModel]] = {
@@ -19,6 +22,15 @@ PARTS: dict[str, type[BaseModel]] = {
     "A rule": Rule,
     "An experiment": Experiment,
     "A command's metric": Metric,
+    "A table": Table,
+    "A column": Column,
+    "`best_of`": BestOf,
+    "A tolerance": Tolerance,
+    "A claim": Claim,
+    "A figure": Figure,
+    "`advice`": Advice,
+    "A table for advice": AdviceTable,
+    "`printed`, for advice": Paper,
 }
 
 
@@ -60,7 +72,7 @@ def _default(field: FieldInfo) -> str:
 
 
 def _fields(model: type[BaseModel], heading: str = "Setting") -> str:
-    fields = {name: field for name, field in model.model_fields.items() if name != "kind"}
+    fields = {f.alias or name: f for name, f in model.model_fields.items() if name != "kind" or f.description}
     rows = [[f"`{name}`", _default(field), field.description or ""] for name, field in fields.items()]
     return _table([heading, "Default", "Meaning"], rows) if rows else ""
 

@@ -28,9 +28,9 @@ class Tolerance(Margin):
     digits: Decimals | bool | None = None
     """Equal when rounded to this many decimals or, if `true`, to those that the reference prints."""
     ratio_to: dict[str, Any] | None = None
-    """Compare each value's ratio to the row with this key."""
+    """With `abs` or `rel`: compare each value's ratio to the row with these keys, which is the anchor."""
     rank: Annotated[float, Field(ge=-1, le=1)] | None = None
-    """The least rank correlation between the measured and the printed column."""
+    """The least Spearman correlation between the measured and the printed column. It is one further check."""
     ignore: bool = False
     """Show the column, but do not check it."""
 
@@ -170,7 +170,7 @@ class Claim(Strict):
     audit_only: bool = False
     """It is about the authors' own machine or arithmetic, so `verify` leaves it out."""
     observation: bool = False
-    """It tries the authors' words on numbers that they were not about, so it neither passes nor fails."""
+    """It tries the authors' words on numbers that they were not about, so only `audit` shows it, unjudged."""
     if_missed: str | None = None
     """Why a reproduction may miss it. The report gives this beside a miss."""
 
