@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint bench test-gpu test-container test-slurm test-install
+.PHONY: install demo test lint bench test-gpu test-container test-slurm test-install test-versions
 
 install: $(READY)
 
@@ -39,3 +39,7 @@ test-slurm: $(READY)
 
 test-install: $(READY)
 	scripts/test-install.sh
+
+test-versions:
+	scripts/test-versions.sh lowest
+	scripts/test-versions.sh newest
