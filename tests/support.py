@@ -6,12 +6,17 @@ import sys
 from pathlib import Path
 
 from repro.store.attempts import Attempt, new_folder
+from repro.study.cells import cell_ids
 from repro.study.load import load_plan
 
 CHECKOUT = Path(__file__).parents[1]
 TINY = Path(__file__).with_name("tiny_plugin.py")
 VICREG = CHECKOUT / "examples" / "vicreg.py"
 REPRO = [sys.executable, "-m", "repro"]
+
+
+def cell_id(settings):
+    return cell_ids(settings)(settings.seed)
 
 
 def write_study(folder, grid=None, exclusive=False, **defaults):

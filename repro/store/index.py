@@ -55,7 +55,7 @@ class Index:
             )
 
     def _attempt(self, cell: str, name: str, row: dict[str, Any], energy: dict[str, Any]) -> Attempt:
-        attempt = Attempt(Path(self._cells, cell, name), **row)
+        attempt = Attempt(Path(f"{self._cells}/{cell}/{name}"), **row)
         self.energy[attempt.folder] = energy
         return attempt
 

@@ -5,6 +5,7 @@ import json
 import math
 import re
 import unicodedata
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,14 +29,20 @@ def slug(text: str) -> str:
     return re.sub(r"[^a-z0-9_]+", "_", plain.lower()).strip("_")[:24] or "x"
 
 
-def cell_id(settings: Settings) -> str:
+def cell_ids(settings: Settings) -> Callable[[int], str]:
+    """Gives the id of the cell that has these settings and a seed."""
     name = dataset_name(settings.dataset)
     identity = settings.identity() | {"dataset": name if isinstance(settings.dataset, str) else [name]}
     # Read back with every number as a float, so that 1 and 1.0 hash alike.
-    canonical = json.dumps(json.loads(json.dumps(identity), parse_int=float), sort_keys=True)
-    digest = hashlib.sha256(canonical.encode()).hexdigest()[:12]
+    canonical = json.loads(json.dumps(identity), parse_int=float)
     words = "-".join(map(slug, (name, settings.method, settings.backbone)))
-    return f"{words}-{settings.fraction * 100:g}pct-{settings.epochs}ep-s{settings.seed}-{digest}"
+    prefix = f"{words}-{settings.fraction * 100:g}pct-{settings.epochs}ep"
+
+    def cell_id(seed: int) -> str:
+        text = json.dumps(canonical | {"seed": float(seed)}, sort_keys=True)
+        return f"{prefix}-s{seed}-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+    return cell_id
 
 
 @dataclass
@@ -47,8 +54,27 @@ class TrainedCells:
     # For each entry of `label_fraction`, a semi-supervised method that it reaches, and another that takes it.
     semi_supervised: dict[Location, str] = field(default_factory=dict)
     others: dict[Location, str] = field(default_factory=dict)
+    _first_seeds: dict[str, tuple[Cell, Callable[[int], str]]] = field(default_factory=dict)
+    _checked_seeds: dict[str, int] = field(default_factory=dict)
 
     def cell(self, point: Layer, experiment: str, only_seed: bool) -> Cell:
+        """A configuration is resolved once, and a seed checked once, unless a rule or option may change them."""
+        layers, (typed, _) = self.layers, point.get("seed", (None, ()))
+        configuration = repr([experiment, *(value for key, (value, _) in point.items() if key != "seed")])
+        plain = not (
+            layers.overrides or layers.smoke or any("seed" in rule.when for rule in layers.study.rules)
+        )
+        if plain and configuration in self._first_seeds and repr(typed) in self._checked_seeds:
+            (first, cell_id), seed = self._first_seeds[configuration], self._checked_seeds[repr(typed)]
+            return first.model_copy(update={"id": cell_id(seed), "settings": first.settings | {"seed": seed}})
+        cell, _ = self._first_seeds[configuration] = self._resolved_cell(point, experiment, only_seed)
+        if typed is not None:
+            self._checked_seeds[repr(typed)] = cell.settings["seed"]
+        return cell
+
+    def _resolved_cell(
+        self, point: Layer, experiment: str, only_seed: bool
+    ) -> tuple[Cell, Callable[[int], str]]:
         declared = settings = self._resolve(point, experiment)
         if self.layers.overrides:
             settings = self._resolve(point | self.layers.command_line(), experiment)
@@ -69,15 +95,16 @@ class TrainedCells:
             before, after = declared.identity(), settings.identity()
             changed = {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
             overrides = {k: v for k, v in values.items() if k in changed or (only_seed and k == "seed")}
+        cell_id = cell_ids(settings)
         cell = Cell(
-            id=cell_id(settings),
+            id=cell_id(settings.seed),
             settings=values,
             experiments=(experiment,),
             exclusive=self.layers.study.experiments[experiment].exclusive,
             overrides=overrides,
             evaluations=self._evaluations(experiment, values),
         )
-        return cell if isinstance(settings.dataset, str) else cell.on(settings.dataset)
+        return (cell if isinstance(settings.dataset, str) else cell.on(settings.dataset)), cell_id
 
     def _evaluations(self, experiment: str, settings: dict[str, Any]) -> dict[str, Any]:
         """Those that apply to a cell. One that reads a head is left off the cells that have none."""

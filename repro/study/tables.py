@@ -117,6 +117,8 @@ class Table(Strict):
     """For SQL over tables alone: the rows that it sees and needs, as for a claim."""
     reference: str | None = None
     """The printed values, as CSV, Markdown, HTML or LaTeX, relative to the study."""
+    reference_heading: str | None = None
+    """The heading above the table, where the reference is a README with several."""
     ignore: Names = ()
     """Headings or row names of the reference that are not read, such as a column of years."""
     out_of_scope: Annotated[tuple[Where, ...], BeforeValidator(_listed)] = ()

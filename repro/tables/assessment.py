@@ -74,8 +74,14 @@ def _overridden(plan: Plan, cell: Cell) -> Problem | None:
     return None
 
 
-def meterings(measurements: Measurements, cell_id: str, parts: Collection[str]) -> Iterator[Metering]:
+def meterings(measurements: Measurements, cell: str, parts: Collection[str]) -> frozenset[Metering]:
     """Of a finished cell's training, which is FINAL among `parts`, and of the evaluations that are named."""
+    if (asked := (cell, frozenset(parts))) not in measurements.meterings:
+        measurements.meterings[asked] = frozenset(_meterings(measurements, cell, parts))
+    return measurements.meterings[asked]
+
+
+def _meterings(measurements: Measurements, cell_id: str, parts: Collection[str]) -> Iterator[Metering]:
     stored = measurements.stored
     plan, cell, attempt = stored.plan, stored.cells[cell_id], stored.attempts[cell_id]
     records: dict[str, tuple[Attempt | StoredEvaluation, dict[str, Any]]] = {}

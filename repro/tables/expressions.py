@@ -135,20 +135,10 @@ class Expressions:
             for cell in (cell for cell in shared if declared or without[cell] != given[cell]):
                 problems[cell].append(SHARED)
         every = "evaluations" in statement.relations
-        return {
-            cell: CellValue(
-                given[cell],
-                problems[cell],
-                set(
-                    meterings(
-                        measurements,
-                        cell,
-                        parts.union(measurements.stored.cells[cell].evaluations if every else ()),
-                    )
-                ),
-            )
-            for cell in cells
+        metered = {
+            cell: parts.union(measurements.stored.cells[cell].evaluations if every else ()) for cell in cells
         }
+        return {c: CellValue(given[c], problems[c], meterings(measurements, c, metered[c])) for c in cells}
 
     def _named(self, cell: str, name: str, evaluation: str) -> tuple[Any, Problem | None]:
         if name in self._params and name not in self._columns:

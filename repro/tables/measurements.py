@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any
 
 from repro.store.attempts import FINAL_METRICS, split_of
@@ -13,7 +12,7 @@ from repro.study.evaluations import FINAL
 from repro.study.settings import JOULES
 from repro.tables import energy
 from repro.tables.database import Database, plain
-from repro.tables.evidence import UNKNOWN_ENERGY, Problem, Status
+from repro.tables.evidence import UNKNOWN_ENERGY, Metering, Problem, Status
 from repro.tables.names import OF_EVALUATION, RECORDED, SUMMED, WITH_TRAINING
 
 # A pretrained network may bring these itself, and `results` shows what was used.
@@ -29,16 +28,21 @@ class Measurements:
     def __init__(self, stored: StoredCells, database: Database, stand_ins: Mapping[str, str]) -> None:
         self.stored, self._database, self._stand_ins = stored, database, stand_ins
         self._numbers: dict[str, Numbers] = {}
-        self._energy: dict[Path, dict[str, Any]] = stored.energy
+        self._summaries: dict[str, dict[str, Any]] = {}
+        self.meterings: dict[tuple[str, frozenset[str]], frozenset[Metering]] = {}
 
     def read_energy(self, cells: Collection[str]) -> None:
         """Sum many cells' energy at once, which is far quicker than one at a time."""
-        attempts = filter(None, map(self.stored.attempts.get, cells))
-        self._energy |= energy.summarise(self._database, attempts, self._energy)
+        attempts = [
+            self.stored.attempts[c] for c in cells if c in self.stored.attempts and c not in self._summaries
+        ]
+        self.stored.energy |= energy.summarise(self._database, attempts, self.stored.energy)
+        self._summaries |= {attempt.cell_id: self.stored.energy[attempt.folder] for attempt in attempts}
 
     def energy(self, cell: str) -> dict[str, Any]:
-        self.read_energy([cell])
-        return self._energy[self.stored.attempts[cell].folder]
+        if cell not in self._summaries:
+            self.read_energy([cell])
+        return self._summaries[cell]
 
     def numbers(self, cell: str) -> Numbers:
         if cell not in self._numbers:

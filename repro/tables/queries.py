@@ -248,7 +248,7 @@ class OverViews:
                 FINAL,
                 *(self._stored.cells[cell].evaluations if "evaluations" in self._statement.relations else ()),
             ]
-            yield Evidence(meterings=frozenset(meterings(self._measurements, cell, parts)))
+            yield Evidence(meterings=meterings(self._measurements, cell, parts))
         inherited = self._inputs.evidence
         yield Evidence(
             meterings=inherited.meterings,

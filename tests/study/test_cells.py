@@ -5,11 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from repro.errors import InputError
-from repro.study.cells import cell_id
 from repro.study.datasets import Folder
 from repro.study.methods import METHODS, SimCLRSettings
 from repro.study.settings import NEUTRAL
-from tests.support import plan_of
+from tests.support import cell_id, plan_of
 
 STUDY = """\
 name: layers
@@ -166,3 +165,12 @@ def test_a_label_fraction_beside_ccssl_must_say_whom_it_is_for(tmp_path):
     for methods, expected in (("ccssl", [None, 0.1]), ("[ccssl, supervised]", [0.1, 0.1])):
         rule = f"rules: [{{when: {{method: {methods}}}, set: {{label_fraction: 0.1}}}}]"
         assert [cell.settings["label_fraction"] for cell in plan_of(tmp_path, text + rule).cells] == expected
+
+
+def test_a_further_seed_is_the_cell_that_it_would_be_alone(tmp_path):
+    def cells(methods, seeds):
+        return plan_of(
+            tmp_path, f"{{name: n, experiments: {{main: {{grid: {{method: {methods}, seed: {seeds}}}}}}}}}"
+        ).cells
+
+    assert cells("[simclr, moco]", "[0, '7']")[-1] == cells("moco", "7")[0]

@@ -2,9 +2,9 @@ import pytest
 import torch
 from lightly.utils.lars import LARS
 
-from repro.study.cells import cell_id
 from repro.study.methods import METHODS
 from repro.training.optimiser import learning_rate
+from tests.support import cell_id
 from tests.training.support import same_state, trainer_for
 
 PLAIN = {
