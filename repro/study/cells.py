@@ -58,7 +58,7 @@ class TrainedCells:
     _checked_seeds: dict[str, int] = field(default_factory=dict)
 
     def cell(self, point: Layer, experiment: str, only_seed: bool) -> Cell:
-        """A configuration is resolved once, and a seed checked once, unless a rule or option may change them."""
+        """A configuration is resolved once for all its seeds, unless a rule or an option may change them."""
         layers, (typed, _) = self.layers, point.get("seed", (None, ()))
         configuration = repr([experiment, *(value for key, (value, _) in point.items() if key != "seed")])
         plain = not (
