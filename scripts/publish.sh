@@ -15,5 +15,5 @@ for study in fama2025 pereira2025; do
 done
 earlier=(artifacts/published/studies/*.json)
 "$repro" merge "$packs"/*.zip --artifacts artifacts/published
-rm -f "${earlier[@]}"  # each pack brings a snapshot of today's study
+rm -f "${earlier[@]}" artifacts/published/index.parquet  # each pack brings a snapshot of today's study
 "$repro" verify --published || true

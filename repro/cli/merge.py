@@ -14,11 +14,13 @@ def merge(
 ) -> None:
     """Add other people's results to yours. It checks everything first, replaces nothing and runs nothing."""
     from repro.english import count
+    from repro.results import write_index
     from repro.store.attempts import read_attempts
     from repro.store.merging import merge_into
 
     root = artifacts.expanduser()
     added = merge_into(root, [source.expanduser() for source in sources])
+    write_index(root)
     attempts = {tuple(name.split("/")[1:3]) for name in added if name.startswith("cells/")}
     print(f"Added {count(len(added), 'file')} of {count(len(attempts), 'attempt')} to {root}.")
     cells = {cell for cell, _ in attempts}

@@ -38,8 +38,8 @@ def merge_into(root: Path, sources: Sequence[Path]) -> list[str]:
                     )
         # A record vouches for the rest of its attempt, so a merge that is cut short leaves none half there.
         for name in sorted(added, key=_is_record):
-            with atomic(root / name) as scratch, added[name].open("rb") as file, scratch.open("wb") as copy:
-                shutil.copyfileobj(file, copy)
+            with atomic(root / name) as scratch, added[name].open("rb") as data, scratch.open("wb") as copy:
+                shutil.copyfileobj(data, copy)
     return list(added)
 
 

@@ -4,6 +4,7 @@ SHA256SUMS, report.html, report-figures/, study/, results/studies/, results/cell
 """
 
 import hashlib
+import io
 import json
 import os
 import re
@@ -13,7 +14,7 @@ from contextlib import ExitStack
 from functools import lru_cache
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -145,7 +146,7 @@ def read_pack(source: Path, stack: ExitStack) -> dict[str, Traversable]:
 
 def checksum(file: Traversable) -> str:
     with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(cast(io.BufferedReader, content), "sha256").hexdigest()
 
 
 def _check_size(pack: Path, sizes: list[int]) -> None:

@@ -14,6 +14,7 @@ from repro.execution.shards import shard_of
 from repro.report import page
 from repro.store import packs
 from repro.store.attempts import PROGRESS, WEIGHTS, read_attempts, stored_cells
+from repro.store.index import INDEX
 from repro.study.bundled import find_study
 from repro.study.load import load_plan
 from tests.support import stored_attempt
@@ -24,7 +25,8 @@ TOKEN = "hf_" + "aB3" * 11
 
 
 def files(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.name != INDEX)
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
 
 
 def members(path):
