@@ -75,7 +75,7 @@ cell=$("$repro" status smoke --only pipeline=reference | awk '/^digits-/ { print
 await "ls $work/runs/cells/$cell/*/checkpoint.pt"
 log=$(grep -l "Starting $cell" "$work"/runs/.slurm/*.err)
 job=$(basename "$log" _0_log.err)
-scancel --signal USR2 "$job"
+timeout 10 scancel --signal USR2 "$job" || true # it can go on trying after the job has had the signal
 await "grep 'Requeued job' $work/runs/.slurm/${job}_0_log.out"
 await "squeue --noheader --jobs $job --format %T | grep PENDING"
 sleep 11 # slurmd refuses a requeued job until its old credential has expired

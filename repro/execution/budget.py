@@ -29,7 +29,7 @@ def within_budget(
     def fits(names: Iterable[str]) -> bool:
         return packing.seconds((jobs[name], seconds[name]) for name in names) <= budget
 
-    order, settled = choose(chosen.checks, set(finished) - jobs.keys(), seconds, fits)
+    order, settled = choose(chosen.lineage.required_cells(), set(finished) - jobs.keys(), seconds, fits)
     others = jobs.keys() - set(order)
     rest: list[str] = []
     for name in sorted(others, key=lambda name: (chosen.seed_ranks[name], seconds.get(name, math.inf), name)):

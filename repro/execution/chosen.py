@@ -11,6 +11,7 @@ from typing import Self
 from repro.execution import preflight
 from repro.execution.jobs import Job
 from repro.execution.shards import shard_of
+from repro.execution.states import spared_by_published
 from repro.store.cells import StoredCells
 from repro.store.snapshots import located, read_snapshots, with_stored_digests
 from repro.study.bundled import find_study
@@ -63,15 +64,6 @@ class ChosenCells:
         )
 
     @cached_property
-    def checks(self) -> list[frozenset[str]]:
-        """For each check of the study, the ids of the cells that it needs."""
-        return self.lineage.required_cells()
-
-    @cached_property
-    def metered(self) -> frozenset[str]:
-        return self.lineage.metered_cells()
-
-    @cached_property
     def seed_ranks(self) -> dict[str, int]:
         """For each cell, how many seeds of its experiment come before its own."""
         seeds: dict[str, dict[str, int]] = defaultdict(dict)
@@ -82,10 +74,15 @@ class ChosenCells:
         return ranks
 
     def in_shard(self, shard: str | None) -> Self:
-        return self if shard is None else replace(self, cells=shard_of(self.cells, shard, self.metered))
+        if shard is None:
+            return self
+        return replace(self, cells=shard_of(self.cells, shard, self.lineage.metered_cells()))
 
-    def untrained(self) -> list[Cell]:
+    def untrained(self, with_published: bool) -> list[Cell]:
         """The cells with no result, as far as can be told before the data is read."""
         plan = with_stored_digests(self.plan, read_snapshots(self.root))
-        finished = StoredCells(plan.with_code_digests(plan.cells, self.registry), self.root).attempts
+        plan = plan.with_code_digests(plan.cells, self.registry)
+        finished = set(StoredCells(plan, self.root).attempts)
+        if with_published:
+            finished |= spared_by_published(plan, self.root)
         return [cell for cell in self.cells if cell.id not in finished]

@@ -63,9 +63,9 @@ class Job(ABC):
         `threads` is its share of the cores if it runs beside other cells, and None if it runs alone.
         """
 
+    @abstractmethod
     def accuracies(self, attempt: Attempt) -> list[str]:
         """Each accuracy of a finished attempt, in words that say whose it is."""
-        return [] if attempt.accuracy is None else [f"reported accuracy {attempt.accuracy:.2f}%"]
 
     def result(self) -> Attempt | None:
         """The finished and evaluated attempt that makes running this job needless, if there is one."""

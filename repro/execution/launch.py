@@ -79,7 +79,8 @@ def run_here(chosen: ChosenCells, options: Options, announce: Callable[[bool], N
         needs = MemoryNeeds(chosen.registry, cards)
         asked = options.per_device if isinstance(options.per_device, int) else 1
         if cards:
-            needs.check(preflight.known_sizes(chosen.cells if options.rerun else chosen.untrained()), asked)
+            untrained = chosen.cells if options.rerun else chosen.untrained(options.with_published)
+            needs.check(preflight.known_sizes(untrained), asked)
         announce(devices != ["cpu"] and gpu_is_installed())
 
         # Fetch the data, and find the work that is left.
@@ -126,7 +127,7 @@ def _packing(
     if isinstance(options.per_device, int):
         packed = sum(not job.cell.exclusive for job in pending)
         return Packing(devices, max(1, min(options.per_device, math.ceil(packed / len(devices)))))
-    if options.per_device == "auto" or packs_by_default(chosen.plan, chosen.metered):
+    if options.per_device == "auto" or packs_by_default(chosen.plan, chosen.lineage.metered_cells()):
         return Packing(devices, most_at_once(pending, devices, cards, needs))
     return Packing(devices)
 

@@ -79,7 +79,6 @@ def test_a_run_starts_with_the_cells_that_settle_checks_and_says_which(tmp_path,
         experiments: {main: {grid: {method: [simclr, byol, moco], seed: [0, 1]}}}
         tables:
           t:
-            sql: SELECT method, avg(accuracy) AS accuracy FROM results GROUP BY method
             keys: [method]
             reference: printed.csv
             tolerance: {accuracy: {abs: 1}}

@@ -37,7 +37,7 @@ def jobs(tmp_path):
 )
 def test_cells_are_packed_unasked_only_if_no_table_reads_their_energy(tmp_path, exclusive, read, packs):
     chosen = ChosenCells.load(plan_of(tmp_path, STUDY % (exclusive, read)).path, tmp_path, tmp_path)
-    assert packing.packs_by_default(chosen.plan, chosen.metered) == packs
+    assert packing.packs_by_default(chosen.plan, chosen.lineage.metered_cells()) == packs
 
 
 @pytest.mark.parametrize(

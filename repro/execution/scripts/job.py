@@ -57,6 +57,11 @@ class ScriptJob(Job):
     def worker_config(self, device: str, threads: int | None = None, named: bool = True) -> WorkerConfig:
         return WorkerConfig(device if named else ANY_DEVICE, threads, commands=True)
 
+    def accuracies(self, attempt: Attempt) -> list[str]:
+        return (
+            [] if attempt.accuracy is None else [f"the script reported an accuracy of {attempt.accuracy:g}"]
+        )
+
     def new_attempt(self) -> Attempt:
         attempt = super().new_attempt()
         attempt.watched = json.dumps(without_home(self.watched))
@@ -69,7 +74,7 @@ class ScriptJob(Job):
 def script_jobs(plan: Plan, cells: Sequence[Cell], root: Path, allowed: bool) -> tuple[Plan, list[ScriptJob]]:
     """The plan with today's digests of what its commands read, and a job for each of these that runs one.
 
-    Git is asked only if commands are `allowed`.
+    Only if commands are `allowed` is git asked, or anything written.
     """
     inputs, chosen, digests, jobs = Inputs(plan, root), {cell.id for cell in cells}, dict(plan.digests), []
     left_out = [files.at(Path(), str(path)) for path in (root, plan.path, *map(plan.beside, plan.companions))]
@@ -92,7 +97,8 @@ def script_jobs(plan: Plan, cells: Sequence[Cell], root: Path, allowed: bool) ->
         watched |= dict.fromkeys(files.own_folders(cell, plan.folder), LISTED)
         digests[cell.subjects()["data_digest"]] = inputs.current(cell) or digest_of(without_home(watched))
         if cell.id in chosen:
-            _copy_newly_named_files(cell, inputs.history[cell.id])
+            if allowed:
+                _copy_newly_named_files(cell, inputs.history[cell.id])
             job = ScriptJob(
                 cell=cell,
                 root=root,
