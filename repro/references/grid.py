@@ -1,6 +1,7 @@
 """A reference's text as one grid of cells, whether it is LaTeX, Markdown, HTML or CSV."""
 
 import csv
+import itertools
 import re
 import unicodedata
 
@@ -8,6 +9,7 @@ from repro.errors import InputError
 from repro.references.cells import MAX_COLUMNS, RULE, Row, check_width, tidy
 from repro.references.names import Names
 from repro.study.tables import Table
+from repro.study.values import fold
 
 DELIMITERS = "\t|;,&"
 MAX_TITLE_LINES = 50
@@ -22,6 +24,8 @@ def read_grid(text: str, table: Table) -> tuple[list[Row], str]:
     lines = re.sub(r"[^\x00-\x7f]", _compatible, re.sub(r"\x1b\[[\d;]*m", "", text)).splitlines()
     if any(len(line) > MAX_LINE for line in lines):
         raise InputError(f"has a line of more than the limit of {MAX_LINE:,} characters.")
+    if table.reference_heading:
+        lines = _section(lines, table.reference_heading)
     text, tables, delimiter = "\n".join(lines), [], ""
     if any("|" in line and RULE.fullmatch(line.lstrip(">")) for line in lines) or "<table" in text.lower():
         from repro.references.markdown import markdown_tables
@@ -38,11 +42,27 @@ def read_grid(text: str, table: Table) -> tuple[list[Row], str]:
     first, *others = [rows for rows in tables if re.search(r"\d", str([row.cells for row in rows]))] or tables
     for rows in filter(None, others):
         if first and rows[0].cells != first[0].cells:
-            raise InputError(f"has a second table, on line {rows[0].line}. Give each a file of its own.")
+            raise InputError(
+                f"has a second table, on line {rows[0].line}. "
+                "Name the heading above yours as `reference_heading`, or give it a file of its own."
+            )
         first += rows
     for row in first:
         check_width(len(row.cells) if any(row.cells[MAX_COLUMNS:]) else 0, row.line)
     return first, delimiter
+
+
+def _section(lines: list[str], heading: str) -> list[str]:
+    """The lines between a heading and the next. Those before are left blank, so that none is renumbered."""
+    found = [
+        index for index, line in enumerate(lines) if fold(line.strip("#*: ")) == fold(heading.strip("#*: "))
+    ]
+    if len(found) != 1:
+        raise InputError(
+            f"must have the heading '{heading}' on one line of its own, and has it on {len(found)}."
+        )
+    section = itertools.takewhile(lambda line: not re.match("#+ ", line), lines[found[0] + 1 :])
+    return [""] * (found[0] + 1) + list(section)
 
 
 def _compatible(match: re.Match[str]) -> str:
@@ -55,7 +75,11 @@ def _compatible(match: re.Match[str]) -> str:
 
 def _delimiter(lines: list[str], names: Names) -> str:
     """The one with which some line names the most keys and columns, or else has the most cells."""
-    splits = [(d, line.replace('"', "").split(d)) for line in lines[:MAX_TITLE_LINES] for d in DELIMITERS]
+    splits = [
+        (d, line.replace('"', "").split(d))
+        for line in [*filter(None, lines)][:MAX_TITLE_LINES]
+        for d in DELIMITERS
+    ]
     ranked = [(d, names.count_in(cells[:MAX_COLUMNS]), len(cells)) for d, cells in splits]
     return max(ranked, key=lambda rank: rank[1:])[0] if ranked else ","
 

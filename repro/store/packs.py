@@ -118,7 +118,7 @@ def _redacted_text(text: str) -> str:
     return redacted(text.encode(errors="surrogateescape"), {}).decode(errors="surrogateescape")
 
 
-def read_pack(source: Path, stack: ExitStack) -> dict[str, Traversable]:
+def read_pack(source: Path, stack: ExitStack) -> Mapping[str, Traversable]:
     """The files of a pack's results folder, by name, once every checksum holds. It may have been unzipped."""
     files: Mapping[str, Traversable]
     if source.is_dir():

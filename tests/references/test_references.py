@@ -388,3 +388,14 @@ def test_a_name_may_begin_with_a_digit():
 def test_an_empty_heading_in_latex_continues_nothing():
     text = " & Size (M) & \\\\ Method & in all & Top-1 \\\\ Alder & 11.5 & 70.2"
     assert values(text, sql="") == {("Alder", "size_m_in_all"): 11_500_000, ("Alder", "top_1"): 70.2}
+
+
+def test_a_heading_picks_one_of_a_readmes_tables():
+    text = f"We train on SVHN too.\n### CIFAR10\n{MARKDOWN}### SVHN\n{MARKDOWN.replace('70.2', '95.1')}"
+    assert values(text, sql="", reference_heading="cifar10") == {("Alder", "top_1"): 70.2}
+    table = Table.model_validate({"keys": "method", "reference_heading": "SVHN"})
+    assert [(record.line, record.values["top_1"].value) for record in read_reference(text, table)] == [
+        (9, 95.1)
+    ]
+    with pytest.raises(InputError, match="'STL-10' on one line of its own, and has it on 0"):
+        read(text, sql="", reference_heading="STL-10")
