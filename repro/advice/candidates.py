@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
-from repro.study.evaluations import FINAL
+from repro.study.evaluations import FINAL, Kind, Knn, Labelled
 from repro.study.plan import Cell
 from repro.study.settings import RUN_ONLY, Settings
 from repro.study.values import show
@@ -28,6 +28,30 @@ class Grounds:
     in_joules: bool = True  # false for printed energy that has no unit
 
 
+class Network(NamedTuple):
+    """What decides the energy of an inference. A linear classifier adds next to nothing."""
+
+    backbone: str
+    image_size: int | None
+
+    def __str__(self) -> str:
+        return f"{self.backbone} at {self.image_size} pixels"
+
+
+@dataclass(frozen=True)
+class Inference:
+    """What a network takes to classify one image."""
+
+    joules: Fraction
+    basis: str  # measured, partly modelled or modelled
+    meters: str
+    hardware: str | None
+    file: str | None  # what `predict --json` wrote, or None if it was metered here
+    int8: bool = False
+    shared: bool = False  # other programs may have added to it
+    short: bool = False  # its window was too short for the sensor
+
+
 @dataclass(frozen=True)
 class Candidate:
     """Cells that differ only in their seed, with one of their evaluations. Its numbers are their means."""
@@ -41,6 +65,10 @@ class Candidate:
     label_share: float  # of the images that it trained on
     validation: float | None = None
     adaptation: Fraction = Fraction(0)  # the joules of the evaluation
+    shared: bool = False  # other programs may have added to the joules of training or adaptation
+    inference: Inference | None = None
+    scored_images: int | None = None  # in the split that it is chosen on, if that was recorded
+    image_size: int | None = None
     evaluation: str = FINAL
     kind: str = "knn"
     peak_bytes: int | None = None
@@ -57,6 +85,15 @@ class Candidate:
     @property
     def epochs(self) -> int:
         return self.settings["epochs"] if self.stopped_after is None else self.stopped_after
+
+    @property
+    def network(self) -> Network:
+        return Network(self.settings["backbone"], self.image_size)
+
+    @property
+    def upper_bound(self) -> bool:
+        """Whether its own energy may be less than what was metered."""
+        return self.shared or bool(self.inference and self.inference.shared)
 
     @property
     def score(self) -> float:
@@ -89,7 +126,23 @@ def is_pretrained(settings: Mapping[str, Any]) -> bool:
     return bool(settings.get("pretrained") or settings.get("weights"))
 
 
-def bank_size(settings: Mapping[str, Any], images: int, available: int) -> int:
-    if settings.get("knn_bank") == "full":
-        return min(available, settings.get("max_images") or available)
-    return images
+def is_ranked(evaluation: Kind) -> bool:
+    """Whether it gives an accuracy on the cell's own data set."""
+    return evaluation.kind != "geometry" and evaluation.dataset is None
+
+
+def stops_on_validation(settings: Mapping[str, Any]) -> bool:
+    return bool(settings["epochs"] and (settings.get("stop_at") or {}).get("accuracy"))
+
+
+def classifier_labels(settings: Mapping[str, Any], evaluation: Kind, images: int, available: int) -> int:
+    """The labels that a classifier is fitted to, where no result records them.
+
+    `images` is the size of the cell's subset, and `available` that of the whole training set.
+    """
+    if not isinstance(evaluation, Labelled):
+        return 0
+    if isinstance(evaluation, Knn) and (evaluation.bank or settings.get("knn_bank")) == "full":
+        everything = min(available, settings.get("max_images") or available)
+        return round((evaluation.label_fraction or 1) * everything)
+    return round((evaluation.label_fraction or settings.get("label_fraction") or 1) * images)

@@ -1,33 +1,49 @@
-"""The constraints on a choice, and the cost of a label, read as people type them."""
+"""The constraints on a choice, the cost of a label and the number of inferences, read as people type them."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
-from repro.advice.candidates import Candidate, exact
+from repro.advice.candidates import Candidate, exact, stops_on_validation
 from repro.errors import InputError
 from repro.study.settings import JOULES
 
 BYTES = {"MB": 10**6, "GB": 10**9, "MiB": 2**20, "GiB": 2**30}
 _QUANTITY = re.compile(r"\s*((?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:e[+-]?\d\d?)?)\s*([a-z%]*)\s*", re.I | re.A)
+_GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([,_ ]\d{3})+", re.A)
+MULTIPLES = {"k": 10**3, "thousand": 10**3, "m": 10**6, "million": 10**6, "b": 10**9, "billion": 10**9}
 
 
 @dataclass(frozen=True)
 class Constraints:
     """What a candidate must meet, and how its cost is counted."""
 
-    budget: Fraction | None = None  # the most energy, of training, adaptation and labelling together
+    budget: Fraction | None = None  # the most energy, of all the parts of the cost together
     target: float | None = None  # the least accuracy
     label_joules: Fraction = Fraction(0)
     all_labels: bool = True  # else only those that training saw, as the papers count them
     memory: int | None = None  # the most bytes
+    inferences: Fraction = Fraction(0)
+    choice_labels: int = 0  # those of the split on which the candidates are compared
 
     def labels(self, candidate: Candidate) -> int:
-        return candidate.total_labels if self.all_labels else candidate.training_labels
+        if not self.all_labels:
+            return candidate.training_labels
+        counted = 0
+        if self.choice_labels and stops_on_validation(candidate.settings):
+            counted = candidate.scored_images or self.choice_labels
+        return candidate.total_labels + self.choice_labels - counted
+
+    def labelling(self, candidate: Candidate) -> Fraction:
+        return self.labels(candidate) * self.label_joules
+
+    def use(self, candidate: Candidate) -> Fraction:
+        """The joules of all its inferences."""
+        return self.inferences * candidate.inference.joules if candidate.inference else Fraction(0)
 
     def total(self, candidate: Candidate) -> Fraction:
-        return candidate.training + candidate.adaptation + self.labels(candidate) * self.label_joules
+        return candidate.training + candidate.adaptation + self.labelling(candidate) + self.use(candidate)
 
     def reached_by(self, candidate: Candidate) -> bool:
         return self.target is None or candidate.score >= self.target
@@ -46,6 +62,7 @@ def read_constraints(
     budget: str | None,
     accuracy: str | None,
     memory: str | None,
+    inferences: str | None,
     label_joules: Fraction,
     all_labels: bool,
     in_joules: bool,
@@ -59,6 +76,7 @@ def read_constraints(
         label_joules,
         all_labels,
         None if memory is None else _memory(memory),
+        Fraction(0) if inferences is None else _inferences(inferences),
     )
 
 
@@ -120,3 +138,16 @@ def _memory(text: str) -> int:
     if not has_unit:
         raise InputError(f"--memory {text} needs a unit: {', '.join(BYTES)}.")
     return int(value)
+
+
+def _inferences(text: str) -> Fraction:
+    typed = " ".join(text.split())
+    found = _QUANTITY.fullmatch(re.sub(r"\D", "", typed) if _GROUPED_DIGITS.fullmatch(typed) else typed)
+    # To some, 1.000 is a thousand, and to others it is one.
+    if found and not re.fullmatch(r"\d+\.\d{3}", typed):
+        number = Fraction(found[1]) * (MULTIPLES.get(found[2].lower(), 0) if found[2] else 1)
+        if number and number.denominator == 1:
+            return number
+    raise InputError(
+        f"--inferences takes a whole number above 0, such as 1000, 1,000,000, 1e6 or 1M, not '{text}'."
+    )

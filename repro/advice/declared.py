@@ -1,24 +1,36 @@
 """Candidates from the rows of the tables that a study's `advice:` names, measured or printed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from repro.advice.candidates import NAMING, Candidate, Grounds, bank_size, common_settings, exact, varying
+from repro.advice.candidates import (
+    NAMING,
+    Candidate,
+    Grounds,
+    classifier_labels,
+    common_settings,
+    exact,
+    is_ranked,
+    varying,
+)
 from repro.advice.runs import facts, measured_candidate, why_left_out
 from repro.errors import InputError
 from repro.results import Results
 from repro.study.advice import AdviceTable
-from repro.study.evaluations import FINAL
+from repro.study.evaluations import FINAL, Knn
 from repro.study.methods import METHODS
 from repro.study.plan import Cell, Plan
 from repro.study.settings import JOULES
 from repro.tables.figures import require_numbers
 from repro.tables.lineage import Lineage
-from repro.tables.schema import require_known
+from repro.tables.names import COSTS
+from repro.tables.schema import ColumnSchema, Key, TableSchema, require_known
 from repro.tables.seeds import Noise
 from repro.tables.values import Entry, TableValues
+
+Scored = tuple[frozenset[str], str]  # the cells behind an accuracy, and their evaluation
 
 
 def from_tables(results: Results, selected: set[str], printed: bool) -> list[Candidate | str]:
@@ -26,21 +38,21 @@ def from_tables(results: Results, selected: set[str], printed: bool) -> list[Can
 
     Rows with the same cells' accuracy count once.
     """
-    found: dict[frozenset[str], Candidate | str] = {}
+    found: dict[Scored, Candidate | str] = {}
     assert results.plan.study.advice
     for name, declared in results.plan.study.advice.tables.items():
         values = (results.printed_tables if printed else results.tables).get(
             name, [declared.accuracy, declared.energy]
         )
-        for cells, candidate in _of_table(results, values, declared, selected, printed):
-            if not isinstance(found.get(cells), Candidate):
-                found[cells] = candidate
+        for scored, candidate in _of_table(results, values, declared, selected, printed):
+            if not isinstance(found.get(scored), Candidate):
+                found[scored] = candidate
     return list(found.values())
 
 
 def _of_table(
     results: Results, values: TableValues, declared: AdviceTable, selected: set[str], printed: bool
-) -> Iterator[tuple[frozenset[str], Candidate | str]]:
+) -> Iterator[tuple[Scored, Candidate | str]]:
     plan, columns = results.plan, values.table.columns
     scored, column = columns[declared.accuracy], columns[declared.energy]
     if not (printed or values.is_energy(column)):
@@ -56,28 +68,41 @@ def _of_table(
         return [cell for cell in by_id.values() if cell.id in (entry.cells or planned)]
 
     configurations = [behind(row.entries[scored.name], scored.cells(row.key)) for row in rows]
-    evaluation = scored.declared.evaluation or FINAL
-    known = [] if printed else facts(results, configurations, evaluation)
-    for number, (row, cells) in enumerate(zip(rows, configurations, strict=True)):
-        ids, accuracy, energy = scored.cells(row.key), row.entries[scored.name], row.entries[column.name]
-        metered = behind(energy, column.cells(row.key))
-        if printed and (accuracy.value is None or energy.value is None):
+    evaluations = [_evaluation(values.table, scored, row.key) for row in rows]
+    known = {} if printed else {name: facts(results, configurations, name) for name in set(evaluations)}
+    for number, (row, cells, evaluation) in enumerate(zip(rows, configurations, evaluations, strict=True)):
+        accuracy, energy = row.entries[scored.name], row.entries[column.name]
+        ids, metered = (scored.cells(row.key), evaluation), behind(energy, column.cells(row.key))
+        if evaluation != FINAL and not is_ranked(cells[0].evaluations[evaluation]):
+            yield ids, "with no accuracy on its own data set"
+        elif printed and (accuracy.value is None or energy.value is None):
             yield ids, "not printed"
-        elif not printed and (reason := why_left_out(known[number], [accuracy, energy])):
+        elif not printed and (reason := why_left_out(known[evaluation][number], [accuracy, energy])):
             yield ids, reason
-        elif not cells[0].settings["epochs"]:
+        elif not cells[0].settings["epochs"] and evaluation == FINAL:
             yield ids, "untrained"
         elif printed:
-            yield ids, _printed(plan, common_settings(cells), declared, accuracy.value, exact(energy.value))
+            yield ids, _printed(plan, cells, evaluation, declared, accuracy.value, exact(energy.value))
         elif len({cell.settings["pipeline"] for cell in metered}) != 1:
             yield ids, "metered in more than one pipeline"
         else:
             scale = JOULES[declared.unit] * _scale(plan, declared, cells[0].settings)
-            means, joules = {**known[number], "accuracy": accuracy}, exact(energy.value) * scale
+            means, joules = {**known[evaluation][number], "accuracy": accuracy}, exact(energy.value) * scale
             one = measured_candidate(
                 results, cells, metered, means, energy.evidence, column.declared, joules, evaluation
             )
-            yield ids, replace(one, energy_noise=_scaled(energy.noise, float(scale)))
+            assumptions = one.assumptions
+            reads_it = _evaluation(values.table, column, row.key) == evaluation
+            if evaluation != FINAL and not (reads_it and column.names.intersection(COSTS["evaluations"])):
+                assumptions += (
+                    f"The energy of '{evaluation}' is not counted: '{column.name}' leaves it out.",
+                )
+            yield ids, replace(one, energy_noise=_scaled(energy.noise, float(scale)), assumptions=assumptions)
+
+
+def _evaluation(table: TableSchema, column: ColumnSchema, key: Key) -> str:
+    """The one that a column reads in a row."""
+    return column.declared.evaluation or dict(zip(table.keys, key, strict=True)).get("evaluation") or FINAL
 
 
 def _not_metered(plan: Plan, table: str, column: str) -> InputError:
@@ -91,17 +116,26 @@ def _scaled(noise: Noise | None, factor: float) -> Noise | None:
 
 
 def _printed(
-    plan: Plan, settings: Mapping[str, Any], declared: AdviceTable, accuracy: float, energy: Fraction
+    plan: Plan,
+    cells: Sequence[Cell],
+    evaluation: str,
+    declared: AdviceTable,
+    accuracy: float,
+    energy: Fraction,
 ) -> Candidate:
     assert plan.study.advice and plan.study.advice.printed
+    settings, classifier = common_settings(cells), cells[0].evaluations.get(evaluation, Knn())
     paper, dataset, method = plan.study.advice.printed, settings["dataset"], settings["method"]
     place = f"{plan.places['advice']}: advice"
     require_known(place, "in `train_images`", [dataset], paper.train_images)
     require_known(place, "a built-in method, so --printed cannot count its labels", [method], METHODS)
+    if settings.get("labels_per_class") or getattr(classifier, "labels_per_class", None):
+        raise InputError(f"{place}: --printed cannot count labels_per_class, since it knows no classes.")
     share = 0.0
-    if METHODS[method].uses_labels or METHODS[method].model_fields["label_fraction"].default:
+    if METHODS[method].uses_labels or METHODS[method].semi_supervised:
         share = settings.get("label_fraction") or 1.0
     images = round(settings["fraction"] * paper.train_images[dataset])
+    labels = round(share * images)
     scale, assumptions = _scale(plan, declared, settings), []
     if paper.unit:
         energy *= JOULES[paper.unit] * scale
@@ -113,8 +147,10 @@ def _printed(
         settings,
         accuracy,
         energy,
-        training_labels=round(share * images),
-        total_labels=bank_size(settings, images, paper.train_images[dataset]),
+        training_labels=labels,
+        total_labels=max(
+            labels, classifier_labels(settings, classifier, images, paper.train_images[dataset])
+        ),
         label_share=share,
         basis=("printed", "extrapolated") if paper.unit and scale > 1 else ("printed",),
         assumptions=tuple(assumptions),

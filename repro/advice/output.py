@@ -1,137 +1,35 @@
-"""The recommendation for one data set and machine, as a record for JSON and as text to read."""
+"""A recommendation as text to read."""
 
-import shlex
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
-from functools import cached_property
-from typing import Any
 
 from repro.advice.candidates import Candidate, Grounds, is_pretrained
-from repro.advice.constraints import Constraints
-from repro.advice.ranking import BreakEven, break_even, closest, ranked, within_noise
+from repro.advice.ranking import BreakEven
+from repro.advice.recommendation import Recommendation
 from repro.english import count, listed
-from repro.errors import InputError
 from repro.render.grid import Field, Grid
 from repro.render.terminal import Block, Paragraph
 from repro.render.wording import noise, seeds_note, unit_for
 from repro.study.evaluations import FINAL
-from repro.study.plan import Plan
 from repro.study.settings import JOULES
 from repro.tables.schema import describe
 
-RUNNERS_UP = 4
+
+def as_blocks(answers: Sequence[Recommendation], left_out: Iterable[tuple[str, str, int]]) -> Iterator[Block]:
+    """What `render.terminal.show` prints. `left_out` has a study, a reason and a number of candidates."""
+    for answer in answers:
+        yield from [*_answer(answer), ""]
+    if len(answers) > 1:
+        yield Paragraph(
+            f"These {len(answers)} answers differ in study, data set, hardware, pipeline, meters, "
+            "conditions or the split that chose, so they are not compared with each other."
+        )
+    for study, why, number in left_out:
+        yield Paragraph(f"Left out of {study}: {count(number, 'candidate')} {why}.")
 
 
-@dataclass
-class Recommendation:
-    """The ranking of candidates that share their grounds."""
-
-    plan: Plan
-    candidates: Sequence[Candidate]
-    constraints: Constraints
-    label_cost: tuple[Fraction, Fraction] | None  # watts and seconds
-    study_arguments: Sequence[str]  # what names this study and its results in a command; none if it cannot
-
-    def __post_init__(self) -> None:
-        self.grounds: Grounds = self.candidates[0].grounds
-        self.printed = "printed" in self.candidates[0].basis
-        self.has_labels = any(map(self.constraints.labels, self.candidates))
-        if not self.grounds.in_joules and self.constraints.label_joules and self.has_labels:
-            raise InputError(
-                "The paper prints its energy with no unit, so the joules of labels cannot be added to it. "
-                "Give --label-watts 0, or leave out --printed."
-            )
-        self.ranking = ranked(self.candidates, self.constraints)
-        self.shown = self.ranking[: 1 + RUNNERS_UP] or [closest(self.candidates, self.constraints)]
-        self.exportable = next((one for one in self.ranking if one.kind != "knn"), None)
-
-    @cached_property
-    def break_evens(self) -> dict[str, BreakEven | None]:
-        return {
-            side: break_even(self.candidates, self.constraints, side == "dearer")
-            if self.grounds.in_joules
-            else None
-            for side in ("cheaper", "dearer")
-        }
-
-    def within_noise(self, candidate: Candidate) -> bool | None:
-        """Whether a runner-up is within the seeds' noise of the best."""
-        if not any(candidate is one for one in self.shown[1:]):
-            return None
-        return within_noise(self.shown[0], candidate, self.constraints)
-
-    @property
-    def export_command(self) -> str | None:
-        """For the best candidate that has a classifier to ship. It names the first seed, not the luckiest."""
-        if not self.exportable or not self.study_arguments:
-            return None
-        cell = self.exportable.cells[0]
-        words = ["repro", "export", *self.study_arguments, "--only", f"cell_id={cell.id}"]
-        if all(self.plan.study.experiments[name].optional for name in cell.experiments):
-            words += ["--only", f"experiment={cell.experiments[0]}"]
-        return shlex.join([*words, "--evaluation", self.exportable.evaluation, "--out", "model.onnx"])
-
-
-def as_record(found: Recommendation) -> dict[str, Any]:
-    def described(one: Candidate | None, label_joules: Fraction) -> dict[str, Any] | None:
-        if one is None:
-            return None
-        priced = replace(found.constraints, label_joules=label_joules)
-        return {
-            **{name: one.settings[name] for name in ("method", "backbone", "fraction")},
-            "epochs": one.epochs,
-            "label_fraction": one.label_share,
-            "other_settings": one.extras,
-            "evaluation": one.evaluation,
-            "kind": one.kind,
-            "accuracy": one.accuracy,
-            "validation_accuracy": one.validation,
-            "seeds": one.seeds,
-            "interval": one.interval,
-            "within_noise": found.within_noise(one),
-            "labels": priced.labels(one),
-            "knn_labels": one.total_labels if one.kind == "knn" else 0,
-            "training_energy": float(one.training),
-            "adaptation_energy": float(one.adaptation),
-            "labelling_energy": float(priced.labels(one) * label_joules),
-            "total_energy": float(priced.total(one)),
-            "peak_training_bytes": one.peak_bytes,
-            "energy_basis": one.basis,
-            "assumptions": one.assumptions,
-            "caveats": one.caveats,
-            "cells": [cell.id for cell in one.cells],
-        }
-
-    grounds, constraints = found.grounds, found.constraints
-    first, *others = (described(one, constraints.label_joules) for one in found.shown)
-    return {
-        "study": found.plan.heading,
-        "source": "printed" if found.printed else "runs",
-        **{
-            key: getattr(grounds, key)
-            for key in ("dataset", "hardware", "pipeline", "meters", "conditions", "chosen_on")
-        },
-        "energy_unit": "J" if grounds.in_joules else None,
-        "budget": None if constraints.budget is None else float(constraints.budget),
-        "target_accuracy": constraints.target,
-        "memory_bytes": constraints.memory,
-        "label_joules": float(constraints.label_joules),
-        "counts_knn_labels": constraints.all_labels,
-        "compared": len(found.candidates),
-        "best": first if found.ranking else None,
-        "runners_up": others,
-        "closest": None if found.ranking else first,
-        "flips": {
-            side: at and {"label_joules": float(at.label_joules), "to": described(at.to, at.label_joules)}
-            for side, at in found.break_evens.items()
-        },
-        "export": found.export_command,
-    }
-
-
-def as_blocks(found: Recommendation) -> list[Block]:
-    """The recommendation as `render.terminal.show` prints it."""
+def _answer(found: Recommendation) -> list[Block]:
     grounds = found.grounds
     source = " (the paper's printed numbers, not measurements of yours)" if found.printed else ""
     basis = " and ".join(dict.fromkeys(word for one in found.shown for word in one.basis))
@@ -139,9 +37,10 @@ def as_blocks(found: Recommendation) -> list[Block]:
         f"Hardware: {', '.join([grounds.hardware, *grounds.conditions])}. Pipeline: {grounds.pipeline}.",
         f"Energy: {basis}." if found.printed else f"Energy: {basis}. Meters: {grounds.meters}.",
         *dict.fromkeys(text for one in found.shown for text in one.assumptions),
+        *_inference_sources(found),
     ]
     title = Field(f"# {found.plan.heading}: {grounds.dataset}{source}", "title")
-    notes = [*_certainty(found), *_labels(found)]
+    notes = [*_upper_bounds(found), *_certainty(found), *_labels(found), *_inferences(found)]
     blocks: list[Block] = [title, "", *map(Paragraph, _choice(found)), "", _table(found), ""]
     return [*blocks, *map(Paragraph, notes), "", *map(Paragraph, conditions), *_export(found)]
 
@@ -204,11 +103,17 @@ def _choice(found: Recommendation) -> list[str]:
     accuracy = f"{first.accuracy:.2f}%"
     if first.validation is not None:
         accuracy = f"{first.validation:.2f}% on validation and {accuracy} on test,"
-    outcome = f"{_name(first)}: {accuracy} for {_energy(constraints.total(first), found.grounds)}."
+    cost = f"{'at most ' if first.upper_bound else ''}{_energy(constraints.total(first), found.grounds)}"
+    if constraints.inferences:
+        cost += f", with {count(int(constraints.inferences), 'inference')}"
+    outcome = f"{_name(first)}: {accuracy} for {cost}."
+    compared = f"{len(found.candidates)} compared"
+    if found.may_be_better:
+        compared += " by upper bounds on their energy"
     if not found.ranking:
-        return [f"Nothing {listed(terms)}, of {len(found.candidates)} compared. The closest is", outcome]
+        return [f"Nothing {listed(terms)}, of {compared}. The closest is", outcome]
     aim = "most accurate" if constraints.target is None else "cheapest"
-    return [f"Of {len(found.candidates)} compared, the {aim} that {listed(terms)} is", outcome]
+    return [f"Of {compared}, the {aim} that {listed(terms)} is", outcome]
 
 
 def _table(found: Recommendation) -> Grid:
@@ -244,10 +149,12 @@ def _table(found: Recommendation) -> Grid:
     columns[energy, "training"] = lambda one: digits(one.training / scale)
     if any(one.adaptation for one in shown):
         columns[energy, "adaptation"] = lambda one: digits(one.adaptation / scale)
-    columns[energy, "labelling"] = lambda one: digits(
-        constraints.labels(one) * constraints.label_joules / scale
+    columns[energy, "labelling"] = lambda one: digits(constraints.labelling(one) / scale)
+    if constraints.inferences:
+        columns[energy, "inference"] = lambda one: digits(constraints.use(one) / scale)
+    columns[energy, "total"] = lambda one: (
+        f"{'at most ' if one.upper_bound else ''}{digits(constraints.total(one) / scale)}"
     )
-    columns[energy, "total"] = lambda one: digits(constraints.total(one) / scale)
     if constraints.memory is not None:
         columns["", "memory"] = lambda one: _megabytes(one.peak_bytes)
     if notes:
@@ -257,6 +164,25 @@ def _table(found: Recommendation) -> Grid:
     rows = [[value(one) for value in columns.values()] for one in shown]
     numbered = [f"[{number}] {text}" for number, text in enumerate(notes, 1)]
     return Grid("", list(columns), rows, 2 if found.printed else 3, numbered, fit=True)
+
+
+def _upper_bounds(found: Recommendation) -> Iterator[str]:
+    if others := found.may_be_better:
+        which = (
+            "One candidate may be the better answer, since only an upper bound on its energy rules it out:"
+        )
+        if others[1:]:
+            which = (
+                f"{len(others):,} candidates may be the better answer, since only upper bounds on their "
+                "energy rule them out. The most accurate is"
+            )
+        cost = _energy(found.constraints.total(others[0]), found.grounds)
+        yield f"{which} {_name(others[0])}, with {others[0].score:.2f}% for at most {cost}."
+    if bounded := sum(one.upper_bound for one in found.candidates):
+        yield (
+            f"Other programs were running while {count(bounded, 'candidate was', 'candidates were')} "
+            "metered. The ranking, and the points at which it changes, take each upper bound as the energy."
+        )
 
 
 def _certainty(found: Recommendation) -> Iterator[str]:
@@ -293,18 +219,53 @@ def _labels(found: Recommendation) -> Iterator[str]:
             yield f"A label costs {digits(constraints.label_joules)} J ({watts} W for {seconds} s, modelled)."
         else:
             yield "Labels are counted as free. Price them with --label-watts and --label-seconds."
-        for (side, point), word in zip(found.break_evens.items(), ("Below", "Above"), strict=True):
+        for (side, point), word in zip(found.label_break_evens.items(), ("Below", "Above"), strict=True):
             if point:
-                at = "At" if side == "cheaper" and not point.label_joules else word
-                to = f"the answer is {_name(point.to)}" if point.to else "nothing meets the constraint"
-                yield f"{at} {digits(point.label_joules)} J a label, {to}."
+                at = "At" if side == "cheaper" and not point.at else word
+                yield f"{at} {digits(point.at)} J a label, {_beyond(point)}."
             elif constraints.label_joules or side == "dearer":
                 yield f"No {side} label changes the answer."
+    split = found.grounds.chosen_on
+    if constraints.choice_labels:
+        yield f"Each candidate's labels include the {constraints.choice_labels:,} {split} labels that chose."
+    elif len(found.candidates) > 1 and not found.printed:
+        yield f"The {split} labels that chose are not charged, since these results do not count them."
     if (unpaid := first.total_labels - constraints.labels(first)) > 0:
         yield (
             f"Its kNN accuracy used {count(unpaid, 'label')} that training did not see. "
             "--count-knn-labels charges them."
         )
+
+
+def _beyond(point: BreakEven) -> str:
+    return f"the answer is {_name(point.to)}" if point.to else "nothing meets the constraint"
+
+
+def _inferences(found: Recommendation) -> Iterator[str]:
+    fewer, more = found.inference_break_evens.values()
+    if fewer:
+        yield f"Below {count(math.ceil(fewer.at), 'inference')}, {_beyond(fewer)}."
+    if more:
+        yield f"Above {count(math.floor(more.at), 'inference')}, {_beyond(more)}."
+    if found.constraints.inferences and not (fewer or more):
+        yield "No other number of inferences changes the answer."
+
+
+def _inference_sources(found: Recommendation) -> Iterator[str]:
+    networks = {one.network: one.inference for one in found.shown if one.inference}
+    if not networks:
+        return
+    figures = [
+        f"{'at most ' if use.shared else ''}{digits(use.joules)} J for {name}"
+        + (f" (from {use.file})" if use.file else "")
+        for name, use in networks.items()
+    ]
+    use = next(iter(networks.values()))  # they share their device and its meters
+    device = "the device that ran `repro predict`" if use.file else "this machine"
+    yield (
+        f"One inference takes {listed(figures)}. That was {use.basis} on {device}"
+        f"{f', {use.hardware}' if use.hardware else ''}. Meters: {use.meters}."
+    )
 
 
 def _export(found: Recommendation) -> list[Block]:

@@ -1,21 +1,25 @@
-"""The best candidate under constraints, and the label costs at which it changes. The arithmetic is exact."""
+"""The best candidate under constraints, and the points at which it changes. The arithmetic is exact."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import pairwise
+from typing import Literal
 
 from repro.advice.candidates import Candidate
 from repro.advice.constraints import Constraints
 from repro.tables.seeds import Noise, differ
 
+Quantity = Literal["label_joules", "inferences"]
+
 
 @dataclass(frozen=True)
 class BreakEven:
-    """A cost of one label at which the best candidate changes."""
+    """A cost of one label, or a number of inferences, at which the best candidate changes."""
 
-    label_joules: Fraction
-    to: Candidate | None  # the best just past that cost, or None if nothing then meets the constraints
+    at: Fraction
+    constraints: Constraints  # as they are at that point
+    to: Candidate | None  # the best just past that point, or None if nothing then meets the constraints
 
 
 def ranked(candidates: Sequence[Candidate], constraints: Constraints) -> list[Candidate]:
@@ -52,35 +56,61 @@ def within_noise(best: Candidate, other: Candidate, constraints: Constraints) ->
     return not differ(ranked_by(best), ranked_by(other))
 
 
-def break_even(candidates: Sequence[Candidate], constraints: Constraints, upwards: bool) -> BreakEven | None:
-    """The nearest label cost, dearer or cheaper, past which the best candidate is another.
+def may_be_better(candidates: Sequence[Candidate], constraints: Constraints) -> list[Candidate]:
+    """Those that only an upper bound on their energy keeps from being the best, most accurate first."""
+    best = ranked(candidates, constraints)[:1]
 
-    Each total is a line in the label's cost. So the best can change only where a line meets the
-    budget or the best one's line, and one trial between two such costs stands for all between them.
+    def would_win(one: Candidate) -> bool:
+        least = replace(one, training=Fraction(0), adaptation=Fraction(0)) if one.shared else one
+        if one.inference and one.inference.shared:
+            least = replace(least, inference=None)
+        return any(first is least for first in ranked([*best, least], constraints)[:1])
+
+    others = (one for one in candidates if one.upper_bound and not (best and one is best[0]))
+    return sorted(filter(would_win, others), key=lambda one: -one.score)
+
+
+def break_even(
+    candidates: Sequence[Candidate], constraints: Constraints, quantity: Quantity, upwards: bool
+) -> BreakEven | None:
+    """The nearest value of a quantity, higher or lower, past which the best candidate is another.
+
+    Each total is a line in that quantity. So the best can change only where a line meets the
+    budget or the best one's line, and one trial between two such points stands for all between them.
     """
 
-    def best_at(cost: Fraction) -> Candidate | None:
-        return next(iter(ranked(candidates, replace(constraints, label_joules=cost))), None)
+    def at(value: Fraction) -> Constraints:
+        if quantity == "inferences":
+            return replace(constraints, inferences=value)
+        return replace(constraints, label_joules=value)
 
-    now, best = constraints.label_joules, best_at(constraints.label_joules)
-    lines = [] if constraints.budget is None else [(constraints.budget, 0)]
+    def best_at(value: Fraction) -> Candidate | None:
+        return next(iter(ranked(candidates, at(value))), None)
+
+    def line(one: Candidate) -> tuple[Fraction, Fraction]:
+        height = at(Fraction(0)).total(one)
+        return height, at(Fraction(1)).total(one) - height
+
+    now = getattr(constraints, quantity)
+    best = best_at(now)
+    limits = [] if constraints.budget is None else [(constraints.budget, Fraction(0))]
     if best is not None:
-        lines.append((best.training + best.adaptation, constraints.labels(best)))
+        limits.append(line(best))
     meetings = {
-        (height - one.training - one.adaptation) / (constraints.labels(one) - slope)
-        for height, slope in lines
-        for one in candidates
-        if constraints.labels(one) != slope
+        (limit_height - height) / (slope - limit_slope)
+        for height, slope in map(line, candidates)
+        for limit_height, limit_slope in limits
+        if slope != limit_slope
     }
     if upwards:
-        edges = sorted({now, *(cost for cost in meetings if cost > now)})
+        edges = sorted({now, *(value for value in meetings if value > now)})
         edges.append(edges[-1] + 2)
     else:
-        edges = sorted({now, Fraction(0), *(cost for cost in meetings if 0 < cost < now)}, reverse=True)
+        edges = sorted({now, Fraction(0), *(value for value in meetings if 0 < value < now)}, reverse=True)
         edges.append(Fraction(0))  # a tie can give free labels a best candidate of their own
     for edge, beyond in pairwise(edges):
         if (other := best_at((edge + beyond) / 2)) is not best:
-            return BreakEven(edge, other)
+            return BreakEven(edge, at(edge), other)
     return None
 
 

@@ -4,9 +4,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from repro.advice.candidates import Candidate, Grounds, bank_size, common_settings, exact, is_pretrained
+from repro.advice.candidates import (
+    Candidate,
+    Grounds,
+    classifier_labels,
+    common_settings,
+    exact,
+    is_pretrained,
+    is_ranked,
+    stops_on_validation,
+)
 from repro.results import Results
-from repro.study.evaluations import FINAL
+from repro.study.evaluations import FINAL, Knn
 from repro.study.plan import Cell
 from repro.study.tables import Column
 from repro.tables.evidence import OTHER_HARDWARE, SHARED, Evidence, Status, energy_origin
@@ -20,7 +29,17 @@ IMPOSSIBLE = "with an evaluation that cannot be computed"
 UNKNOWN = "with unknown energy or accuracy"
 UPPER_BOUND = "other programs may have added to its energy, so that is an upper bound"
 
-FACTS = ("accuracy", "validation_accuracy", "total_labels", "train_images", "labelled_images", "epochs_done")
+FACTS = (
+    "accuracy",
+    "validation_accuracy",
+    "total_labels",
+    "train_images",
+    "labelled_images",
+    "epochs_done",
+    "image_size",
+    "images",
+    "validation_images",
+)
 Means = Mapping[str, Entry]
 
 
@@ -37,12 +56,7 @@ def from_runs(results: Results, selected: set[str]) -> Iterator[Candidate | str]
         cell for cell in results.plan.cells if not cell.command
     ):
         evaluations = {name: one for cell in cells for name, one in cell.evaluations.items()}
-        # An evaluation on another data set scores something else.
-        names = [
-            n
-            for n, one in evaluations.items()
-            if one.kind != "geometry" and not getattr(one, "dataset", None)
-        ]
+        names = [name for name, one in evaluations.items() if is_ranked(one)]
         for name in [FINAL, *names] if any(cell.id in selected for cell in cells) else ():
             batches.setdefault((name, *_costs(cells[0], name)), []).append(cells)
     for (name, training, adaptation), configurations in batches.items():
@@ -70,7 +84,7 @@ def _costs(cell: Cell, evaluation: str) -> tuple[str, str]:
     adaptation = "last_eval_joules" if evaluation == FINAL else "joules"
     if not cell.settings["epochs"]:
         return "0", adaptation
-    if not (cell.settings.get("stop_at") or {}).get("accuracy"):
+    if not stops_on_validation(cell.settings):
         return "train_joules", adaptation
     # A cell that stops at an accuracy has to be scored after each epoch, so that is part of its training.
     return "train_joules + eval_joules" + (" - last_eval_joules" if evaluation == FINAL else ""), adaptation
@@ -109,8 +123,8 @@ def measured_candidate(
     pipeline = metered[0].settings["pipeline"]
     images, labels = (round(means[name].value or 0) for name in ("train_images", "labelled_images"))
     # Format 1 did not record the size of the kNN bank.
-    total_labels = means["total_labels"].value or bank_size(
-        settings, images, round(images / settings["fraction"])
+    total_labels = means["total_labels"].value or classifier_labels(
+        settings, Knn(), images, round(images / settings["fraction"])
     )
     peaks = [results.attempts[cell.id].peak_training_bytes or 0 for cell in cells]
     if evaluation != FINAL:
@@ -134,6 +148,7 @@ def measured_candidate(
     both = Evidence.combined([means["accuracy"].evidence, energy])
     caveats = [UPPER_BOUND if reason == SHARED.reason else reason for reason in both.incomparable]
     chosen_on = "validation" if chooses is validation else "test"
+    scored_images = means["validation_images" if chooses is validation else "images"].value
     return Candidate(
         Grounds(
             settings["dataset"],
@@ -150,6 +165,9 @@ def measured_candidate(
         total_labels=round(total_labels),
         label_share=(asked_share or labels / images) if labels else 0.0,
         validation=validation.value,
+        shared=SHARED in energy.problems,
+        scored_images=scored_images and round(scored_images),
+        image_size=round(means["image_size"].value),
         evaluation=evaluation,
         kind="knn" if evaluation == FINAL else cells[0].evaluations[evaluation].kind,
         peak_bytes=max(peaks) if all(peaks) else None,

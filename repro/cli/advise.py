@@ -2,6 +2,7 @@
 
 import sys
 from fractions import Fraction
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,12 +12,20 @@ from repro.errors import Exit, InputError
 
 Budget = Annotated[
     str | None,
-    typer.Option("--budget", metavar="ENERGY", help="For training, adaptation and labels: J, kJ, Wh or kWh."),
+    typer.Option("--budget", metavar="ENERGY", help="For the whole cost, in J, kJ, Wh or kWh."),
 ]
 Accuracy = Annotated[str | None, typer.Option("--accuracy", metavar="PERCENT", help="The accuracy to reach.")]
 Memory = Annotated[
     str | None,
     typer.Option("--memory", metavar="SIZE", help="The most that training may hold, such as 512MB."),
+]
+Inferences = Annotated[
+    str | None,
+    typer.Option("--inferences", metavar="N", help="Add the energy of classifying N images, such as 1M."),
+]
+CostFiles = Annotated[
+    list[Path] | None,
+    typer.Option("--inference-cost", metavar="FILE", help="`predict --json` from the device. Repeatable."),
 ]
 Watts = Annotated[
     str | None,
@@ -40,6 +49,8 @@ def advise(
     budget: Budget = None,
     accuracy: Accuracy = None,
     memory: Memory = None,
+    inferences: Inferences = None,
+    cost_files: CostFiles = None,
     watts: Watts = None,
     seconds: Seconds = None,
     count_knn_labels: KnnLabels = False,
@@ -59,17 +70,21 @@ def advise(
     """
     from repro.advice.constraints import label_cost, read_constraints
     from repro.advice.gather import gather
-    from repro.advice.output import Recommendation, as_blocks, as_record
-    from repro.english import count
+    from repro.advice.inference import InferenceCosts
+    from repro.advice.output import as_blocks
+    from repro.advice.recommendation import Recommendation, as_record
     from repro.render import formats
     from repro.render.summary import study_arguments
-    from repro.render.terminal import Paragraph, show
+    from repro.render.terminal import show
     from repro.results import load_all
 
     if printed and (spec is None or smoke or any(not o.startswith("params.") for o in overrides or ())):
         raise InputError("--printed needs a SPEC as the paper ran it: no --smoke, and --set for params only.")
-    if printed and memory:
-        raise InputError("--memory needs runs of your own, since --printed tables give no memory.")
+    if printed and (memory or inferences):
+        raise InputError("--memory and --inferences need runs of your own, not --printed tables.")
+    if cost_files and inferences is None:
+        raise InputError("--inference-cost needs --inferences, such as 1M.")
+    inference_costs = InferenceCosts(cost_files or (), plugins or ())
     answers, left_out = [], []
     for results in load_all(
         spec,
@@ -87,8 +102,10 @@ def advise(
         label_joules = cost[0] * cost[1] if cost else Fraction(0)
         in_joules = all(grounds.in_joules for grounds in groups)
         constraints = read_constraints(
-            budget, accuracy, memory, label_joules, count_knn_labels or not printed, in_joules
+            budget, accuracy, memory, inferences, label_joules, count_knn_labels or not printed, in_joules
         )
+        if constraints.inferences:
+            groups = inference_costs.added_to(results, groups, reasons)
         arguments = [] if printed or published else study_arguments(results)
         answers += [
             Recommendation(plan, candidates, constraints, cost, arguments) for candidates in groups.values()
@@ -99,17 +116,7 @@ def advise(
         gaps = [{"study": study, "reason": why, "choices": number} for study, why, number in left_out]
         print(formats.as_json({"answers": list(map(as_record, answers)), "left_out": gaps}))
     else:
-        for answer in answers:
-            show(*as_blocks(answer), "")
-        if len(answers) > 1:
-            show(
-                Paragraph(
-                    f"These {len(answers)} answers differ in study, data set, hardware, pipeline, meters, "
-                    "conditions or the split that chose, so they are not compared with each other."
-                )
-            )
-        for study, why, number in left_out:
-            show(Paragraph(f"Left out of {study}: {count(number, 'candidate')} {why}."))
+        show(*as_blocks(answers, left_out))
     if not answers:
         advice = "No candidate has both a sound accuracy and a sound energy. See `repro run`, or --printed."
         print("The paper prints none of these." if printed else advice, file=sys.stderr)

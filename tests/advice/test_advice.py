@@ -99,7 +99,10 @@ def test_a_break_even_is_where_brute_force_first_finds_another_answer(rows, cons
     steps = range(now, 24 * 22) if upwards else range(now, -1, -1)
     first = next((step for step in steps if best_at(step) != best_at(now)), None)
     found = break_even(
-        choices, Constraints(budget and Fraction(budget), target, Fraction(sixths, 6)), upwards
+        choices,
+        Constraints(budget and Fraction(budget), target, Fraction(sixths, 6)),
+        "label_joules",
+        upwards,
     )
     if first is None:
         assert found is None
@@ -107,7 +110,7 @@ def test_a_break_even_is_where_brute_force_first_finds_another_answer(rows, cons
     onwards = 1 if upwards else -1
     edge = first - onwards * (first % 2)
     beyond = best_at(max(edge + onwards, 0))
-    assert found.label_joules == Fraction(edge, 24)
+    assert found.at == Fraction(edge, 24)
     assert found.to is (None if beyond is None else choices[beyond])
 
 
