@@ -13,6 +13,7 @@ from repro.tables.seeds import Interval, Noise
 
 REPEATS = {"seed", *(name for name, info in Settings.model_fields.items() if RUN_ONLY in info.metadata)}
 NAMING = ("dataset", "method", "backbone", "fraction")
+UPPER_BOUND = "other programs may have added to its energy, so that is an upper bound"
 
 
 @dataclass(frozen=True)

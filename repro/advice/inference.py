@@ -11,7 +11,7 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter
 
-from repro.advice.candidates import Candidate, Grounds, Inference, Network, exact
+from repro.advice.candidates import UPPER_BOUND, Candidate, Grounds, Inference, Network, exact
 from repro.energy.reading import Reading, in_total, origin_of
 from repro.errors import InputError
 from repro.machine.host import cpu_name
@@ -25,7 +25,6 @@ METER_SECONDS = 2.0
 INT8 = (
     "its inference is that of an int8 model, which may be less accurate than this; `export --int8` scores it"
 )
-SHARED = "other programs may have added to the energy of its inference, so that is an upper bound"
 BRIEF = "its inference was metered too briefly for the sensor; see `predict --meter-seconds`"
 NO_VOTE = "Inference leaves out a kNN's vote, which cannot be exported."
 
@@ -122,12 +121,12 @@ class InferenceCosts:
 
 def _with_inference(candidate: Candidate, use: Inference) -> Candidate:
     caveats = [
-        text for text, applies in ((INT8, use.int8), (SHARED, use.shared), (BRIEF, use.short)) if applies
+        text for text, applies in ((INT8, use.int8), (UPPER_BOUND, use.shared), (BRIEF, use.short)) if applies
     ]
     return replace(
         candidate,
         inference=use,
-        caveats=(*candidate.caveats, *caveats),
+        caveats=tuple(dict.fromkeys([*candidate.caveats, *caveats])),
         assumptions=(*candidate.assumptions, *([NO_VOTE] if candidate.kind == "knn" else [])),
     )
 

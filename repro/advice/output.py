@@ -74,7 +74,7 @@ def _images(one: Candidate) -> str:
 
 def _training_labels(one: Candidate) -> str:
     if not one.training_labels:
-        return "no labels"
+        return "no labels in training"
     if per_class := one.settings.get("labels_per_class"):
         return f"{count(per_class, 'label')} a class"
     return f"{one.label_share * 100:.3g}% of it labelled"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from repro.advice.candidates import (
+    UPPER_BOUND,
     Candidate,
     Grounds,
     classifier_labels,
@@ -27,7 +28,6 @@ DIVERGED = "with a cell that diverged"
 NOT_RUN = "with a cell or an evaluation not run"
 IMPOSSIBLE = "with an evaluation that cannot be computed"
 UNKNOWN = "with unknown energy or accuracy"
-UPPER_BOUND = "other programs may have added to its energy, so that is an upper bound"
 
 FACTS = (
     "accuracy",

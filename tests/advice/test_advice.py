@@ -1,17 +1,25 @@
+import json
 import math
 import re
 import shlex
+from dataclasses import asdict
 from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from repro.advice.candidates import Candidate, Grounds
-from repro.advice.constraints import Constraints
+from repro.advice.constraints import Constraints, read_constraints
 from repro.advice.ranking import break_even, pareto_front
+from repro.energy.reading import Reading
+from repro.errors import InputError
+from repro.store.attempts import WEIGHTS
 from repro.study.load import load_plan
+from repro.study.registry import load_registry
+from tests.support import TINY
 from tests.tables.fabricate import CPU_HOST, fabricate
 from tests.tables.studies import repro, write_study
 
@@ -163,6 +171,8 @@ def test_bad_questions_name_their_fault(ask):
         (("--accuracy=nan",), "such as 90"),
         (("--accuracy=90", "--label-watts=30"), "both"),
         (("--accuracy=90", "--printed"), "needs a SPEC"),
+        (("--accuracy=90", "--inference-cost=pi.json"), "needs --inferences"),
+        (("--accuracy=90", "--inferences=1M"), "resnet18 at 32 pixels, since its cells kept no weights"),
     ]:
         done = advise(*arguments)
         assert (done.status, message in done.err) == (2, True), done.err
@@ -376,6 +386,7 @@ def test_validation_chooses_among_evaluations_and_test_is_reported(ask):
 def test_a_frozen_pretrained_network_can_be_the_answer(ask, constraint):
     best = ask(routes, text=ROUTES)(constraint, "--json").json()["answers"][0]["best"]
     assert (best["epochs"], best["evaluation"], best["total_energy"]) == (0, "probe", 1400)
+    assert best["method"] == "none"
 
 
 def test_memory_that_was_not_recorded_never_fits(ask):
@@ -425,10 +436,24 @@ def test_energy_that_others_may_have_added_to_is_ranked_as_an_upper_bound(ask):
     def share(cell, outcome):
         outcome.edit_energy = lambda row: row.update(shared=cell.settings["method"] == "supervised")
 
-    reply = ask(share)("--accuracy=80", "--json").json()
+    advise = ask(share)
+    reply = advise("--accuracy=80", "--json").json()
     (answer,) = reply["answers"]
     assert (named(answer["best"]), answer["compared"], reply["left_out"]) == (("supervised", 0.2), 4, [])
-    assert "an upper bound" in answer["best"]["caveats"][0]
+    assert [one["energy_at_most"] for one in (answer["best"], *answer["runners_up"])] == [True, True, False]
+    assert list(map(named, answer["may_be_better"])) == [("supervised", 1.0)]
+
+    text = words(advise("--budget=30kJ"))  # which 93% exceeds only by its upper bound
+    assert "by upper bounds on their energy, the most accurate" in text
+    assert "82.00% for at most 2.833 Wh" in text
+    assert " at most 2.833 [1]" in text
+    assert "rules it out: supervised on resnet18, 100% of the data" in text
+    # The most accurate of all fits even by its upper bound, so the answer is certain.
+    assert "Of 4 compared, the most accurate" in advise("--budget=1kWh").out
+
+
+def words(done):
+    return " ".join(done.out.split())
 
 
 STOPPING = """
@@ -453,3 +478,185 @@ def test_stopping_at_an_accuracy_pays_for_each_scoring_and_shows_the_epochs_done
     assert (found["probe"]["training_energy"], found["probe"]["adaptation_energy"]) == (3 * 12 * 200, 2000)
     assert (found["probe"]["epochs"], found["probe"]["label_fraction"]) == (3, 0.1)
     assert "10 labels a class" in advise("--budget=1kWh").out
+
+
+CHOOSING = """
+name: choosing
+defaults: {dataset: eurosat, labels_per_class: 10, epochs: 2, meter_warmup_epochs: 0}
+experiments:
+  plain: {set: {method: supervised}}
+  stopped: {set: {method: ccssl, eval_every: 1, stop_at: {accuracy: 50}}}
+"""
+
+
+def test_the_labels_that_choose_are_charged_once(ask):
+    def sizes(cell, outcome):
+        outcome.metrics = {"images": 5000, "validation_images": 200}
+        outcome.record.update(
+            validation_accuracy=60.0, total_labels=300 if cell.settings.get("stop_at") else 100
+        )
+
+    advise = ask(sizes, text=CHOOSING)
+    (answer,) = advise("--budget=1kWh", "--label-watts=2", "--label-seconds=5", "--json").json()["answers"]
+    charged = [(one["labels"], one["labelling_energy"]) for one in (answer["best"], *answer["runners_up"])]
+    assert (answer["choice_labels"], charged) == (200, [(300, 3000)] * 2)
+    alone = advise("--budget=1kWh", "--only=method=supervised", "--json").json()["answers"][0]
+    assert alone["best"]["labels"] == 100
+
+
+def test_test_labels_are_charged_if_they_choose(ask):
+    advise = ask(lambda cell, outcome: outcome.metrics.update(images=500))
+    assert advise("--accuracy=80", "--json").json()["answers"][0]["best"]["labels"] == 10_500
+
+
+BANKS = """
+name: banks
+defaults: {dataset: cifar10, epochs: 2, meter_warmup_epochs: 0}
+evaluations: {own: {kind: knn}, wide: {kind: knn, bank: subset, label_fraction: 1}}
+experiments: {main: {set: {method: ccssl, fraction: 0.2, label_fraction: 0.5}}}
+tables:
+  scores:
+    keys: [evaluation]
+    reference: paper.csv
+    columns: {accuracy: accuracy, energy: {value: train_joules, unit: J}}
+    tolerance: {accuracy: {abs: 1}, energy: {abs: 1}}
+advice:
+  tables: {scores: {energy: energy, unit: J}}
+  printed: {unit: J, hardware: theirs, train_images: {cifar10: 50000}}
+"""
+
+
+def test_a_declared_candidate_has_the_labels_of_its_evaluation(ask, tmp_path):
+    def wide(cell, outcome):
+        outcome.evaluations["wide"].total_labels = 10_000
+
+    (tmp_path / "paper.csv").write_text("evaluation,accuracy,energy\nown,80,5\nwide,70,5\n")
+    advise = ask(wide, text=BANKS)
+    for source in ((), ("--printed", "--count-knn-labels")):
+        (answer,) = advise(tmp_path / "study.yaml", "--budget=1kWh", *source, "--json").json()["answers"]
+        assert sorted(one["labels"] for one in (answer["best"], *answer["runners_up"])) == [5000, 10_000]
+    assert "The energy of 'wide' is not counted" in words(advise("--budget=1kWh"))
+
+
+def inferences(text):
+    return read_constraints(None, "90", None, text, Fraction(0), True, True).inferences
+
+
+def test_inferences_are_read_as_people_type_them():
+    for text in (
+        "1000000",
+        "1e6",
+        "1,000,000",
+        "1 000 000",
+        "1_000_000",
+        "1M",
+        "1000k",
+        " 1 Million",
+        "1.0e+6",
+    ):
+        assert inferences(text) == 10**6
+    assert inferences("2.5k") == 2500
+    for text in ("", "0", "-5", "1.5", "1,5M", "1,00", "1.000", "1.000.000", "1Wh", "inf", "1e999"):
+        with pytest.raises(InputError, match="whole number"):
+            inferences(text)
+
+
+NETWORKS = """
+name: networks
+defaults: {dataset: cifar10, method: supervised, epochs: 2, meter_warmup_epochs: 0}
+evaluations: {probe: {kind: linear}}
+experiments:
+  main: {grid: {backbone: [resnet18, squeezenet], seed: [0]}}
+"""
+
+
+def networks(cell, outcome):
+    """With its kNN, ResNet costs 4,200 J before it is used, and SqueezeNet 8,200 J."""
+    outcome.train_seconds = 10 if cell.settings["backbone"] == "resnet18" else 20
+
+
+def reading(**changes):
+    return Reading(**asdict(Reading("board", 5.0, 1.0, "command", True, False, False, None)) | changes)
+
+
+@pytest.fixture
+def predicted(tmp_path):
+    """Write what `predict --json` gives on a device, and return the option that names it."""
+
+    def write(name, backbone, joules, int8=False, encoding="utf-8", **changes):
+        window = {"components": {"board": asdict(reading(**changes))}}
+        model = {"backbone": backbone, "image_size": 32, "int8": int8}
+        record = {"model": model, "predictions": [], "cost": {"joules_per_image": joules, "window": window}}
+        (tmp_path / name).write_text(json.dumps(record), encoding)
+        return f"--inference-cost={tmp_path / name}"
+
+    return write
+
+
+def test_inference_on_the_target_device_changes_the_answer(ask, predicted):
+    advise = ask(networks, text=NETWORKS)
+    files = predicted("a.json", "resnet18", 0.5), predicted("b.json", "squeezenet", 0.1, True, "utf-16")
+    (few,) = advise("--accuracy=50", "--inferences=1000", *files, "--json").json()["answers"]
+    assert (few["best"]["backbone"], few["best"]["inference_energy"]) == ("resnet18", 500)
+    flip = few["inference_flips"]["more"]
+    assert (flip["inferences"], flip["to"]["total_energy"]) == (10_000, 8200 + 1000)
+
+    (many,) = advise("--accuracy=50", "--inferences=1M", *files, "--json").json()["answers"]
+    assert (many["best"]["backbone"], many["best"]["total_energy"]) == ("squeezenet", 108_200)
+    assert "int8" in many["best"]["caveats"][0]
+    assert "--int8" in many["export"]
+    text = words(advise("--accuracy=50", "--inferences=1M", *files))
+    assert "Below 10,000 inferences, the answer is supervised on resnet18" in text
+    assert "measured on the device that ran `repro predict`" in text
+    assert advise("--budget=100kJ", "--inferences=1M", *files).status == 1
+
+    reply = advise("--accuracy=50", "--inferences=1M", files[0], "--json").json()
+    assert reply["answers"][0]["compared"] == 2
+    assert reply["left_out"][0]["reason"] == "with no --inference-cost for squeezenet at 32 pixels"
+
+
+def test_cost_files_that_cannot_be_ranked_are_refused(ask, predicted, tmp_path):
+    advise, first = ask(keep=lambda settings: False), predicted("a.json", "resnet18", 0.5)
+    for second, message in [
+        (predicted("b.json", "resnet18", 0.2), "both of resnet18 at 32 pixels"),
+        (predicted("c.json", "squeezenet", 0.2, source="rapl"), "different devices or meters"),
+        (predicted("d.json", "squeezenet", None), "unknown in"),
+        (predicted("e.json", "squeezenet", -1), "is not what `repro predict --json` prints"),
+        (f"--inference-cost={tmp_path / 'study.yaml'}", "is not what"),
+        (f"--inference-cost={tmp_path / 'absent.json'}", "cannot read"),
+    ]:
+        done = advise("--accuracy=50", "--inferences=1M", first, second)
+        assert (done.status, message in done.err) == (2, True), done.err
+
+
+def keep_weights(runs):
+    for attempt in runs.glob("cells/*/*/"):
+        (attempt / WEIGHTS).touch()
+
+
+def test_each_network_is_metered_here_once_with_a_classifier(ask, tmp_path, monkeypatch):
+    advise, calls = ask(networks, text=NETWORKS), []
+    keep_weights(tmp_path / "runs")
+
+    def meter(attempt, cell, digests, evaluation, load_registry, seconds):
+        calls.append((cell.settings["backbone"], evaluation))
+        window = SimpleNamespace(components={"cpu": reading(component="cpu", measured=False, shared=True)})
+        return SimpleNamespace(joules_per_image=0.25, window=window)
+
+    monkeypatch.setattr("repro.deploy.cost.inference_cost", meter)
+    best = advise("--accuracy=50", "--inferences=1k", "--json").json()["answers"][0]["best"]
+    assert calls == [("resnet18", "probe"), ("squeezenet", "probe")]
+    assert (best["total_energy"], best["energy_at_most"]) == (4200 + 250, True)
+    assert (best["inference"]["basis"], best["inference"]["file"]) == ("modelled", None)
+
+
+def test_metering_runs_no_plugin_that_was_not_named(tmp_path, capsys):
+    study, runs = tmp_path / "study.yaml", tmp_path / "runs"
+    study.write_text(NETWORKS.replace("resnet18, squeezenet", "tiny"))
+    registry = load_registry([TINY])
+    digest = registry.plugin_digest("supervised", "tiny")
+    plan = load_plan(study, registry=registry)
+    fabricate(runs, plan, adjust=lambda cell, outcome: outcome.record.update(plugin_digest=digest))
+    keep_weights(runs)
+    done = repro(capsys, "advise", "--artifacts", runs, "--accuracy=5", "--inferences=1k")
+    assert (done.status, "--plugin" in done.err) == (2, True), done.err
