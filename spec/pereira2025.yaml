@@ -123,8 +123,8 @@ inferred:
     value: "19,800 training and 2,200 validation images"
     reason: The paper gives only the 5,000 test images.
   - setting: kNN
-    value: k = 200 and a temperature of 0.1, with the training subset as the bank
-    reason: The same k and temperature are inferred for the authors' other paper.
+    value: k = 200 and a temperature of 0.1, with the whole training subset as the bank, for CCSSL too
+    reason: The same k and temperature are inferred for the authors' other paper. One protocol scores all four methods, and SimCLR has no labels of its own.
   - setting: Accuracy
     value: The last epoch's, as a mean of five seeds
     reason: Table 1's caption is clear only about energy.
@@ -139,6 +139,8 @@ experiments:
       method: &methods [supervised, simclr, supcon, ccssl]
       fraction: [0.2, 0.5, 1.0]         # stated
       seed: &seeds [0, 1, 2, 3, 4]      # stated for energy; inferred for accuracy
+    evaluations: &whole_subset        # inferred: every label of the subset votes, even those hidden from CCSSL
+      subset_bank: {kind: knn, label_fraction: 1}
   energy:                               # Table 1
     exclusive: true
     set: &metered
@@ -154,6 +156,7 @@ experiments:
       fraction: 0.5                     # stated
       method: [supervised, simclr, supcon]
       seed: *seeds
+    evaluations: *whole_subset
   half_energy:
     exclusive: true
     set: *metered
@@ -163,6 +166,7 @@ experiments:
       <<: *half_grid
       method: ccssl
       label_fraction: [0.5, 0.2, 0.1]   # stated
+    evaluations: *whole_subset
   labelling_energy:
     exclusive: true
     set: *metered
@@ -170,6 +174,7 @@ experiments:
   tsne:                                 # Fig. 1: four cells of `accuracy`, not new ones
     set: {dataset: cifar10, fraction: 1.0, seed: 0}
     grid: {method: *methods}
+    evaluations: *whole_subset
   temperatures:                         # Were the two temperatures swapped in the text, or in the runs?
     optional: true
     set: {dataset: cifar10, fraction: 0.5}
@@ -177,6 +182,7 @@ experiments:
       method: [simclr, supcon]
       temperature: [0.1, 0.5]
       seed: *seeds
+    evaluations: *whole_subset
 
 tables:
   # kWh to train for `full_epochs`. A shorter run is extrapolated from its steady epochs.
@@ -220,8 +226,7 @@ tables:
     reference: pereira2025/table1.csv
     columns:
       accuracy:
-        label: Accuracy (%)
-        decimals: 2
+        <<: &accuracy {evaluation: subset_bank, label: Accuracy (%), decimals: 2}
         if_missed: >-
           The paper gives no batch size, learning rate or kNN settings, and its two temperatures are the reverse
           of those in the code that it seems to use.
@@ -238,7 +243,7 @@ tables:
       accuracy: {abs: 2.0}
       energy_kwh: {ratio_to: {dataset: cifar10, method: supervised, fraction: 1.0}, rel: 0.2, rank: 0.8}
 
-  with_labels:
+  with_labels: &with_labels
     title: Table 1's energy with the labelling of Eq. 3
     from: [energy]
     sql: pereira2025/with_labels.sql
@@ -254,6 +259,12 @@ tables:
         assumes: the paper's power and time for one label
       total_kwh: &total {<<: *kwh, label: Total, assumes: extrapolated training plus modelled labelling}
 
+  half_with_labels:                   # so that claims on Fig. 2's setting wait for no other rows
+    <<: *with_labels
+    title: The same, on half of CIFAR-10
+    hidden: true
+    where: &half_of_cifar10 {dataset: cifar10, fraction: 0.5}
+
   figure2:
     title: Behind Fig. 2. Energy by component and labelling, on half of CIFAR-10
     from: [half_energy, labelling_energy]
@@ -261,7 +272,7 @@ tables:
     keys: [method, label_fraction]
     labels: *labels
     columns:
-      accuracy: {from: [half_accuracy, labelling_accuracy], label: Accuracy (%), decimals: 2}
+      accuracy: {<<: *accuracy, from: [half_accuracy, labelling_accuracy]}
       gpu_kwh: *gpu
       cpu_kwh: *cpu
       ram_kwh: *ram
@@ -289,10 +300,11 @@ tables:
     keys: [method, temperature]
     labels: *labels
     columns:
-      accuracy: {label: Accuracy (%), decimals: 2}
+      accuracy: *accuracy
 
-# A claim about "every" case counts the cases in which it holds, so a near miss shows as 5 of 6.
-# Where the paper is qualitative, the text gives the threshold that stands for its words.
+# Each claim is one statement, in the plain reading that is kindest to the authors. It covers every case only
+# along the settings for which the paper says so, and is otherwise judged on a sum or a mean. Where the paper
+# is qualitative, the text gives the threshold that stands for its words.
 claims:
   # Eq. 3's worked example.
   hours_to_label_cifar10:
@@ -316,7 +328,8 @@ claims:
   # Training alone.
   energy_is_steady_over_seeds:
     section: "4.2"
-    text: Over seeds, energy's variance is negligible (at most a hundredth of its squared mean in every row).
+    text: Over seeds, energy's variance is negligible (at most a hundredth of its squared mean in each row of Table 1).
+    where: {label_fraction: [null, 0.5]}
     sql: SELECT bool_and(energy_kwh_std <= 0.1 * energy_kwh) AS holds FROM training
   simclr_and_supcon_cost_alike:
     section: "4.2"
@@ -337,6 +350,7 @@ claims:
                FILTER (best <> 'supcon') AS detail
       FROM (SELECT dataset, fraction, arg_max(method, accuracy) AS best FROM table1 GROUP BY ALL)
     claimed: 6
+    if_missed: Table 1 itself has CCSSL ahead on a fifth of EuroSAT, by 0.68 points. It gives no spread for accuracy.
   order_on_all_of_cifar10:
     section: "4.2"
     text: On all of CIFAR-10, SupCon is the most accurate method and SimCLR the least.
@@ -372,10 +386,10 @@ claims:
     tolerance: *energy_tolerance
   labels_matter_more_on_less_data:
     section: "4.2"
-    text: On CIFAR-10, SupCon's lead over the baseline, or else over SimCLR, grows each time the data shrinks.
+    text: SupCon's lead over the baseline, or else over SimCLR, is larger with 50% and with 20% of CIFAR-10 than with all.
     where: {dataset: cifar10, method: [supervised, simclr, supcon]}
     sql: |
-      SELECT bool_or(leads[1] < leads[2] AND leads[2] < leads[3]) AS holds,
+      SELECT bool_or(leads[1] < least(leads[2], leads[3])) AS holds,
              'at 100, 50 and 20%: ' || string_agg(format('{} over {}', leads, rival), ', ' ORDER BY rival) AS detail
       FROM (SELECT b.method AS rival, list(round(a.accuracy - b.accuracy, 2) ORDER BY fraction DESC) AS leads
             FROM table1 a JOIN table1 b USING (fraction)
@@ -470,66 +484,97 @@ claims:
     sql: SELECT arg_max(accuracy, fraction) - arg_min(accuracy, fraction) AS value FROM table1
     claimed: 1.09
     tolerance: *accuracy_tolerance
+    if_missed: The text probably has one wrong digit. Table 1 gives the baseline 1.19, and each other method loses more.
   simclr_trails_the_labelled_contrastive_methods:
     section: "2, 5"
-    text: SimCLR is less accurate than SupCon and CCSSL in all six pairs of data set and share.
+    text: SimCLR is less accurate than SupCon and than CCSSL, on average over data sets and shares.
     where: {method: [simclr, supcon, ccssl]}
     sql: |
-      SELECT count(*) FILTER (worst = 'simclr') AS value
-      FROM (SELECT arg_min(method, accuracy) AS worst FROM table1 GROUP BY dataset, fraction)
-    claimed: 6
+      SELECT arg_min(method, mean) = 'simclr' AS holds
+      FROM (SELECT method, avg(accuracy) AS mean FROM table1 GROUP BY method)
 
   # With labelling. A label's joules are fixed and training's are not, so a total depends on the machine.
+  # A claim on a few rows applies Eq. 3 to `table1` itself, since `with_labels` waits for all its rows.
   simclr_is_cheapest_with_labels:
     section: "4.3"
     text: With labelling counted, SimCLR is the cheapest of Table 1's methods on half of CIFAR-10.
-    where: &half_of_cifar10 {dataset: cifar10, fraction: 0.5}
-    sql: SELECT arg_min(method, total_kwh) = 'simclr' AS holds FROM with_labels
+    sql: SELECT arg_min(method, total_kwh) = 'simclr' AS holds FROM half_with_labels
   full_labels_are_dearest:
     section: "4.3"
     text: With labelling counted, the baseline and SupCon are the two dearest methods on half of CIFAR-10.
-    where: *half_of_cifar10
     sql: |
       SELECT min(total_kwh) FILTER (method IN ('supervised', 'supcon'))
            > max(total_kwh) FILTER (method IN ('simclr', 'ccssl')) AS holds
-      FROM with_labels
+      FROM half_with_labels
   labelling_exceeds_training:
-    section: "4.3, 5"
-    text: On the authors' machine, labelling half of CIFAR-10 costs more than training the baseline or SupCon.
+    section: "4.3"
+    text: >-
+      On the authors' machine, labelling half of CIFAR-10 often costs more than supervised training
+      (for the baseline, SupCon or both).
     audit_only: true
     where: {<<: *half_of_cifar10, method: [supervised, supcon]}
-    sql: SELECT bool_and(labelling_kwh > training_kwh) AS holds FROM with_labels
+    sql: |
+      SELECT bool_or(labelling_kwh > training_kwh) AS holds,
+             format('in {} of 2 cases', count(*) FILTER (labelling_kwh > training_kwh)) AS detail
+      FROM with_labels
   labelling_can_double_training:
     section: "1"
     text: On the authors' machine, labelling CIFAR-10 can cost twice as much as training, as for the baseline.
     audit_only: true
     where: {dataset: cifar10, method: supervised}
     sql: &over_twice |
-      SELECT max(labelling_kwh / training_kwh) > 2 AS holds,
-             'at 20, 50 and 100%: '
-               || string_agg(format('{:.2f}', labelling_kwh / training_kwh), ', ' ORDER BY fraction) AS detail
-      FROM with_labels
+      SELECT max(ratio) > 2 AS holds,
+             'at 20, 50 and 100%: ' || string_agg(format('{:.2f}', ratio), ', ' ORDER BY fraction) AS detail
+      FROM (SELECT fraction, fraction * cifar10_images * label_watts * label_seconds / 3.6e6 / energy_kwh AS ratio
+            FROM table1, params)
   labelling_doubles_supcon:
     section: "2"
-    text: Labelling CIFAR-10 costs over twice as much as training SupCon on it.
+    text: On some share of CIFAR-10, labelling costs over twice as much as training SupCon.
     where: {dataset: cifar10, method: supcon}
     sql: *over_twice
+    if_missed: >-
+      The authors probably charged all 50,000 labels to a model that trains on half of the images, which gives
+      3.33 times. The statement does hold for the baseline, and for SupCon's total with labelling.
   saving_of_up_to_four:
     section: Abstract
-    text: On half of CIFAR-10 with labelling counted, the choice of method saves up to a factor of 4.
-    where: *half_of_cifar10
-    sql: SELECT max(total_kwh) / min(total_kwh) AS value FROM with_labels
+    text: >-
+      With labelling counted, SimCLR or CCSSL can be competitive with a supervised method (at most 2 points
+      behind) for a quarter of its energy or less. Any two rows of one data set may be compared.
+    sql: |
+      WITH scored AS (SELECT dataset, method, fraction, accuracy, total_kwh
+                      FROM table1 JOIN with_labels USING (dataset, method, fraction))
+      SELECT coalesce(max(saving) >= 4, false) AS holds,
+             arg_max(format('{:.2f} times on {}, with {}', saving, dataset, pair), saving) AS detail
+      FROM (SELECT dataset, b.total_kwh / a.total_kwh AS saving,
+                   format('{} at {} against {} at {}', a.method, a.fraction, b.method, b.fraction) AS pair
+            FROM scored a JOIN scored b USING (dataset)
+            WHERE a.method IN ('simclr', 'ccssl') AND b.method IN ('supervised', 'supcon')
+              AND a.accuracy >= b.accuracy - 2)
+  supcon_over_ccssl:
+    section: "2"
+    text: >-
+      CCSSL's saving of almost 4 times, for which the paper names no data set, share or rival, tried against
+      SupCon on half of CIFAR-10.
+    observation: true
+    where: &ccssl_and_supcon {<<: *half_of_cifar10, method: [supcon, ccssl]}
+    sql: |
+      SELECT sum(total_kwh) FILTER (method = 'supcon') / sum(total_kwh) FILTER (method = 'ccssl') AS value
+      FROM with_labels
     claimed: 4
-    tolerance: *energy_tolerance
+    about: true
   supcon_over_simclr:
     section: "4.3"
     text: On half of CIFAR-10 with labelling counted, SupCon costs 4 times as much as SimCLR.
     where: {<<: *half_of_cifar10, method: [simclr, supcon]}
     sql: &over_simclr |
-      SELECT sum(total_kwh) FILTER (method <> 'simclr') / sum(total_kwh) FILTER (method = 'simclr') AS value
-      FROM with_labels
+      SELECT (t.energy_kwh + if(t.method = 'ccssl', ccssl_label_fraction, 1) * t.fraction * cifar10_images
+                             * label_watts * label_seconds / 3.6e6) / s.energy_kwh AS value
+      FROM table1 t, table1 s, params WHERE t.method <> 'simclr' AND s.method = 'simclr'
     claimed: 4
     tolerance: *energy_tolerance
+    if_missed: >-
+      The authors probably charged all 50,000 labels to a model that trains on 25,000 images. Table 1 then
+      gives 4.30.
   ccssl_over_simclr:
     section: "4.3"
     text: On half of CIFAR-10 with labelling counted, CCSSL with half the labels costs 2.4 times as much as SimCLR.
@@ -537,21 +582,14 @@ claims:
     sql: *over_simclr
     claimed: 2.4
     tolerance: *energy_tolerance
+    if_missed: >-
+      The authors probably charged half of all 50,000 labels, though the model trains on 25,000 images and
+      sees 12,500 labels. Table 1 then gives 2.51.
   ccssl_matches_supcon:
     section: "4.3"
     text: On half of CIFAR-10, CCSSL with half the labels comes within 2 points of SupCon.
-    where: &ccssl_and_supcon {<<: *half_of_cifar10, method: [supcon, ccssl]}
-    sql: SELECT max(accuracy) - min(accuracy) <= 2 AS holds FROM table1
-  supcon_over_ccssl:
-    section: "2"
-    text: CCSSL reaches that similar accuracy for almost 4 times less energy than SupCon, labelling counted.
     where: *ccssl_and_supcon
-    sql: |
-      SELECT sum(total_kwh) FILTER (method = 'supcon') / sum(total_kwh) FILTER (method = 'ccssl') AS value
-      FROM with_labels
-    claimed: 4
-    about: true
-    tolerance: *energy_tolerance
+    sql: SELECT max(accuracy) - min(accuracy) <= 2 AS holds FROM table1
 
   # CCSSL with a tenth of the labels appears only in Fig. 2, so these need a run.
   ccssl10_over_simclr:
@@ -565,6 +603,9 @@ claims:
       FROM figure2 c, figure2 s, params WHERE c.method = 'ccssl' AND s.method = 'simclr'
     claimed: 1.4
     tolerance: *energy_tolerance
+    if_missed: >-
+      The paper's other ratios to SimCLR seem to charge twice the labels that training sees. Here that would
+      add 0.17.
   ccssl10_gain:
     section: "4.3"
     text: On half of CIFAR-10, CCSSL with a tenth of the labels gains 6.04 points on SimCLR.

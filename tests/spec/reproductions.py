@@ -3,7 +3,7 @@
 import csv
 import io
 
-from tests.tables.fabricate import GPU_HOST
+from tests.tables.fabricate import GPU_HOST, evaluated
 
 FIGURE2_FRACTIONS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0)
 FIGURE2 = {
@@ -53,7 +53,8 @@ def like_pereira(plan):
         row = table1[tuple(str(cell.settings[key]) for key in ("dataset", "method", "fraction"))]
         if cell.settings["label_fraction"] not in (None, 0.5):
             row = {"accuracy": 88.4, "energy_kwh": 1.56}
-        outcome.record["accuracy"] = row["accuracy"]
+        # The cell's own kNN keeps its made-up score, since the study judges the wider bank.
+        outcome.evaluations = {name: evaluated(cell, name, outcome.record | row) for name in cell.evaluations}
         outcome.train_seconds = row["energy_kwh"] * 3.6e6 / 1000 / watts
 
     return adjust

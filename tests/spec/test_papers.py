@@ -1,5 +1,6 @@
 from collections import Counter
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from repro.render.terminal import as_text
 from repro.results import Results
 from repro.study.bundled import find_study
 from repro.study.load import load_plan
+from repro.tables.lineage import required
 from repro.verdicts.checks import exit_status
 from tests.spec.reproductions import like_fama, like_pereira
 from tests.tables.fabricate import CPU_HOST, fabricate
@@ -19,18 +21,14 @@ CONTRADICTED = {
         "saving_in_table1": 67.7,
         "loss_in_table1": 12.375,
         "barlow_loss_in_table1": 14.16,
-        "scaling_within_range": 10,
-        "simclr_is_cheapest": 11,
         "barlow_extra_parameters": 11.225,
     },
     "pereira2025": {
         "supcon_is_most_accurate": 5,
         "supcon_doubles_the_baseline_on_eurosat": 0.556,
-        "labels_matter_more_on_less_data": None,
         "baseline_is_competitive_on_eurosat": None,
         "half_of_eurosat_loses_little": 1.19,
         "labelling_doubles_supcon": None,
-        "saving_of_up_to_four": 2.646,
         "supcon_over_simclr": 2.646,
         "ccssl_over_simclr": 1.684,
         "supcon_over_ccssl": 1.571,
@@ -42,6 +40,7 @@ OBSERVATIONS = {
     "barlow_loss_in_table1",
     "supcon_doubles_the_baseline_on_eurosat",
     "baseline_is_competitive_on_eurosat",
+    "supcon_over_ccssl",
 }
 ONLY_IN_FIGURES = {"figure2", "figure3", "figure4", "training"}
 PAPERS = list(CONTRADICTED)
@@ -52,15 +51,23 @@ def study(name, smoke=False):
     return load_plan(find_study(name), smoke=smoke)
 
 
+@cache
+def unrun(name):
+    return Results(study(name), Path("no results"))
+
+
 @pytest.mark.parametrize("name", PAPERS)
 def test_audit_finds_the_arithmetic_and_upholds_the_rest(name):
-    results = Results(study(name), Path("no results"))
+    results = unrun(name)
     for check in results.audit():
         tables = {selection.table.name for selection in results.lineage.claims[check.claim].selections}
         if check.claim in CONTRADICTED[name]:
             expected = CONTRADICTED[name][check.claim]
             assert check.verdict == ("observation" if check.claim in OBSERVATIONS else "fail"), check
             assert check.measured == (False if expected is None else pytest.approx(expected, rel=1e-3)), check
+            # Each contradiction is explained, and `verify` counts it as `audit` does.
+            declared = results.plan.study.claims[check.claim]
+            assert declared.observation or (declared.if_missed and not declared.audit_only), check
         else:
             assert check.verdict == ("not_run" if tables & ONLY_IN_FIGURES else "pass"), check
     assert CONTRADICTED[name].keys() <= results.lineage.claims.keys()
@@ -100,7 +107,9 @@ def test_under_smoke_on_a_cpu_everything_evaluates_and_nothing_is_comparable(tmp
 
     results = Results(fabricate(tmp_path, study(name, smoke=True), adjust=on_a_cpu), tmp_path)
     for check in results.verify():
-        assert check.verdict == "not_comparable" and check.measured is not None, check
+        assert check.verdict == "not_comparable", check
+        # --smoke leaves one seed, which has no deviation.
+        assert check.measured is not None or check.claim == "energy_is_steady_over_seeds", check
     for values in map(results.tables.get, results.lineage.tables):
         text = as_text(lay_out(values))
         assert "shortened by --smoke" in text and "not run" not in text and "unknown" not in text, text
@@ -124,6 +133,41 @@ def test_the_untrained_cells_settle_every_parameter_count(tmp_path):
         "7.8 ± 0.28",
     ]
     assert len(grid.rows) == 18 and [heading[0] for heading in grid.headings].count("100%") == 5
+
+
+@pytest.mark.parametrize(
+    ("claim", "methods", "fractions"),
+    [
+        ("supcon_over_simclr", {"simclr", "supcon"}, {0.5}),
+        ("ccssl_over_simclr", {"simclr", "ccssl"}, {0.5}),
+        ("labelling_doubles_supcon", {"supcon"}, {0.2, 0.5, 1.0}),
+        ("full_labels_are_dearest", {"supervised", "simclr", "supcon", "ccssl"}, {0.5}),
+    ],
+)
+def test_a_claim_with_labelling_waits_only_for_its_own_rows(claim, methods, fractions):
+    needed = required(unrun("pereira2025").lineage.claims[claim])
+    rows = {
+        tuple(cell.settings[key] for key in ("dataset", "method", "fraction"))
+        for cell in study("pereira2025").cells
+        if cell.id in needed
+    }
+    assert rows == set(product(["cifar10"], methods, fractions))
+
+
+def test_each_of_famas_cells_has_the_alternatives_to_the_metrics_that_are_judged_on_it():
+    results = unrun("fama2025")
+    stand_ins = [
+        pair
+        for inferred in results.plan.study.inferred
+        for alternative in inferred.otherwise.values()
+        for pair in alternative.items()
+    ]
+    assert {evaluation for _, evaluation in stand_ins} == {"subset_bank", "projector", "views"}
+    cells = {cell.id: cell for cell in results.plan.cells}
+    for check in (*results.lineage.comparisons(), *results.lineage.verified_claims()):
+        for (column, key), (metric, evaluation) in product(check.needed, stand_ins):
+            if metric in column.names:
+                assert all(evaluation in cells[cell].evaluations for cell in column.cells(key))
 
 
 def test_experiments_that_name_existing_cells_add_none():

@@ -28,6 +28,14 @@ def test_the_readme_gives_the_scorecard_that_verify_finds():
     assert ("No energy value has been checked" in readme) == (not energy_judged)
 
 
+def test_the_readme_gives_the_counts_that_the_audit_finds():
+    total = json.loads(repro("audit", "--published", "--json").stdout)["scorecard"]["total"]
+    readme = " ".join((CHECKOUT / "README.md").read_text(encoding="utf-8").split())
+    stated = re.search(r"(\d+) claims, (\d+) follow .*? (\d+) are contradicted .*? (\d+) cannot", readme)
+    found = [sum(total.values()), total["pass"], total["fail"], total["not_run"]]
+    assert list(map(int, stated.groups())) == found
+
+
 def test_published_cells_are_the_studies_own_by_todays_mathematics_from_a_commit():
     planned = {cell.id for name in ("fama2025", "pereira2025") for cell in load_plan(find_study(name)).cells}
     cells = stored_cells(published_folder())
