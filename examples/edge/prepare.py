@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 EVERY = 5  # a fifth of the 27,000 images keeps the study to minutes on a CPU
-IMAGES_PER_CLASS = {"labelled/train": 10, "labelled/val": 20, "labelled/test": 100, "new": 1}
+IMAGES_PER_CLASS = {"labelled/train": 20, "labelled/val": 10, "labelled/test": 100, "new": 1}
 
 
 def main(archive_path: str) -> None:

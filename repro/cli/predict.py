@@ -105,8 +105,10 @@ def _accuracy_sentence(scores: dict[str, float], labelled: int) -> str:
 
 
 def _record(cost: "Cost") -> dict[str, Any]:
+    from repro.machine.host import cpu_name
+
     figures = {"latency_seconds": cost.latency_seconds, "joules_per_image": cost.joules_per_image}
-    return figures | {"images": cost.images, "window": cost.window.as_dict()}
+    return figures | {"images": cost.images, "hardware": cpu_name(), "window": cost.window.as_dict()}
 
 
 def _sentence(cost: "Cost") -> str:

@@ -24,9 +24,11 @@ from repro.training.trainer import Trainer
 
 # How images reach the network is the cell's. How the network is trained is the evaluation's.
 INHERITED = {"seed", "image_size", "pixel_mean", "pixel_std", "pipeline", "precision", "workers"}
-OWN = {"epochs", "lr", "weight_decay", "transforms", "crop_min_area"}
+OWN = {"epochs", "weight_decay", "transforms", "crop_min_area"}
 WARMUP_SHARE = 0.2  # of the epochs; the new classifier's first gradients would wreck the backbone
 LABEL_SMOOTHING = 0.1
+LR = 1e-3
+LAYER_NORM_LR = 5e-5  # the other rate erases what a pretrained transformer has learnt
 
 
 class Smoothed(Supervised):
@@ -40,9 +42,11 @@ def score(network: TrainedNetwork, asked: Finetune) -> Scores:
     labelled = network.draw(asked, cell.selection.subset, cell.selection.labelled)
     if len(labelled.rows) < 2:
         raise CannotScoreError("it needs at least two labelled images")
+    layer_norms = any(isinstance(module, nn.LayerNorm) for module in cell.method.evaluated().modules())
     settings = SupervisedSettings(
         method="supervised",
         optimiser="adamw",
+        lr=asked.lr or (LAYER_NORM_LR if layer_norms else LR),
         batch_size=min(asked.batch_size, len(labelled.rows)),
         warmup_epochs=round(WARMUP_SHARE * asked.epochs),
         **cell.settings.model_dump(include=INHERITED),

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from repro.evaluation.network import with_progress
+
 MOST_ITERATIONS = 1000
 GRADIENT_TOLERANCE = 1e-3  # of the penalty's weight in the mean loss, which sets how flat the optimum is
 ABSENT_LOGIT = -1e9  # of a class that had no label, so that it is never predicted
@@ -114,7 +116,8 @@ def choose(
     members = functional.one_hot(labels, classes)
     folds = (members.cumsum(0) * members).sum(1) % FOLDS
     folds[members.sum(0)[labels] == 1] = -1  # a class's only label is never left out
-    for fold in folds[folds >= 0].unique() if len(errors) > 1 else ():
+    used = folds[folds >= 0].unique().tolist() if len(errors) > 1 else []
+    for fold in with_progress(used, len(used), "Cross-validating", "folds"):
         out = folds == fold
         for name, own in penalties.items():
             layers = fit(features[~out], labels[~out], classes, name, own, FOLD_TOLERANCE)

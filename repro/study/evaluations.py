@@ -40,7 +40,7 @@ def is_current(computation: str, revision: int | None, settings: Mapping[str, An
     """Whether a revision of a computation gave a cell with these settings what today's would."""
     if (computation, revision) == ("knn", 1):
         # It let the labels vote that label_fraction hid from a semi-supervised method. Any plugin may be one.
-        method = METHODS.get(settings["method"])
+        method = METHODS.get(settings.get("method", ""))
         hidden = (settings.get("label_fraction") or 1) < 1 and not settings.get("labels_per_class")
         return not hidden or bool(method and not method.semi_supervised)
     return revision == REVISIONS[computation]
@@ -204,8 +204,8 @@ class Finetune(Labelled):
     kind: Literal["finetune"] = "finetune"
     epochs: Size = 40
     """Passes over the labelled images. The last one's network is scored."""
-    lr: Positive = 1e-3
-    """The highest learning rate. The rate rises to it, and then falls on a cosine."""
+    lr: Positive | None = None
+    """The rate, before warm-up and cosine. 0.001, or 0.00005 with layer norms, as in a transformer."""
     weight_decay: NonNegative = 0.01
     """AdamW's weight decay."""
     batch_size: BatchSize = 25
