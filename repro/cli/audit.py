@@ -25,6 +25,7 @@ def audit(
     from repro.results import load, load_all
     from repro.study.bundled import bundled_studies
     from repro.verdicts.checks import exit_status
+    from repro.verdicts.scorecard import scorecard
 
     studies = load_all(
         spec, artifacts=artifacts, published=published, overrides=overrides, smoke=smoke, plugins=plugins
@@ -40,7 +41,7 @@ def audit(
     judged = [(plainest[key], plainest[key].audit()) for key in sorted(plainest)]
     checks = [check for _, group in judged for check in group]
     if as_json:
-        print(formats.as_json(listing.as_record(checks)))
+        print(formats.as_json(listing.as_record(checks, scorecard(checks))))
     else:
         terminal.show(*summary.audit_findings(judged, everything))
     raise typer.Exit(exit_status(checks))

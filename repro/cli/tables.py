@@ -24,12 +24,16 @@ class Format(StrEnum):
 
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print.")]
 Names = Annotated[list[str] | None, typer.Option("--table", metavar="NAME", help="Print only this table.")]
+Measured = Annotated[
+    bool, typer.Option("--measured", help="Leave out the printed values, and give mean ± SD over seeds.")
+]
 
 
 def tables(
     spec: options.OptionalSpec = None,
     form: FormatOption = Format.text,
     names: Names = None,
+    measured: Measured = False,
     everything: options.All = False,
     only: options.Only = None,
     overrides: options.Set = None,
@@ -44,6 +48,8 @@ def tables(
     from repro.results import load_all, results_folder
     from repro.study.values import nearest
 
+    if measured and form in (Format.csv, Format.json):
+        raise InputError(f"--measured lays out text, markdown or latex. In {form}, each number has a column.")
     studies = load_all(
         spec,
         artifacts=artifacts,
@@ -55,6 +61,8 @@ def tables(
         only=only,
     )
     chosen = [(study, summary.chosen_tables(study, names or (), only or ())) for study in studies]
+    if measured:
+        chosen = [(study, [values for values in group if values.table.cells]) for study, group in chosen]
     shown = [(study, values) for study, group in chosen for values in group]
     known = {name for study in studies for name in study.plan.study.tables}
     for name in (names or ()) if studies else ():
@@ -63,7 +71,9 @@ def tables(
         if shown and all(values.table.name != name for _, values in shown):
             print(f"The table '{name}' has no row to show.", file=sys.stderr)
     choices = (
-        [] if names or only else [grid for study in studies for grid in summary.alternatives_grids(study)]
+        []
+        if names or only or measured
+        else [grid for study in studies for grid in summary.alternatives_grids(study)]
     )
     if form == Format.json:
         alternatives = [
@@ -83,11 +93,14 @@ def tables(
         print(_as_csv([_described(study, values) for study, values in shown]))
     elif form == Format.text and shown and not (everything or names):
         terminal.show(
-            *(block for study, group in chosen for block in summary.tidy_tables(study, group)), *choices
+            *(block for study, group in chosen for block in summary.tidy_tables(study, group, measured)),
+            *choices,
         )
     else:
-        grids = [summary.table_grid(study, values, form == Format.latex) for study, values in shown]
+        grids = [summary.table_grid(study, values, form == Format.latex, measured) for study, values in shown]
         formats.print_grids(form, *grids, *choices)
+    if notices := [block for study in studies for block in summary.notices(study)]:
+        print(terminal.as_text(*notices), file=sys.stdout if form == Format.text else sys.stderr)
     if not shown:
         root = results_folder(artifacts, published)
         why = "No table has a row to show" if studies else f"There are no results in {root}"

@@ -46,7 +46,8 @@ def verify(
             }
             for study in studies
         ]
-        print(formats.as_json(listing.as_record(checks) | {"studies": described}))
+        card = listing.verified_scorecard(judged, bool(only))
+        print(formats.as_json(listing.as_record(checks, card) | {"studies": described}))
     elif studies:
         terminal.show(*summary.verification(judged, only or (), everything))
     if not studies:

@@ -9,6 +9,7 @@ from itertools import groupby
 from rich.cells import cell_len
 
 GAP = 2
+KEY_WIDTH = 24  # a longer name of a row may be wrapped
 
 
 def one_line(text: str) -> str:
@@ -65,6 +66,8 @@ class Grid:
     """Keep to the terminal's width: wrap columns of text, and go on with columns of numbers below."""
     label: str = ""
     """The name by which a LaTeX document refers to it."""
+    wrap_headings: bool = False
+    """A heading over one column takes a line for each word."""
 
     @cached_property
     def paths(self) -> list[tuple[str, ...]]:
@@ -98,12 +101,15 @@ class Grid:
             widths = [max(width, cell_len(str(field))) for width, field in zip(widths, row, strict=True)]
         for line in reversed(self.header()):
             for span in line:
-                widths[span.stop - 1] += max(0, cell_len(span.text) - joined(widths[span.start : span.stop]))
+                wrapped = self.wrap_headings and span.stop - span.start == 1
+                needed = max(map(cell_len, span.text.split(" ") if wrapped else [span.text]))
+                widths[span.stop - 1] += max(0, needed - joined(widths[span.start : span.stop]))
         return widths
 
     def split(self, width: int) -> list["Grid"]:
         """Grids of at most `width` characters that hold all its columns, and each repeat the key columns."""
         widths, keys = self.widths(), list(range(self.key_columns))
+        widths[: len(keys)] = (min(widths[column], KEY_WIDTH) for column in keys)
 
         def fits(columns: list[int]) -> bool:
             return joined([widths[column] for column in keys + columns]) <= width
@@ -127,6 +133,10 @@ class Grid:
     def with_columns(self, columns: Sequence[int]) -> "Grid":
         headings = [self.headings[column] for column in columns]
         return replace(self, headings=headings, rows=[[row[c] for c in columns] for row in self.rows])
+
+    def without_empty_columns(self) -> "Grid":
+        kept = [c for c in range(len(self.headings)) if any(row[c].text for row in self.fields)]
+        return replace(self.with_columns(kept), key_columns=sum(c < self.key_columns for c in kept))
 
 
 def joined(widths: Sequence[int]) -> int:

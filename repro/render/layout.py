@@ -7,9 +7,10 @@ from functools import partial
 
 from repro.english import count, listed
 from repro.render.grid import Field, Grid
-from repro.render.wording import key_label, noise, number, phrase, seeds_note, sentence
+from repro.render.wording import brief, key_label, name_label, noise, number, phrase, seeds_note, sentence
 from repro.tables.evidence import Status, energy_origin
 from repro.tables.schema import ColumnSchema, Key, TableSchema
+from repro.tables.seeds import deviation, differ
 from repro.tables.values import Entry, Row, TableValues, undefined
 from repro.verdicts.checks import Check, Verdict
 
@@ -17,7 +18,6 @@ NOT_RUN = Field("not run", "absent")
 SIGNS = {Verdict.PASS: "✓", Verdict.FAIL: "✗", Verdict.INCONCLUSIVE: "?", Verdict.NOT_COMPARABLE: "*"}
 COSTS = ("energy", "joules", "j", "kj", "wh", "kwh", "seconds")
 ROWS_NAMED = 4
-LEFT_OUT = "Not run (see `repro tables --all`)"
 
 # One line of the grid: its rows of the table, by their values of the keys that run across.
 Line = dict[Key, Row]
@@ -33,44 +33,50 @@ def shown_columns(table: TableSchema) -> list[ColumnSchema]:
     return [column for name, column in table.columns.items() if name not in spreads]
 
 
-def lay_out(values: TableValues, checks: Sequence[Check] = (), *, printed_only: bool = False) -> Grid:
+def lay_out(
+    values: TableValues, checks: Sequence[Check] = (), *, measured_only: bool = False, for_paper: bool = False
+) -> Grid:
     """With `checks`, each judged value is followed by its difference from the printed one.
 
-    `printed_only` says that the values are a paper's own, or are recomputed from those.
+    With `measured_only`, a mean has its seeds' standard deviation. `for_paper` writes names out as words.
     """
     table, labels = values.table, values.table.declared.labels
     across = [table.keys.index(name) for name in table.declared.across]
     down = [position for position in range(len(table.keys)) if position not in across]
     lines = _lines(values, down, across)
     firsts = [next(iter(line.values())) for line in lines]
-    sides = {column.name: _sides(values, column, checks, printed_only) for column in shown_columns(table)}
+    sides = {column.name: _sides(values, column, checks, measured_only) for column in shown_columns(table)}
 
-    headings: list[tuple[str, ...]] = [("", table.keys[position], "") for position in down]
+    def heading(name: str) -> str:
+        return name_label(labels, name) if for_paper else labels.get(name, name)
+
+    headings: list[tuple[str, ...]] = [("", heading(table.keys[position]), "") for position in down]
     fields = [[Field(key_label(labels, table.keys[p], row.key[p])) for p in down] for row in firsts]
     for group, column in _places(values, across):
-        names = zip(table.declared.across, group or (), strict=False)
-        over = ", ".join(key_label(labels, name, value) for name, value in names)
+        over = phrase(labels, zip(table.declared.across, group or (), strict=False))
         rows = firsts if group is None else [line.get(group) for line in lines]
         for side, field_of in sides[column.name].items():
-            headings.append((over, column_label(column), side))
+            headings.append((over, column.declared.label or heading(column.name), side))
             for line_fields, row in zip(fields, rows, strict=True):
                 line_fields.append(field_of(row) if row else Field(""))
     title = table.declared.title or table.name
-    return Grid(title, headings, fields, len(down), notes(values), fit=True, label=table.name)
+    return Grid(title, headings, fields, len(down), notes(values, measured_only), fit=True, label=table.name)
 
 
 def _sides(
-    values: TableValues, column: ColumnSchema, checks: Sequence[Check], printed_only: bool
+    values: TableValues, column: ColumnSchema, checks: Sequence[Check], measured_only: bool
 ) -> dict[str, Callable[[Row], Field]]:
     """What stands side by side under a column's label: each heading, and how a row gives its field."""
     table, sides = values.table, dict[str, Callable[[Row], Field]]()
+    printed_only = not table.cells  # so its values are the paper's own, or are recomputed from those
     if not (printed_only and column.printed):
         origin = "recomputed" if printed_only else _origin(values, column)
+        if column.printed and not (origin or measured_only) and column.numeric:
+            origin = "measured"
         heading = f"{origin} ({column.declared.unit})".strip() if column.declared.unit else origin
         several_seeds = any((entry.seeds or 0) > 1 for row in values.rows for entry in row.entries.values())
-        best = _best(values, column)
-        sides[heading] = lambda row: _measured(column, row, any(row is one for one in best), several_seeds)
-    if column.printed:
+        sides[heading] = partial(_measured, column, _best(values, column), several_seeds, measured_only)
+    if column.printed and not measured_only:
         sides["printed"] = partial(_printed, table, column)
     own = (check for check in checks if (check.table, check.column) == (table.name, column.name))
     if judged := {tuple(check.key.values()): check for check in own if not is_rank(check)}:
@@ -103,12 +109,9 @@ def _places(values: TableValues, across: Sequence[int]) -> Iterator[tuple[Key | 
 
 
 def _origin(values: TableValues, column: ColumnSchema) -> str:
-    """The word over a column of this run's values."""
-    if values.is_energy(column) or column.declared.assumes:
-        if column.numeric:
-            return energy_origin((column.declared, r.entries[column.name].evidence) for r in values.rows)
-    elif column.numeric and values.table.declared.reference:
-        return "measured"
+    """The word over a column of energies."""
+    if column.numeric and (values.is_energy(column) or column.declared.assumes):
+        return energy_origin((column.declared, r.entries[column.name].evidence) for r in values.rows)
     return ""
 
 
@@ -127,7 +130,7 @@ def _better(values: TableValues, column: ColumnSchema) -> str | None:
 def _best(values: TableValues, column: ColumnSchema) -> list[Row]:
     """The rows with a column's best value, among those that can be compared and did not diverge.
 
-    Each group of columns, data set and share of the data has its own best.
+    Each group of columns, data set and share of the data has its own best, which must lead beyond the noise.
     """
     table, better = values.table, _better(values, column)
     apart = {*table.declared.across, "dataset", "fraction"} - {"method"}
@@ -141,18 +144,27 @@ def _best(values: TableValues, column: ColumnSchema) -> list[Row]:
             rivals.setdefault(group, []).append((row, entry))
     best = []
     for pairs in rivals.values():
-        numbers = {entry.value for _, entry in pairs}
         meters = {(c.hardware, c.sources, c.conditions) for c in (entry.evidence for _, entry in pairs)}
-        if len(numbers) > 1 and len(meters) == 1:
-            top = max(numbers) if better == "higher" else min(numbers)
-            best += [row for row, entry in pairs if entry.value == top]
+        (row, top), *rest = sorted(pairs, key=lambda pair: pair[1].value, reverse=better == "higher")
+        leads = (differ((top.value, top.noise), (entry.value, entry.noise)) for _, entry in rest)
+        if rest and len(meters) == 1 and all(leads):
+            best.append(row)
     return best
 
 
-def _measured(column: ColumnSchema, row: Row, best: bool, several_seeds: bool) -> Field:
+def _has_deviation(column: ColumnSchema, entry: Entry) -> bool:
+    """A value that SQL computes from means has an interval, but no seeds of its own."""
+    return bool(entry.noise and entry.by_seed) and not column.declared.spread
+
+
+def _measured(column: ColumnSchema, best: list[Row], with_noise: bool, with_sd: bool, row: Row) -> Field:
+    entry = row.entries[column.name]
     spread = row.entries[column.declared.spread].value if column.declared.spread else None
-    field = entry_field(row.entries[column.name], column.declared.decimals, several_seeds, spread)
-    return replace(field, style="best") if best else field
+    if with_sd and _has_deviation(column, entry):
+        spread = deviation(list(entry.by_seed.values()))
+    with_noise = with_noise and not (with_sd and (entry.by_seed or not entry.noise))
+    field = entry_field(entry, column.declared.decimals, with_noise, spread)
+    return replace(field, style="best") if any(row is one for one in best) else field
 
 
 def entry_field(entry: Entry, decimals: int | None, with_noise: bool, spread: float | None = None) -> Field:
@@ -167,7 +179,7 @@ def entry_field(entry: Entry, decimals: int | None, with_noise: bool, spread: fl
         return Field("unknown" + mark, hint="; ".join(entry.evidence.reasons(entry.evidence.status)))
     text = number(entry.value, decimals)
     if spread is not None:
-        text += f" ± {number(spread, decimals)}"
+        text += f" ± {number(spread, len(text.partition('.')[2]) if 'e' not in text else None)}"
     return Field(text + mark, aside=noise(entry.seeds, entry.interval, decimals) if with_noise else "")
 
 
@@ -225,10 +237,10 @@ def _naming(values: TableValues, keys: Sequence[Key]) -> str:
 
 
 def evidence_notes(entries: Sequence[Entry]) -> list[str]:
-    """Sentences on some values' seeds, problems and meters."""
+    """Sentences on some values' problems and meters."""
     every = list({id(entry.evidence): entry.evidence for entry in entries}.values())
-    lines = seeds_note(entry.seeds for entry in entries)
-    if reasons := dict.fromkeys(text for evidence in every for text in evidence.incomparable):
+    lines = []
+    if reasons := dict.fromkeys(brief(text) for evidence in every for text in evidence.incomparable):
         lines.append(f"* Not comparable: {'; '.join(reasons)}.")
     lines += [sentence(text) for evidence in every for text in evidence.reasons(Status.STALE)]
     if reasons := dict.fromkeys(text for evidence in every for text in evidence.reasons(Status.MISSING)):
@@ -246,8 +258,30 @@ def evidence_notes(entries: Sequence[Entry]) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def notes(values: TableValues) -> list[str]:
-    lines = evidence_notes([entry for row in values.rows for entry in row.entries.values()])
+def _deviations_note(values: TableValues) -> list[str]:
+    """What ± means in a table of measured values alone, and how many seeds each column has."""
+    seeds: dict[str, list[str]] = {}
+    lines = []
+    for column in shown_columns(values.table):
+        entries = [row.entries[column.name] for row in values.rows]
+        if column.numeric and (numbers := sorted({entry.seeds for entry in entries if entry.seeds})):
+            least = f"{numbers[0]} to " if numbers[1:] else ""
+            seeds.setdefault(least + count(numbers[-1], "seed"), []).append(column_label(column))
+        if any(_has_deviation(column, entry) for entry in entries):
+            lines.append("A value is the mean ± the sample standard deviation over seeds.")
+        if column.declared.spread:
+            lines.append(f"The ± of {column_label(column)} is the study's own measure of spread.")
+        if any(entry.interval and not entry.by_seed for entry in entries):
+            lines.append("Brackets hold the 95% confidence interval.")
+    for number_of_seeds, labels in seeds.items():
+        lines.append(f"{listed(labels) if len(seeds) > 1 else 'Each value'}: {number_of_seeds}.")
+    return lines
+
+
+def notes(values: TableValues, measured_only: bool = False) -> list[str]:
+    entries = [entry for row in values.rows for entry in row.entries.values()]
+    lines = _deviations_note(values) if measured_only else seeds_note(entry.seeds for entry in entries)
+    lines += evidence_notes(entries)
     lines += remarks(values, values.table.columns)
     if values.table.out_of_scope:
         lines.append(f"Out of scope: {'; '.join(map(values.table.describe, values.table.out_of_scope))}.")
@@ -264,7 +298,7 @@ def is_unrun(values: TableValues) -> bool:
     }
 
 
-def without_unrun(grid: Grid) -> Grid:
+def without_unrun(grid: Grid, left_out: str) -> Grid:
     """A grid without the lines and columns in which nothing has been run, and with a note that says so."""
     columns = range(grid.key_columns, len(grid.headings))
     run = [
@@ -277,7 +311,7 @@ def without_unrun(grid: Grid) -> Grid:
     absent = [count(len(grid.rows) - len(rows), "row")] if len(rows) < len(grid.rows) else []
     if unfilled := {grid.paths[column][:2] for column in columns} - filled:
         absent.append(count(len(unfilled), "column"))
-    note = [f"{LEFT_OUT}: {listed(absent)}."] if absent else []
+    note = [f"{left_out}: {listed(absent)}."] if absent else []
     return replace(grid, rows=rows, notes=[*grid.notes, *note]).with_columns(
         [*range(grid.key_columns), *kept]
     )

@@ -1,19 +1,23 @@
 """Checks as grids to read, and as records for JSON."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from repro.english import count, listed
 from repro.render.grid import Field, Grid
 from repro.render.layout import is_rank
-from repro.render.wording import noise, phrase, seeds_note
+from repro.render.wording import brief, noise, phrase, seeds_note
+from repro.results import Results
 from repro.study.model import Study
 from repro.study.values import show
 from repro.verdicts.checks import Check, Verdict
 from repro.verdicts.readings import Alternative
-from repro.verdicts.scorecard import COUNTED, Scorecard, scorecard
+from repro.verdicts.scorecard import COUNTED, Scorecard, counted, scorecard
 
+Judged = Sequence[tuple[Results, Sequence[Check]]]
+
+OPEN_CHOICE = "the paper also allows"  # in the reason of a failure that an unmeasured reading may excuse
 FINDINGS = (Verdict.FAIL, Verdict.INCONCLUSIVE)
 SHORT_REMARK = 30
 KIND_NAMES = {"parameters": "parameter counts", "other": "other values"}
@@ -54,8 +58,35 @@ def check_record(check: Check) -> dict[str, Any]:
     return {"study": check.study} | subject | {name: getattr(check, name) for name in names}
 
 
-def as_record(checks: Sequence[Check]) -> dict[str, Any]:
-    return {"checks": list(map(check_record, checks)), "scorecard": scorecard(checks).record()}
+def as_record(checks: Sequence[Check], card: Scorecard) -> dict[str, Any]:
+    return {"checks": list(map(check_record, checks)), "scorecard": card.record()}
+
+
+def verified_scorecard(judged: Judged, selection: bool = False) -> Scorecard:
+    """Whole studies have as many contradicted claims as `audit` finds, though `verify` skips some of them."""
+    card = scorecard(check for _, checks in judged for check in checks)
+    skipped = sum(
+        check.verdict == Verdict.FAIL and results.plan.study.claims[str(check.claim)].audit_only
+        for results, checks in judged
+        if checks and not selection
+        for check in results.audit()
+    )
+    return replace(card, contradicted=card.contradicted + skipped)
+
+
+def open_choices(checks: Sequence[Check]) -> list[str]:
+    """Sentences on the misses that may be no fault of the paper's."""
+    sentences, checks = [], counted(checks)
+    if failures := sum(c.verdict == Verdict.FAIL and OPEN_CHOICE in c.reason for c in checks):
+        sentences.append(
+            f"{count(failures, 'failure')} may come from a choice that the paper leaves open, "
+            "whose other reading was not measured."
+        )
+    if excused := sum(bool(check.alternative) for check in checks):
+        sentences.append(
+            f"{count(excused, 'inconclusive check')} would pass under another reading of the paper."
+        )
+    return sentences
 
 
 def alternative_records(alternatives: Sequence[Alternative]) -> list[dict[str, Any]]:
@@ -63,25 +94,21 @@ def alternative_records(alternatives: Sequence[Alternative]) -> list[dict[str, A
 
 
 def alternatives_grid(title: str, alternatives: Sequence[Alternative]) -> Grid:
-    """Each open choice, with the reading that is judged and below it the other."""
-    rows: list[list[str | Field]] = []
-    for one in alternatives:
-        readings = [
-            (one.choice, f"{one.judged} (judged)", one.within_as_judged, one.mean_miss_as_judged),
-            ("", one.name, one.within, one.mean_miss),
-        ]
-        for choice, reading, within, miss in readings:
-            rows.append(
-                [
-                    choice,
-                    reading,
-                    f"{one.values}",
-                    *([""] * 2 if miss is None else [f"{within}", f"{miss:.2f}"]),
-                ]
-            )
-    headings = ["choice", "reading", "measured both ways", "within tolerance", "mean miss"]
-    note = "A miss is a value's distance from the printed one, as a multiple of its tolerance."
-    return Grid(title, headings, rows, 2, [note], fit=True, label="alternatives")
+    """A row for each other reading of a choice, beside the one that is judged."""
+    rows = [
+        [one.choice, one.name, f"{one.values}"]
+        + [f"{within}" if one.values else "" for within in (one.within_as_judged, one.within)]
+        + ["" if miss is None else f"{miss:.2f}" for miss in (one.mean_miss_as_judged, one.mean_miss)]
+        for one in alternatives
+    ]
+    headings = [("", "choice"), ("", "other reading"), ("", "values")]
+    headings += [(over, side) for over in ("within tolerance", "mean miss") for side in ("judged", "other")]
+    notes = [
+        "The values are those that were measured both ways. A miss is a value's distance from the printed "
+        "one, as a multiple of its tolerance.",
+        *dict.fromkeys(f"{one.choice}, as judged: {one.judged.rstrip('.')}." for one in alternatives),
+    ]
+    return Grid(title, headings, rows, 2, notes, fit=True, label="alternatives")
 
 
 def figure(value: float | bool | None) -> str:
@@ -109,9 +136,9 @@ class Footnotes:
         self._numbers: dict[str, int] = {}
 
     def shorten(self, reason: str) -> str:
-        first, _, rest = reason.partition("; ")
+        first, _, rest = brief(reason).partition("; ")
         if len(rest) <= SHORT_REMARK:
-            return reason
+            return brief(reason)
         return f"{first} [{self._numbers.setdefault(rest, len(self._numbers) + 1)}]"
 
     def lines(self) -> list[str]:
@@ -151,7 +178,12 @@ def finding(check: Check, found: str) -> str:
     return f"claimed {figure(check.reference)}, {found} {figure(check.measured)} {spread}".strip()
 
 
-def claim_grids(checks: Sequence[Check], found: str) -> Iterator[Grid]:
+def likely_cause(study: Study, check: Check) -> str | None:
+    """What the study says may explain a claim's miss."""
+    return study.claims[str(check.claim)].if_missed if check.verdict in FINDINGS else None
+
+
+def claim_grids(study: Study, checks: Sequence[Check], found: str) -> Iterator[Grid]:
     rows, footnotes = list[list[str | Field]](), Footnotes()
     for check in checks:
         if check.claim is not None:
@@ -164,6 +196,8 @@ def claim_grids(checks: Sequence[Check], found: str) -> Iterator[Grid]:
                 outcome += ". Not counted: the paper's own tables contradict it."
             if outcome != "holds":
                 rows.append(["", Field(outcome, "note")])
+            if cause := likely_cause(study, check):
+                rows.append(["", Field(f"What may explain it: {cause}", "note")])
     if rows:
         yield Grid("", ["", ""], rows, 1, footnotes.lines(), prose=True, fit=True)
 

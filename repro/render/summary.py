@@ -1,29 +1,30 @@
 """What `verify`, `audit` and `tables` print, and `run` when it ends: findings first, and the rest folded."""
 
-import os
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from repro.english import count, listed
 from repro.render.grid import Field, Grid
-from repro.render.layout import LEFT_OUT, is_unrun, lay_out, without_unrun
+from repro.render.hints import command, run_commands
+from repro.render.hints import study_arguments as study_arguments
+from repro.render.layout import is_unrun, lay_out, without_unrun
 from repro.render.listing import (
     FINDINGS,
     KIND_NAMES,
+    Judged,
     alternatives_grid,
     claim_grids,
     headline,
+    open_choices,
     scorecard_grid,
     uncounted,
     value_grids,
+    verified_scorecard,
 )
 from repro.render.terminal import Block, Paragraph, show
-from repro.results import Results, results_folder
-from repro.study.bundled import bundled_studies, published_folder
-from repro.study.values import show as typed
+from repro.render.wording import brief
+from repro.results import Results
 from repro.tables.records import selected_rows
 from repro.tables.values import TableValues
 from repro.verdicts.checks import JUDGED, Check, Verdict
@@ -33,81 +34,74 @@ FEW_CHECKS = 10
 FEW_ROWS = 10
 MOST_REASONS = 4
 
-Judged = Sequence[tuple[Results, Sequence[Check]]]
 
-
-def study_arguments(results: Results) -> list[str]:
-    """The arguments with which another command reads these same results."""
-    plan = results.plan
-    path = Path(plan.path).resolve()
-    names = [name for name, bundled in bundled_studies().items() if bundled.resolve() == path]
-    words = [names[0] if names else _shortest(plan.path)]
-    if plan.smoke:
-        words.append("--smoke")
-    for key, value in plan.overrides.items():
-        words += ["--set", f"{key}={typed(value)}"]
-    for plugin in plan.plugins.files:
-        words += ["--plugin", _shortest(plugin.path)]
-    if results.root not in (results_folder(None, False), published_folder()):
-        words += ["--artifacts", _shortest(str(results.root))]
-    return words
-
-
-def run_command(results: Results, only: Sequence[str] = ()) -> str:
-    """The command that trains what these results lack."""
-    words = ["repro", "run", *study_arguments(results), *(word for text in only for word in ("--only", text))]
-    if results.with_published or results.root == published_folder():
-        words.append("--with-published")
-    if any(cell.command for cell in results.plan.cells):
-        words.append("--allow-commands")
-    return shlex.join(words)
-
-
-def _shortest(path: str) -> str:
-    return min(os.path.relpath(path), path, key=len)
-
-
-def verification(judged: Judged, only: Sequence[str] = (), everything: bool = False) -> Iterator[Block]:
+def verification(
+    judged: Judged, only: Sequence[str] = (), everything: bool = False, lists_all: str = "--all"
+) -> Iterator[Block]:
     """What failed in each study, then a line for each other verdict, then one scorecard."""
     for results, checks in sorted(judged, key=lambda pair: not scorecard(pair[1]).total[Verdict.FAIL]):
         findings = [check for check in checks if check.verdict in FINDINGS and not check.repeats]
         findings.sort(key=lambda check: (not check.decides, check.verdict))
         shown = checks if everything else findings
         yield Field(results.plan.heading, "title")
-        for grid in (*value_grids(results.plan.study, shown), *claim_grids(shown, "measured")):
+        for grid in (
+            *value_grids(results.plan.study, shown),
+            *claim_grids(results.plan.study, shown, "measured"),
+        ):
             yield from (grid, "")
         yield from _folded(results, counted(checks), only)
-        yield from (Paragraph(text, "note") for text in results.notices if text not in results.plan.notices)
+        yield from notices(results)
         if not results.plan.cells:
-            yield Paragraph("This study has no experiments. `repro audit` checks its claims.")
+            yield Paragraph(
+                f"This study has no experiments. `{command(results, 'audit')}` checks its claims."
+            )
         elif everything or any(table.out_of_scope for table in results.lineage.tables.values()):
             yield from (Paragraph(sentence, "note") for sentence in results.unchecked())
         yield ""
-    card = scorecard(check for _, checks in judged for check in checks)
+    card = verified_scorecard(judged, bool(only))
     if card.total:
         yield scorecard_grid(card)
     else:
         yield from (Paragraph(sentence, "note") for sentence in uncounted(card))
-    more = " Use --all to list them." if card.total and not everything else ""
+    more = f" Use {lists_all} to list them." if card.total and not everything else ""
+    yield from map(Paragraph, open_choices([check for _, checks in judged for check in checks]))
     yield Paragraph(f"{headline(card)}.{more}", "title")
+
+
+def withheld_logs(results: Results) -> list[list[str]]:
+    """The lines of each withheld metric's message that ends with a log, for the first cell that has it."""
+    found: dict[tuple[str, str], list[str]] = {}
+    for cell in results.plan.cells:
+        if cell.command and cell.id in results.attempts:
+            for message in set(results.tables.measurements.numbers(cell.id).withheld.values()):
+                if "\n" in message:
+                    found.setdefault((cell.experiments[0], brief(message)), []).append(message)
+    return [
+        (f"In {count(len(messages), 'cell')}, " * (len(messages) > 1) + messages[0]).splitlines()
+        for _, messages in sorted(found.items())
+    ]
+
+
+def notices(results: Results) -> Iterator[Block]:
+    """Those of the plan were logged when it was opened."""
+    for sentence, *log in withheld_logs(results):
+        yield from (Paragraph(sentence), *(Paragraph(line, "note", 4) for line in log))
+    yield from (Paragraph(text, "note") for text in results.notices if text not in results.plan.notices)
 
 
 def _folded(results: Results, checks: Sequence[Check], only: Sequence[str]) -> Iterator[Block]:
     """A line for each verdict that is no finding, with the reason why, and the command that settles it."""
     rows: list[list[str | Field]] = []
-    runnable = False
     if passed := Counter(check.kind for check in checks if check.verdict == Verdict.PASS):
         names = {KIND_NAMES.get(kind, kind): number for kind, number in passed.most_common()}
         kinds = listed(f"{name} ({number})" if len(names) > 1 else name for name, number in names.items())
         rows.append([Field("pass", "pass"), f"{count(passed.total(), 'check')} of {kinds}"])
     for verdict in (Verdict.STALE, Verdict.NOT_COMPARABLE, Verdict.NOT_RUN):
         own = [check for check in checks if check.verdict == verdict]
-        runnable = runnable or (verdict != Verdict.NOT_COMPARABLE and any(check.cells for check in own))
         rows += [[Field(verdict, verdict), line] for line in _reasons(results, own)]
     if rows:
         yield Grid("", ["", ""], rows, 1, prose=True, fit=True)
-    if runnable:
-        yield Field(f"To run what is missing: {run_command(results, only)}", "command")
+    yield from (Field(hint, "command") for hint in run_commands(results, checks, only))
 
 
 def _reasons(results: Results, checks: Sequence[Check]) -> list[str]:
@@ -119,7 +113,9 @@ def _reasons(results: Results, checks: Sequence[Check]) -> list[str]:
         cells = frozenset().union(*(check.cells for check in waiting)) - finished
         lines.append(f"{count(len(waiting), 'check')}, waiting for {count(len(cells), 'cell')}")
     skipped = set(map(id, waiting))
-    reasons = Counter(c.reason.partition("; ")[0] for c in checks if id(c) not in skipped).most_common()
+    reasons = Counter(
+        brief(c.reason).partition("; ")[0] for c in checks if id(c) not in skipped
+    ).most_common()
     lines += [f"{count(number, 'check')}: {reason}" for reason, number in reasons[:MOST_REASONS]]
     if rest := sum(number for _, number in reasons[MOST_REASONS:]):
         lines.append(f"{count(rest, 'check')}, for other reasons")
@@ -133,13 +129,15 @@ def audit_findings(judged: Judged, everything: bool = False) -> Iterator[Block]:
         findings = [check for check in checks if check.verdict in FINDINGS]
         yield Field(results.plan.heading, "title")
         yield from claim_grids(
-            [c for c in checks if not c.observation] if everything else findings, "recomputed"
+            results.plan.study,
+            [c for c in checks if not c.observation] if everything else findings,
+            "recomputed",
         )
         if observations := [check for check in checks if check.observation]:
             yield Paragraph(
                 "These try a claim on numbers that it was not made about, so they are not counted:"
             )
-            yield from claim_grids(observations, "recomputed")
+            yield from claim_grids(results.plan.study, observations, "recomputed")
         yield from (Paragraph(f"{headline(card, audit=True)}.", "title"), "")
     card = scorecard(check for _, checks in judged for check in checks)
     more = "Use --all to list them." if card.total and not everything else ""
@@ -166,10 +164,12 @@ def chosen_tables(results: Results, names: Sequence[str] = (), only: Sequence[st
     ]
 
 
-def table_grid(results: Results, values: TableValues, for_paper: bool = False) -> Grid:
+def table_grid(
+    results: Results, values: TableValues, for_paper: bool = False, measured_only: bool = False
+) -> Grid:
     """Its title begins with the study's, but in a paper only where options changed the study."""
     plan = results.plan
-    grid = lay_out(values, printed_only=not values.table.cells)
+    grid = lay_out(values, measured_only=measured_only, for_paper=for_paper)
     title = grid.title if for_paper and plan.heading == plan.study.name else f"{plan.heading}: {grid.title}"
     return replace(grid, title=title, label=f"{plan.heading} {grid.label}")
 
@@ -181,16 +181,16 @@ def alternatives_grids(results: Results) -> list[Grid]:
     return [alternatives_grid(title, found)] if any(one.values for one in found) else []
 
 
-def tidy_tables(results: Results, tables: Sequence[TableValues]) -> Iterator[Block]:
+def tidy_tables(
+    results: Results, tables: Sequence[TableValues], measured_only: bool = False
+) -> Iterator[Block]:
     """The tables in which something has been run, the notes that they all share, and a line for the rest."""
-    grids, waiting = [], []
-    for values in tables:
-        if is_unrun(values):
-            waiting.append(values.table.name)
-        elif len(values.rows) > FEW_ROWS and results.plan.cells:
-            grids.append(without_unrun(table_grid(results, values)))
-        else:
-            grids.append(table_grid(results, values))
+    waiting = [values.table.name for values in tables if is_unrun(values)]
+    grids, left_out = [], f"Not run (see `{command(results, 'tables', '--all')}`)"
+    for values in (values for values in tables if values.table.name not in waiting):
+        grid = table_grid(results, values, measured_only=measured_only)
+        is_long = len(values.rows) > FEW_ROWS and results.plan.cells
+        grids.append(without_unrun(grid, left_out) if is_long else grid)
     shared = (
         [note for note in grids[0].notes if all(note in grid.notes for grid in grids)] if grids[1:] else []
     )
@@ -198,7 +198,7 @@ def tidy_tables(results: Results, tables: Sequence[TableValues]) -> Iterator[Blo
         yield from (replace(grid, notes=[note for note in grid.notes if note not in shared]), "")
     yield from (Paragraph(note, "note") for note in shared)
     if waiting:
-        yield Paragraph(f"{results.plan.heading}: {LEFT_OUT.lower()}: {', '.join(waiting)}.", "note")
+        yield Paragraph(f"{left_out}: {', '.join(waiting)}.", "note")
 
 
 def show_results(results: Results, only: Sequence[str] = ()) -> None:
@@ -208,7 +208,9 @@ def show_results(results: Results, only: Sequence[str] = ()) -> None:
         if blocks and blocks[-1]:
             blocks.append("")
         few = len(checks) <= FEW_CHECKS and any(check.verdict in JUDGED for check in checks)
-        blocks += verification([(results, checks)], only, everything=few)
+        blocks += verification(
+            [(results, checks)], only, few, f"`{command(results, 'verify', '--all', only=only)}`"
+        )
     if steps := results.plan.study.next_steps:
         rows = [[Field(command, "command"), Field(purpose)] for command, purpose in steps.items()]
         blocks += ["", Grid("What to try next", ["", ""], rows, 2)]

@@ -3,7 +3,6 @@
 import math
 import shlex
 import signal
-import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -13,8 +12,7 @@ from repro.energy.reading import Reading, in_total, origin_of
 from repro.energy.usage import Usage
 from repro.english import count, listed
 from repro.render.grid import Grid
-
-CONFIDENCE = 0.95
+from repro.tables.seeds import CONFIDENCE, mean, noise_of_mean
 
 
 @dataclass(frozen=True)
@@ -31,14 +29,10 @@ def mean_of(values: Sequence[float | None]) -> Mean | None:
     known = [value for value in values if value is not None]
     if not known or len(known) < len(values):
         return None
-    mean = statistics.fmean(known)
     if len(known) == 1:
-        return Mean(mean)
-    from scipy.special import stdtrit  # slow to import, and a single run has no use for it
-
-    quantile = float(stdtrit(len(known) - 1, (1 + CONFIDENCE) / 2))
-    margin = quantile * statistics.stdev(known) / math.sqrt(len(known))
-    return Mean(mean, mean - margin, mean + margin)
+        return Mean(known[0])
+    noise = noise_of_mean(known)
+    return Mean(mean(known), *(noise.interval if noise and noise.interval else known[:2]))
 
 
 def usage_document(command: Sequence[str], runs: list[Run], whole: list[Run]) -> dict[str, Any]:

@@ -9,6 +9,13 @@ from repro.study.settings import JOULES
 from repro.study.values import show
 
 SHARES = ("fraction", "label_fraction")
+NAMES = {
+    "fraction": "Share of the data",
+    "label_fraction": "Share of labels",
+    "dataset": "Data set",
+    "lr": "Learning rate",
+}
+CAPITALS = {word.lower(): word for word in ("CPU", "GPU", "RAM", "VCI", "kNN", "kJ", "Wh", "kWh", "AUC")}
 
 
 def number(value: Any, decimals: int | None = None) -> str:
@@ -53,6 +60,17 @@ def sentence(clause: str) -> str:
     return f"{clause[:1].upper()}{clause[1:]}."
 
 
+def brief(reason: str) -> str:
+    """A withheld metric's reason may end with lines of a log. Those are shown once, and not by each value."""
+    return reason.partition(": ")[0] if "\n" in reason else reason
+
+
+def name_label(labels: Mapping[str, str], name: str) -> str:
+    """A key or column as a reader would write it, such as "CPU watts" for `params.cpu_watts`."""
+    words = " ".join(CAPITALS.get(word, word) for word in name.removeprefix("params.").split("_"))
+    return labels.get(name) or NAMES.get(name) or (words.capitalize() if words.islower() else words)
+
+
 def key_label(labels: Mapping[str, str], name: str, value: Any) -> str:
     """A key's value in the study's own words, such as "SimCLR" or "20%"."""
     if value is None:
@@ -70,7 +88,7 @@ def phrase(labels: Mapping[str, str], settings: Iterable[tuple[str, Any]]) -> st
         if name in SHARES:
             text += " data" if name == "fraction" else " labels"
         elif not isinstance(value, str):
-            text = f"{name} {text}"
+            text = f"{labels.get(name) or name.replace('_', ' ')} {text}"
         if value is not None:
             parts.append(text)
     return ", ".join(parts)

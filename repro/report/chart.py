@@ -4,14 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from repro.render.wording import key_label, phrase
+from repro.render.wording import key_label, name_label, phrase
 from repro.study.plan import Plan
-
-AXIS_NAMES = {
-    "fraction": "Share of the data",
-    "label_fraction": "Share of labels",
-    "accuracy": "Accuracy (%)",
-}
 
 
 @dataclass(frozen=True)
@@ -52,6 +46,7 @@ class Panel:
     front: list[tuple[float, float]] = field(default_factory=list)
     x_in_per_cent: bool = False
     log_x: bool = False
+    log_y: bool = False
     x_from_zero: bool = False
     y_from_zero: bool = False
 
@@ -71,6 +66,11 @@ class Chart:
     absence: str = "Not run."
     """Why it has no panels."""
 
+    @property
+    def caption(self) -> str:
+        key = "; ".join(f"({number}) {text}" for number, text in enumerate(self.numbered, 1))
+        return " ".join([f"{self.title.rstrip('.')}.", *self.notes, *([f"{key}."] if key else [])])
+
 
 class Wording:
     """A study's own words for its values, and one colour for each method throughout its report."""
@@ -78,6 +78,9 @@ class Wording:
     def __init__(self, plan: Plan) -> None:
         self._labels = {k: v for table in plan.study.tables.values() for k, v in table.labels.items()}
         self.methods = list(dict.fromkeys(cell.settings["method"] for cell in plan.cells if not cell.command))
+
+    def name(self, name: str) -> str:
+        return name_label(self._labels, name)
 
     def value(self, name: str, value: Any) -> str:
         return key_label(self._labels, name, value)
@@ -88,7 +91,7 @@ class Wording:
     def setting(self, settings: Iterable[tuple[str, Any]]) -> str:
         """A phrase for any of a cell's settings, which names those whose values do not explain themselves."""
         return self.phrase(
-            (name, f"{name} {value}")
+            (name, f"{self._labels.get(name) or name.replace('_', ' ')} {value}")
             if isinstance(value, str)
             and name not in ("method", "backbone", "dataset")
             and value not in self._labels

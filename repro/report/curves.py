@@ -1,16 +1,16 @@
 """Learning curves: loss and accuracy by epoch, for each method or script."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import product
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
-from repro.english import count
+from repro.english import count, listed
 from repro.render.wording import seeds_note
 from repro.report.chart import Chart, Panel, Style, Trace, Wording
 from repro.results import Results
+from repro.store.numbers import Curve
 from repro.study.plan import Cell
 from repro.tables.database import plain
 from repro.tables.seeds import mean, noise_of_mean
@@ -19,13 +19,18 @@ FEW_CELLS = 12
 FEW_POINTS = 5
 PANELS_IN_A_ROW = 4
 MEASURES = {"loss": "Training loss", "accuracy": "kNN accuracy (%)"}
-REPORTED = {"loss": "Loss", "accuracy": "Accuracy", "validation_accuracy": "Validation accuracy"}
+MOST_MEASURES = 12
+MOST_POINTS = 1000
 BY_SCRIPT = "These are the numbers that the script reported."
 
 
 def family(cell: Cell) -> str:
     """What a cell trains with: its method or, for a script, the experiment that has the command."""
-    return cell.experiments[0] if cell.command else cell.settings["method"]
+    if cell.command:
+        return cell.experiments[0]
+    if cell.settings["epochs"]:
+        return cell.settings["method"]
+    return "pretrained" if cell.settings.get("pretrained") or cell.weights else "no training"
 
 
 def distinguishing(groups: Iterable[Sequence[Cell]]) -> list[str]:
@@ -44,12 +49,13 @@ def distinguishing(groups: Iterable[Sequence[Cell]]) -> list[str]:
 
 
 def trained_groups(results: Results) -> Iterator[tuple[str, list[Cell]]]:
-    """The finished cells with epochs, by experiment. A small study is one group, which has no name.
+    """The finished cells with epochs or curves, by experiment. A small study is one group, which has no name.
 
     An experiment is left out if it adds no cell, or is a short one that only meters.
     """
     plan, attempts = results.plan, results.attempts
-    trained = [cell for cell in plan.cells if cell.id in attempts and attempts[cell.id].epochs_done]
+    finished = (cell for cell in plan.cells if cell.id in attempts)
+    trained = [cell for cell in finished if attempts[cell.id].epochs_done or _reported(results, cell)]
     if len(trained) <= FEW_CELLS and len({bool(cell.command) for cell in trained}) == 1:
         yield "", trained
         return
@@ -69,11 +75,12 @@ def seed_groups(results: Results, cells: Iterable[str]) -> list[list[str]]:
     return [[cell.id for cell in group] for group in groups]
 
 
-def mean_trace(style: Style, seeds: Sequence[Mapping[int, tuple[float, float]]]) -> Trace | None:
+def mean_trace(style: Style, seeds: Sequence[Mapping[float, tuple[float, float]]]) -> Trace | None:
     """The mean of the seeds' points, at the epochs that all of them have, with its interval."""
     epochs = [e for e in seeds[0] if all(e in seed and math.isfinite(seed[e][1]) for seed in seeds)]
     if not epochs:
         return None
+    epochs = epochs[:: -math.ceil(len(epochs) / MOST_POINTS)][::-1]  # thinned, but never of the last
     if len(epochs) <= FEW_POINTS:
         style = Style(style.colour, style.marker or 0, style.dash)
     ys = [[seed[epoch][1] for seed in seeds] for epoch in epochs]
@@ -82,21 +89,28 @@ def mean_trace(style: Style, seeds: Sequence[Mapping[int, tuple[float, float]]])
     return Trace(style, xs, list(map(mean, ys)), intervals=intervals, band=True)
 
 
-def by_epoch(table: pa.Table, measure: str) -> dict[int, float]:
+def by_epoch(table: pa.Table, measure: str) -> dict[float, float]:
     pairs = zip(table["epoch"].to_pylist(), table[measure].to_pylist(), strict=True)
     return {epoch: value for epoch, value in pairs if value is not None}
+
+
+def _reported(results: Results, cell: Cell) -> dict[str, Curve]:
+    return results.tables.measurements.numbers(cell.id).curves if cell.command else {}
+
+
+def _of_epochs(table: pa.Table) -> dict[str, Curve]:
+    points = {name: by_epoch(table, name) for name in MEASURES}
+    return {name: Curve("epoch", list(own.items())) for name, own in points.items() if own}
 
 
 def learning_curves(results: Results) -> list[Chart]:
     charts = []
     for name, cells in trained_groups(results):
-        tables = {cell.id: results.attempts[cell.id].table("epochs") for cell in cells}
-        lines = seed_groups(results, tables)
-        title = (
-            f"Loss and accuracy by epoch, in the experiment “{name}”"
-            if name
-            else "Loss and accuracy by epoch"
-        )
+        curves = {
+            c.id: _reported(results, c) or _of_epochs(results.attempts[c.id].table("epochs")) for c in cells
+        }
+        lines = seed_groups(results, curves)
+        title = f"Learning curves of the experiment “{name}”" if name else "Learning curves"
         planned = [
             c for c in results.plan.cells if c.settings.get("epochs") != 0 and name in ("", *c.experiments)
         ]
@@ -105,7 +119,7 @@ def learning_curves(results: Results) -> list[Chart]:
             notes.append(f"Not finished, and so not drawn: {waiting} of {count(len(planned), 'cell')}.")
         if diverged := sum(results.attempts[cell.id].status == "diverged" for cell in cells):
             notes.append(f"Training diverged in {count(diverged, 'cell')}, and a line ends where it did.")
-        for chart in _charts(results, tables, lines):
+        for chart in _charts(results, curves, lines):
             chart.name, chart.title = f"curves {name}".strip(), title
             chart.notes += notes
             charts.append(chart)
@@ -119,8 +133,9 @@ def running_curves(results: Results) -> list[Chart]:
     for scripts in (False, True):
         cells = results.stored.cells
         tables = {c: t for c, t in unfinished.items() if t.num_rows and bool(cells[c].command) == scripts}
-        for chart in _charts(results, tables, [[cell] for cell in tables], by_seed=True):
-            chart.name, chart.title = "unfinished", "Loss and accuracy so far"
+        curves = {cell: _of_epochs(table) for cell, table in tables.items()}
+        for chart in _charts(results, curves, [[cell] for cell in tables], by_seed=True):
+            chart.name, chart.title = "unfinished", "Learning curves so far"
             chart.notes += [f"{cell} has done {count(t.num_rows, 'epoch')}." for cell, t in tables.items()]
             charts.append(chart)
     return charts
@@ -151,7 +166,10 @@ class _LineStyles:
 
 
 def _charts(
-    results: Results, tables: Mapping[str, pa.Table], lines: Sequence[Sequence[str]], by_seed: bool = False
+    results: Results,
+    curves: Mapping[str, Mapping[str, Curve]],
+    lines: Sequence[Sequence[str]],
+    by_seed: bool = False,
 ) -> Iterator[Chart]:
     """A row of panels for each measure and a column for each family. A line is the mean of its cells."""
     words, first = Wording(results.plan), [results.stored.cells[line[0]] for line in lines]
@@ -162,46 +180,36 @@ def _charts(
     if by_seed and len({cell.settings.get("seed") for cell in first}) > 1:
         names.append("seed")
     styles, scripts = _LineStyles(words, first, names), any(cell.command for cell in first)
-    measures = _recorded(tables.values(), REPORTED if scripts else MEASURES)
-    panels = {(measure, name): Panel(x_from_zero=True) for measure in measures for name in families}
-    for (cell, line), measure in product(zip(first, lines, strict=True), measures):
-        seeds = [{e: (float(e), v) for e, v in by_epoch(tables[seed], measure).items()} for seed in line]
-        if trace := mean_trace(styles.of(cell.id), seeds):
-            panels[measure, family(cell)].traces.append(trace)
+    measures = list({(name, curve.axis): 0 for own in curves.values() for name, curve in own.items()})
+    notes = [BY_SCRIPT] if scripts else []
+    if undrawn := measures[MOST_MEASURES:]:
+        notes.append(f"Not drawn: {listed(name for name, _ in undrawn)}.")
+
+    def panel(measure: str, axis: str, name: str) -> Panel:
+        traces = []
+        for cell, line in zip(first, lines, strict=True):
+            own = [curves[seed].get(measure) for seed in line if family(cell) == name]
+            seeds = [{x: (x, y) for x, y in c.points} if c and c.axis == axis else {} for c in own]
+            traces += [mean_trace(styles.of(cell.id), seeds)] if seeds else []
+        return Panel(
+            words.value("method", name) if len(families) > 1 or not scripts else "",
+            axis.capitalize(),
+            words.name(measure) if scripts else MEASURES[measure],
+            list(filter(None, traces)),
+            scale="" if measure == "loss" or scripts else measure,
+            x_from_zero=True,
+        )
+
     for start in range(0, len(families) if measures else 0, PANELS_IN_A_ROW):
         row = list(families)[start : start + PANELS_IN_A_ROW]
-        chart = Chart("", "", columns=len(row), legend=styles.legend)
-        chart.panels = list(_labelled(words, panels, measures, row, scripts))
-        examples = {name: families[name][0] for name in row}
-        chart.notes += [BY_SCRIPT] if scripts else common_settings(words, examples, names)
-        if len(row) > 1 and "loss" in measures:
+        panels = [panel(*measure, name) for measure in measures[:MOST_MEASURES] for name in row]
+        chart = Chart("", "", panels=panels, legend=styles.legend, notes=list(notes))
+        chart.columns = len(row) if row[1:] else 2 if len(panels) in (2, 4) else min(len(panels), 3)
+        if not scripts:
+            chart.notes += common_settings(words, {name: families[name][0] for name in row}, names)
+        if row[1:] and "loss" in dict(measures):
             chart.notes.append("Each method has its own loss, so losses do not compare across panels.")
         yield chart
-
-
-def _recorded(tables: Collection[pa.Table], measures: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: label
-        for name, label in measures.items()
-        if any(t[name].null_count < t.num_rows for t in tables)
-    }
-
-
-def _labelled(
-    words: Wording,
-    panels: Mapping[tuple[str, str], Panel],
-    measures: Mapping[str, str],
-    row: Sequence[str],
-    scripts: bool,
-) -> Iterator[Panel]:
-    """Only the panels on the edges of the grid have titles and labels."""
-    for measure, name in product(measures, row):
-        panel = panels[measure, name]
-        panel.title = words.value("method", name) if measure == next(iter(measures)) else ""
-        panel.x_label = "Epoch" if measure == list(measures)[-1] else ""
-        panel.y_label = measures[measure] if name == row[0] else ""
-        panel.scale = "" if measure == "loss" or scripts else measure
-        yield panel
 
 
 def common_settings(words: Wording, examples: Mapping[str, Cell], shown: Sequence[str]) -> list[str]:

@@ -6,9 +6,9 @@ from typing import Any
 
 from repro.english import count, listed
 from repro.errors import InputError
-from repro.render.layout import column_label, remarks
-from repro.render.wording import seeds_note
-from repro.report.chart import AXIS_NAMES, Chart, Panel, Style, Trace, Wording
+from repro.render.layout import remarks
+from repro.render.wording import brief, seeds_note
+from repro.report.chart import Chart, Panel, Style, Trace, Wording
 from repro.results import Results
 from repro.study.figures import Figure
 from repro.tables.database import is_numeric
@@ -48,6 +48,8 @@ class Drawing:
         sheet = results.tables.get(figure.table)
         self.values, self.table, self.rows = sheet, sheet.table, sheet.rows
         self.columns = [sheet.table.columns[n] for n in figure.x + figure.y if n in sheet.table.columns]
+        scales = dict.fromkeys(figure.x, figure.x_scale) | dict.fromkeys(figure.y, figure.y_scale)
+        self._logarithmic = [name for name, scale in scales.items() if scale == "log"]
         self._pipelines = {
             cell.id: cell.settings["pipeline"] for cell in results.plan.cells if not cell.command
         }
@@ -78,6 +80,12 @@ class Drawing:
         )
 
     def _value(self, row: Row, name: str) -> Any:
+        return None if self._off_scale(row, name) else self._known(row, name)
+
+    def _off_scale(self, row: Row, name: str) -> bool:
+        return name in self._logarithmic and (value := self._known(row, name)) is not None and value <= 0
+
+    def _known(self, row: Row, name: str) -> Any:
         if name in self.table.keys:
             return row.key[self.table.keys.index(name)]
         value = row.entries[name].value
@@ -102,9 +110,13 @@ class Drawing:
     def _any_run(self, row: Row) -> bool:
         return not all(row.entries[y].evidence.awaited for y in self.figure.y)
 
+    def _label(self, name: str) -> str:
+        column = self.table.columns.get(name)
+        return (column and column.declared.label) or self.words.name(name)
+
     def _axis(self, names: Sequence[str], text: str | None) -> str:
         if names[0] not in self.table.columns:
-            return text or AXIS_NAMES.get(names[0], names[0])
+            return text or self._label(names[0])
         columns = [self.table.columns[name] for name in names]
         values = [(c.declared, entry.evidence) for c in columns for entry in self._drawn([c.name])]
         basis = (
@@ -112,13 +124,19 @@ class Drawing:
             if any(self.values.is_energy(c) or c.declared.assumes for c in columns)
             else None
         )
-        label = columns[0].declared.label or AXIS_NAMES.get(names[0], names[0])
         inside = ", ".join(filter(None, [columns[0].declared.unit, basis]))
-        return (text or (label if len(names) == 1 else "Total")) + (f" ({inside})" if inside else "")
+        return (text or ("Total" if names[1:] else self._label(names[0]))) + (
+            f" ({inside})" if inside else ""
+        )
 
     def chart(self, name: str) -> Chart:
         figure = self.figure
-        chart = Chart(name, figure.title or self.table.declared.title or name, figure.kind, axes=figure.axes)
+        chart = Chart(
+            name,
+            figure.title or self.table.declared.title or self.words.name(name),
+            figure.kind,
+            axes=figure.axes,
+        )
         chart.notes = list(filter(None, [figure.caption])) + self._notes()
         if not self._drawn(figure.y):
             if any(row.entries[y].evidence.status == Status.STALE for row in self.rows for y in figure.y):
@@ -131,9 +149,7 @@ class Drawing:
         groups = dict(sorted(groups.items(), key=lambda group: list(map(list.index, orders, group[0]))))
         if figure.kind == "bar":
             if len(figure.y) > 1:
-                chart.legend = [
-                    (column_label(self.table.columns[y]), Style(i)) for i, y in enumerate(figure.y)
-                ]
+                chart.legend = [(self._label(y), Style(i)) for i, y in enumerate(figure.y)]
             chart.panels = [self._bars(self._phrase(figure.panels, k), rows) for k, rows in groups.items()]
         else:
             styles = self._styles()
@@ -170,7 +186,8 @@ class Drawing:
         figure, (x,) = self.figure, self.figure.x
         panel = Panel(title, self._axis([x], figure.x_label), self._axis([y], figure.y_label), scale=y)
         panel.x_in_per_cent = x in ("fraction", "label_fraction")
-        panel.y_from_zero = y in self.values.energy
+        panel.log_x, panel.log_y = x in self._logarithmic, y in self._logarithmic
+        panel.y_from_zero = y in self.values.energy and not panel.log_y
         places = None
         if not is_numeric(self.table.types[x]):
             places = [value for (value,) in self._groups(self.rows, [x]) if value is not None]
@@ -197,6 +214,7 @@ class Drawing:
         """A bar is drawn whole or not at all, since one with a part missing would look cheap."""
         figure = self.figure
         panel = Panel(title, self._axis(figure.y, figure.y_label), figure.x_label or "", scale="bars")
+        panel.log_x = figure.y_scale == "log"  # bars lie on their side
         panel.traces = [Trace(Style(index), [], []) for index in range(len(figure.y))]
         here = self._groups(rows, figure.x)
         for place, key in enumerate(self._groups(self.rows, figure.x)):
@@ -206,7 +224,10 @@ class Drawing:
             row, *twins = here[key]
             parts, entries = [self._value(row, y) for y in figure.y], [row.entries[y] for y in figure.y]
             if twins or None in parts:
-                panel.texts.append((place, 0, _why_no_bar(entries, bool(twins))))
+                why = (
+                    "not above 0" if self._off_scale(row, figure.y[0]) else _why_no_bar(entries, bool(twins))
+                )
+                panel.texts.append((place, 0, why))
                 continue
             for trace, part, entry in zip(panel.traces, parts, entries, strict=True):
                 trace.x.append(place)
@@ -230,7 +251,9 @@ class Drawing:
             if keys := {row.key for row in self.rows if any(absent(row.entries[name]) for name in names)}:
                 total = count(len({row.key for row in self.rows}), "row")
                 notes.append(f"{what}, and so not drawn: values in {len(keys)} of the table's {total}.")
-        if reasons := dict.fromkeys(text for entry in drawn for text in _caveats(entry)):
+        if off := sum(self._off_scale(row, name) for row in self.rows for name in self._logarithmic):
+            notes.append(f"Not above 0, and so not on the logarithmic axis: {count(off, 'value')}.")
+        if reasons := dict.fromkeys(brief(text) for entry in drawn for text in _caveats(entry)):
             mark = "*" if self.figure.kind == "bar" else "open markers"
             notes.append(f"Not comparable ({mark}): {'; '.join(reasons)}.")
         notes += remarks(self.values, names)
@@ -240,7 +263,7 @@ class Drawing:
         assuming: dict[str, list[str]] = {}
         for column in self.columns:
             if column.declared.assumes:
-                assuming.setdefault(column.declared.assumes, []).append(column_label(column))
+                assuming.setdefault(column.declared.assumes, []).append(self._label(column.name))
         for text, labels in assuming.items():
             notes.append(f"{listed(labels)} {'assumes' if len(labels) == 1 else 'assume'} {text}.")
         return notes

@@ -1,4 +1,4 @@
-"""A chart drawn by matplotlib: SVG for the page, and a PDF that carries its own title and notes."""
+"""A chart drawn by matplotlib: SVG for the page, and PDF for a paper. Neither holds its caption."""
 
 import io
 import math
@@ -10,12 +10,12 @@ import matplotlib.style
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
-from matplotlib.transforms import Bbox
 
 from repro.render.grid import one_line
 from repro.report.chart import Chart, Panel, Style, Trace
@@ -56,24 +56,15 @@ RC: dict[Any, Any] = {
 }
 
 
-def draw(chart: Chart, stamp: str) -> tuple[bytes, bytes]:
-    """SVG and PDF. `stamp` says in the PDF what the page says once: which study, and if it was shortened."""
+def draw(chart: Chart) -> tuple[bytes, bytes]:
+    """SVG and PDF."""
     with matplotlib.style.context(["default", RC]), warnings.catch_warnings():
         # The page uses the browser's fonts, which have the scripts that DejaVu lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = _figure(chart)
         svg, pdf = io.BytesIO(), io.BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None})
-        width, height = figure.get_size_inches()
-        title = textwrap.wrap(one_line(chart.title), int(width * 10))
-        key = "; ".join(f"({number}) {text}" for number, text in enumerate(chart.numbered, 1))
-        notes = [
-            line for n in [key, *chart.notes, stamp] for line in textwrap.wrap(one_line(n), int(width * 17))
-        ]
-        figure.text(0.005, 1 + 0.05 / height, "\n".join(title), va="bottom", size=11, weight="bold")
-        figure.text(0.005, -0.08 / height, "\n".join(notes), va="top", size=7.5, color=GREY)
-        page = Bbox([[-0.15, -0.25 - 0.135 * len(notes)], [width + 0.15, height + 0.2 + 0.19 * len(title)]])
-        figure.savefig(pdf, format="pdf", bbox_inches=page, metadata={"CreationDate": None})
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return svg.getvalue(), pdf.getvalue()
 
 
@@ -115,15 +106,20 @@ def _figure(chart: Chart) -> Figure:
         if panel.scale and chart.axes:
             scales.setdefault(panel.scale, axes)
         room = int(width / chart.columns * 11)
-        axes.set_title(_short(panel.title, room))
+        # A panel does not repeat the title above it, the label below it or the label to its left.
+        above, below = (_panel(chart, index + step * chart.columns) for step in (-1, 1))
+        left = _panel(chart, index - 1 if index % chart.columns else -1)
+        if panel.title != above.title:
+            axes.set_title(_short(panel.title, room))
         if chart.kind == "bar":
             _bars(axes, panel, named=index % chart.columns == 0)
         else:
             _points(axes, panel)
-        if chart.axes:
-            axes.set_xlabel(_short(f"{panel.x_label}, log scale" if panel.log_x else panel.x_label, room + 5))
-            axes.set_ylabel(_short(panel.y_label, int(height * 11) + 2))
-        else:
+        if panel.x_label != below.x_label and chart.axes:
+            axes.set_xlabel(_short(panel.x_label + ", log scale" * panel.log_x, room + 5))
+        if panel.y_label != left.y_label and chart.axes:
+            axes.set_ylabel(_short(panel.y_label + ", log scale" * panel.log_y, int(height * 11) + 2))
+        if not chart.axes:
             axes.set(xticks=[], yticks=[])
             axes.spines[:].set(visible=True, color="#d1d9e0")
     if entries:
@@ -134,14 +130,26 @@ def _figure(chart: Chart) -> Figure:
             for _, style in entries
         ]
         columns = math.ceil(len(entries) / legend_rows)
-        legend = figure.legend(handles, labels, loc="upper center", ncols=columns, frameon=False)
-        legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)  # or it moves up with the PDF's page
+        figure.legend(handles, labels, loc="upper center", ncols=columns, frameon=False)
     # Laid out once, for both formats.
     top = 1 - legend_height / figure.get_figheight()
     figure.set_layout_engine(engine := ConstrainedLayoutEngine(wspace=0.04, hspace=0.06, rect=(0, 0, 1, top)))
     engine.execute(figure)
     figure.set_layout_engine(None)
     return figure
+
+
+def _panel(chart: Chart, index: int) -> Panel:
+    return chart.panels[index] if 0 <= index < len(chart.panels) else Panel()
+
+
+def _plain_ticks(axis: Axis) -> None:
+    """Label a logarithmic axis with ordinary numbers: the wider its range, the fewer to a decade."""
+    low, high = axis.get_view_interval()
+    steps = range(1, 10) if high < 8 * low else (1, 2, 5) if high < 500 * low else (1,)
+    axis.set_major_locator(LogLocator(subs=tuple(steps)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def _bars(axes: Axes, panel: Panel, named: bool) -> None:
@@ -156,13 +164,17 @@ def _bars(axes: Axes, panel: Panel, named: bool) -> None:
         ends = ends + trace.y
     for place, end, text in panel.texts:
         at = (max(end, reach.get(place, end)), place)
-        axes.annotate(text, at, (4, 0), textcoords="offset points", va="center", size=8, color=GREY)
+        within = "data" if at[0] else axes.get_yaxis_transform()  # 0 is not on a logarithmic axis
+        axes.annotate(text, at, (4, 0), within, "offset points", va="center", size=8, color=GREY)
     names = [_short(name, 32) if named else "" for name in panel.categories]
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.margins(x=0.15)
     axes.grid(axis="x")
+    if panel.log_x and len(ends):
+        axes.set_xscale("log")
+        _plain_ticks(axes.xaxis)
 
 
 def _intervals(axes: Axes, trace: Trace, colour: str) -> None:
@@ -206,16 +218,18 @@ def _points(axes: Axes, panel: Panel) -> None:
         axes.text(0.5, 0.5, "no result", transform=axes.transAxes, ha="center", va="center", color=GREY)
         axes.tick_params(bottom=False, left=False, labelbottom=False, labelleft=False)
         axes.grid(False)
-    elif panel.categories:
+        return
+    if panel.log_y:
+        axes.set_yscale("log")
+        _plain_ticks(axes.yaxis)
+    if panel.categories:
         slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len("".join(panel.categories)) > 30 else {}
         axes.set_xticks(range(len(panel.categories)), [_short(c, 20) for c in panel.categories], **slant)
         axes.set_xlim(-0.3, len(panel.categories) - 0.7)
     elif panel.log_x:
         axes.set_xscale("log")
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axes.xaxis.set_minor_formatter(NullFormatter())
-    elif panel.x_in_per_cent:
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value * 100:.6g}%"))
+        _plain_ticks(axes.xaxis)
     elif all(float(x).is_integer() for trace in panel.traces for x in trace.x):
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10], min_n_ticks=1))
+    if panel.x_in_per_cent:
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value * 100:.6g}%"))

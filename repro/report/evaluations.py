@@ -1,25 +1,58 @@
-"""The evaluations of a study's trained networks, each with its score, its labels and its cost."""
+"""How well a study's networks score: each evaluation with its labels and cost, and the confusion matrices."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+
+from repro.accuracy import in_words
+from repro.english import count
 from repro.render.grid import Field, Grid
 from repro.render.layout import entry_field, evidence_notes
-from repro.render.wording import sentence
+from repro.render.wording import seeds_note, sentence
 from repro.report.chart import Wording
 from repro.report.curves import distinguishing, family
 from repro.report.tables import shortened
 from repro.results import Results
+from repro.study.evaluations import FINAL
+from repro.study.plan import Cell
 from repro.tables.evidence import Status, energy_origin
 from repro.tables.names import gives
 from repro.tables.planning import PLAIN
 from repro.tables.values import Entry
 
 # Each value's heading and decimals.
-SCORES = {"accuracy": ("test accuracy (%)", 2), "alignment": ("alignment", 4), "vci": ("VCI", 4)}
+SCORES = {
+    "accuracy": ("test accuracy (%)", 2),
+    "balanced_accuracy": ("balanced (%)", 2),
+    "alignment": ("alignment", 4),
+    "vci": ("VCI", 4),
+}
 COSTS = {
     "total_labels": ("labels in all", 0),
     "joules": ("its energy ({})", 1),
     "joules_with_training": ("with training ({})", 1),
 }
 KEYS = ["trained with", "evaluation"]
+MOST_MATRICES, MOST_CLASSES, MOST_MISTAKES = 40, 20, 15
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """One way to classify with one cell's network."""
+
+    name: str
+    accuracy: str
+    confusion: Grid | None
+
+
+def _names(results: Results, groups: list[list[Cell]]) -> list[str]:
+    """What tells each configuration from the others."""
+    words, firsts = Wording(results.plan), [group[0] for group in groups]
+    names = [name for name in distinguishing([firsts]) if name != "method"]
+    return [
+        words.setting([("method", family(cell)), *((name, cell.settings.get(name)) for name in names)])
+        for cell in firsts
+    ]
 
 
 def evaluations_grid(results: Results) -> Grid:
@@ -32,27 +65,28 @@ def evaluations_grid(results: Results) -> Grid:
         (n, name): {} for n, g in enumerate(groups) for name in g[0].evaluations
     }
     for name in dict.fromkeys(name for _, name in found):
-        for value in SCORES | COSTS:
+        for value in [*SCORES, *COSTS, "majority_accuracy"]:
             kinds = {n: groups[n][0].evaluations[name].kind for n, other in found if other == name}
             numbers = [n for n, kind in kinds.items() if value in COSTS or gives(kind, value)]
             for number, entry in zip(
                 numbers, results.tables.means(value, [groups[n] for n in numbers], name), strict=True
             ):
-                found[number, name][value] = entry
+                if entry.value is not None or not value.endswith("_accuracy"):  # older results lack these
+                    found[number, name][value] = entry
 
-    words, columns = Wording(results.plan), SCORES | COSTS
-    names = [name for name in distinguishing([[group[0] for group in groups]]) if name != "method"]
+    names, columns = _names(results, groups), SCORES | COSTS
     entries = [entry for row in found.values() for entry in row.values()]
     several_seeds = any((entry.seeds or 0) > 1 for entry in entries)
-    rows: list[list[str | Field]] = []
+    rows, footnote = list[list[str | Field]](), []
     for (number, name), row in found.items():
-        first = groups[number][0]
-        setting = words.setting([("method", family(first)), *((n, first.settings.get(n)) for n in names)])
         fields = [
-            entry_field(row[v], decimals, several_seeds and v != "total_labels") if v in row else ""
+            entry_field(row[v], decimals, several_seeds and v != "total_labels") if v in row else Field("")
             for v, (_, decimals) in columns.items()
         ]
-        rows.append([setting, name, *fields])
+        if "majority_accuracy" in row and row["accuracy"].value <= row["majority_accuracy"].value:
+            fields[0] = replace(fields[0], text=f"{fields[0].text}†")
+            footnote = ["† Naming the commonest class would reach this."]
+        rows.append([names[number], name, *fields])
     metered = [(PLAIN, entry.evidence) for entry in entries if entry.evidence.sources]
     headings = [
         *KEYS,
@@ -67,8 +101,58 @@ def evaluations_grid(results: Results) -> Grid:
         for problem in entry.evidence.own_problems
         if problem.status == Status.NOT_RUN
     )
-    notes = [*evidence_notes(entries), *map(sentence, dict.fromkeys(waiting))]
-    grid = Grid("", headings, rows, len(KEYS), notes)
-    return shortened(
-        grid.with_columns([c for c in range(len(headings)) if any(row[c].text for row in grid.fields)])
-    )
+    notes = [
+        *footnote,
+        *seeds_note(entry.seeds for entry in entries),
+        *evidence_notes(entries),
+        *map(sentence, dict.fromkeys(waiting)),
+    ]
+    return shortened(Grid("", headings, rows, len(KEYS), notes).without_empty_columns())
+
+
+def classifiers(results: Results) -> list[Classifier]:
+    """The kNN and each evaluation of each configuration's first finished seed, if they stored a confusion."""
+    finished = (cell for cell in results.plan.cells if cell.id in results.attempts and not cell.command)
+    groups, found = results.lineage.configurations.group(finished), list[Classifier]()
+    for (cell, *_), setting in zip(groups, _names(results, groups), strict=True):
+        metrics: dict[str, dict[str, float]] = {}
+        for row in results.tables.measurements.metric_rows(cell.id):
+            if row["split"] == "test":
+                metrics.setdefault(row["evaluation"], {})[row["metric"]] = row["value"]
+        if "accuracy" in results.stored.stale_metrics(cell.id):
+            del metrics[FINAL]
+        for evaluation, own in metrics.items():
+            if "majority_accuracy" in own:
+                name = (
+                    f"{setting}, seed {cell.settings['seed']}, {'kNN' if evaluation == FINAL else evaluation}"
+                )
+                matrix = _confusion(own) if len(found) < MOST_MATRICES else None
+                found.append(Classifier(name, in_words(own), matrix))
+    return found
+
+
+def _confusion(metrics: Mapping[str, float]) -> Grid:
+    """A class may hold a slash, so the names are put together and never taken apart."""
+    true = [name.removeprefix("accuracy/") for name in metrics if name.startswith("accuracy/")]
+    counts = {pair: int(metrics.get(f"confusion/{pair[0]}/{pair[1]}", 0)) for pair in product(true, true)}
+    notes = []
+    if others := int(metrics["images"]) - sum(counts.values()):
+        notes.append(f"Not shown: {count(others, 'image')} taken for a class that has no test image.")
+    if len(true) > MOST_CLASSES:
+        mistakes = sorted(
+            (pair for pair in counts if counts[pair] and pair[0] != pair[1]), key=lambda p: -counts[p]
+        )
+        worst = [[*pair, f"{counts[pair]:,}"] for pair in mistakes[:MOST_MISTAKES]]
+        return Grid("", ["class", "taken for", "images"], worst, 2, ["The commonest mistakes.", *notes])
+    rows = [
+        [
+            Field(one),
+            *(
+                Field(f"{counts[one, b]:,}", "hit" if b == one else "" if counts[one, b] else "zero")
+                for b in true
+            ),
+            Field(f"{metrics[f'accuracy/{one}']:.1f}"),
+        ]
+        for one in true
+    ]
+    return Grid("", [("", "class"), *(("taken for", one) for one in true), ("", "right (%)")], rows, 1, notes)

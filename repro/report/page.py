@@ -12,16 +12,17 @@ import jinja2
 from repro.english import count
 from repro.files import atomic
 from repro.render import listing
-from repro.render.summary import alternatives_grids
+from repro.render.summary import alternatives_grids, withheld_logs
 from repro.render.wording import noise
 from repro.report.curves import learning_curves, running_curves
 from repro.report.declared import declared_charts
-from repro.report.evaluations import evaluations_grid
+from repro.report.evaluations import classifiers, evaluations_grid
 from repro.report.overview import overview
 from repro.report.pareto import pareto_charts
 from repro.report.pictures import Pictures, drawing_in_parallel
 from repro.report.provenance import trace_back
 from repro.report.spending import energy_curves
+from repro.report.statement import compute_statement
 from repro.report.tables import report_table
 from repro.results import Results
 from repro.study.bundled import published_folder
@@ -35,11 +36,12 @@ def _chapter(results: Results, pictures: Pictures) -> dict[str, Any]:
     checks, audit = results.verify(), results.audit()
     checked = {check.table for check in checks}
     return {
+        "results": results,
         "plan": plan,
         "file": Path(plan.path).name,
         # A report gets passed on, so it names a file and not where that lies.
         "notices": [re.sub(r"(?<!\S)/.*/", "", notice) for notice in results.notices],
-        "published": results.root == published_folder(),
+        "published": sum(a.folder.is_relative_to(published_folder()) for a in results.attempts.values()),
         "checks": checks,
         "overview": overview(results, checks, audit),
         "tables": [
@@ -51,6 +53,9 @@ def _chapter(results: Results, pictures: Pictures) -> dict[str, Any]:
         "unchecked": results.unchecked() if plan.cells else [],
         "claims": [check for check in checks if check.claim is not None and plan.cells],
         "audit": audit,
+        "withheld": withheld_logs(results),
+        "classifiers": classifiers(results),
+        "statement": compute_statement(results),
         "audit_card": scorecard(audit),
         "evaluations": evaluations_grid(results),
         "figures": pictures.add(plan, declared_charts(results) if plan.cells else []),
@@ -63,7 +68,7 @@ def _chapter(results: Results, pictures: Pictures) -> dict[str, Any]:
 
 
 def write_report(studies: Sequence[Results], out: Path) -> list[Path]:
-    """Write the page to `out` and the figures beside it. Returns the figures' paths."""
+    """Write the page to `out` and the figures beside it. Returns the paths of the PDFs."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("repro.report"),
         autoescape=True,
@@ -73,21 +78,22 @@ def write_report(studies: Sequence[Results], out: Path) -> list[Path]:
     )
     environment.filters |= {"counted": count, "figure": listing.figure, "headline": listing.headline}
     environment.globals |= {"noise": noise, "uncounted": listing.uncounted, "Footnotes": listing.Footnotes}
+    environment.globals["likely_cause"] = listing.likely_cause
     with drawing_in_parallel() as pictures:
         chapters = [_chapter(results, pictures) for results in studies]
-        pdfs = pictures.pdfs()
+        files = pictures.files()
     page = environment.get_template("report.html").render(
         chapters=chapters,
-        card=scorecard(check for chapter in chapters for check in chapter["checks"]),
+        card=listing.verified_scorecard([(chapter["results"], chapter["checks"]) for chapter in chapters]),
         verdicts=COUNTED,
         kind_names=listing.KIND_NAMES,
         release=version("edge-ssl-repro"),
         today=f"{datetime.now(UTC):%Y-%m-%d}",
     )
     folder = out.with_name(f"{out.stem}-figures")
-    for name, pdf in pdfs.items():
+    for name, content in files.items():
         with atomic(folder / name) as scratch:
-            scratch.write_bytes(pdf)
+            scratch.write_bytes(content)
     with atomic(out) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")
-    return [folder / name for name in pdfs]
+    return [folder / name for name in pictures.drawn]

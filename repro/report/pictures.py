@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from repro.machine.host import allowed_cores
 from repro.processes import die_with_parent
+from repro.render.formats import latex
 from repro.report.chart import Chart
 from repro.report.drawing import draw
 from repro.study.cells import slug
@@ -36,27 +37,34 @@ class Picture:
 @dataclass
 class Pictures:
     pool: ProcessPoolExecutor
-    drawings: dict[str, Future[tuple[bytes, bytes]]] = field(default_factory=dict)  # by the PDF's name
+    drawn: dict[str, Picture] = field(default_factory=dict)  # by the PDF's name
 
     def add(self, plan: Plan, charts: Sequence[Chart]) -> list[Picture]:
         """Start to draw each chart, and give its PDF a name of its own."""
-        stamp = f"From the study {plan.heading}."
-        if plan.smoke:
-            stamp += " These runs were shortened."
         pictures = []
         for chart in charts:
             if not chart.panels:
                 pictures.append(Picture(chart))
                 continue
+            if plan.smoke or plan.overrides:
+                chart.notes.append("These runs were shortened." if plan.smoke else f"From {plan.heading}.")
             stem = "-".join([slug(plan.heading), *map(slug, chart.name.split()[:4])])
-            names = [f"{stem}.pdf", *(f"{stem}-{number}.pdf" for number in range(2, len(self.drawings) + 2))]
-            file = next(name for name in names if name not in self.drawings)
-            self.drawings[file] = self.pool.submit(draw, chart, stamp)
-            pictures.append(Picture(chart, file, self.drawings[file]))
+            names = [f"{stem}.pdf", *(f"{stem}-{number}.pdf" for number in range(2, len(self.drawn) + 2))]
+            file = next(name for name in names if name not in self.drawn)
+            self.drawn[file] = Picture(chart, file, self.pool.submit(draw, chart))
+            pictures.append(self.drawn[file])
         return pictures
 
-    def pdfs(self) -> dict[str, bytes]:
-        return {name: drawing.result()[1] for name, drawing in self.drawings.items()}
+    def files(self) -> dict[str, bytes]:
+        """Each PDF, and beside it its caption as text and as LaTeX."""
+        files = {}
+        for name, picture in self.drawn.items():
+            assert picture.drawing
+            stem, caption = name.removesuffix(".pdf"), picture.chart.caption
+            files[name] = picture.drawing.result()[1]
+            files[f"{stem}.txt"] = f"{caption}\n".encode(errors="replace")
+            files[f"{stem}.tex"] = f"\\caption{{{latex(caption)}}}\n".encode(errors="replace")
+        return files
 
 
 @contextmanager

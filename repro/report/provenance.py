@@ -3,34 +3,22 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
 from repro.english import count, listed
+from repro.render.grid import Grid
+from repro.render.listing import figure
+from repro.report.statement import meters_in_words
+from repro.report.tables import shortened
 from repro.results import Results
 from repro.store.attempts import Attempt
+from repro.store.numbers import numbers_of
+from repro.study.bundled import published_folder
 
-_METERS = """
-    SELECT coalesce(hardware, 'unknown hardware'), component, source, measured,
-        count(DISTINCT cell_id), count(DISTINCT cell_id) FILTER (shared)
-    FROM energy WHERE phase IN ('train', 'eval') GROUP BY ALL ORDER BY ALL
-"""
+MOST_NUMBERS = 6
 _CORES = re.compile(r" \((\d+) cores?\)")
-
-
-@dataclass(frozen=True)
-class MeterUse:
-    hardware: str
-    component: str
-    source: str
-    sensor: bool
-    cells: int
-    shared: int
-
-    @property
-    def basis(self) -> str:
-        return "unknown" if self.source == "none" else "measured" if self.sensor else "modelled"
 
 
 @dataclass(frozen=True)
@@ -48,10 +36,13 @@ class Provenance:
     machines: list[Machine]
     data: dict[tuple[str, ...], str]
     """The classes, counts and files left out of each data set, with its name."""
-    meters: list[MeterUse]
+    energy: str
+    """How each component's joules were had."""
     digests: list[tuple[str, str]]
     notes: Counter[str]
     attempts: list[Attempt]
+    cells: Grid
+    repeats: Grid
 
     @property
     def hardware(self) -> list[str]:
@@ -62,40 +53,56 @@ class Provenance:
         first, last = min(a.started_at for a in self.attempts), max(a.updated_at for a in self.attempts)
         return " to ".join(dict.fromkeys([first[:10], last[:10]]))
 
-    @property
-    def energy(self) -> str:
-        parts = sorted({(meter.component.upper(), meter.basis) for meter in self.meters})
-        return ", ".join(map(" ".join, parts))
 
-
-def _machines(attempts: Iterable[Attempt]) -> list[Machine]:
+def _machines(results: Results) -> list[Machine]:
     """Another number of cores, precision or commit is listed within a machine, and makes no new one."""
     groups: dict[tuple[tuple[str, str], ...], list[Attempt]] = {}
-    for attempt in attempts:
+    for attempt in results.attempts.values():
         packages = json.loads(attempt.packages or "{}")
         for machine in dict.fromkeys(_CORES.sub("", name) for name in _each(attempt.hardware or "unknown")):
             facts = {
                 "Hardware": machine,
                 "Driver": attempt.driver,
                 "Power limit": attempt.power_limit_watts and f"{attempt.power_limit_watts:g} W",
-                "Packages": ", ".join(f"{name} {version}" for name, version in packages.items() if version),
+                "Their packages" if _is_script(results, attempt) else "Packages": ", ".join(
+                    f"{name} {version}" for name, version in packages.items() if version
+                ),
             }
             known = tuple((name, str(fact)) for name, fact in facts.items() if fact)
             groups.setdefault(known, []).append(attempt)
-    return [Machine(len(group), dict(known) | _variations(group)) for known, group in groups.items()]
+    return [Machine(len(group), dict(known) | _variations(results, group)) for known, group in groups.items()]
 
 
-def _variations(attempts: list[Attempt]) -> dict[str, str]:
-    found = {
-        "Cores": [sorted(set(_CORES.findall(attempt.hardware or ""))) for attempt in attempts],
-        "Precision": [_each(attempt.precision_used) for attempt in attempts],
-        "Code": [_each(attempt.code_version) for attempt in attempts],
-    }
+def _is_script(results: Results, attempt: Attempt) -> bool:
+    return bool(results.stored.cells[attempt.cell_id].command)
+
+
+def _facts(results: Results, attempt: Attempt) -> Iterator[tuple[str, Iterable[str]]]:
+    yield "Cores", sorted(set(_CORES.findall(attempt.hardware or "")))
+    yield "Precision", _each(attempt.precision_used)
+    energy = results.tables.measurements.energy(attempt.cell_id)
+    yield (
+        "Meters",
+        filter(None, [meters_in_words([energy]) + " (shared with other work)" * bool(energy["shared"])]),
+    )
+    if _is_script(results, attempt):
+        edits = f", with edits to {listed(attempt.script_edits)}" if attempt.script_edits else ", unedited"
+        yield "Their commit", [attempt.script_commit + edits if attempt.script_commit else "not recorded"]
+    else:
+        yield "Code", _each(attempt.code_version)
+
+
+def _variations(results: Results, attempts: list[Attempt]) -> dict[str, str]:
+    found: dict[str, Counter[str]] = {}
+    for attempt in attempts:
+        for name, own in _facts(results, attempt):
+            found.setdefault(name, Counter()).update(own)
     facts = {}
-    for name, lists in found.items():
-        values = Counter(value for values in lists for value in values)
+    for name, values in found.items():
         if len(values) > 1:
-            facts[name] = listed(f"{value} ({count(cells, 'cell')})" for value, cells in values.most_common())
+            facts[name] = "; ".join(
+                f"{value} ({count(cells, 'cell')})" for value, cells in values.most_common()
+            )
         elif values:
             (facts[name],) = values
     return facts
@@ -115,8 +122,35 @@ def _without_paths(subject: str) -> str:
     return " + ".join([f"{kind}:{first}", *(PurePath(name).name for name in files)])
 
 
+def _attempts_grid(results: Results, attempts: Iterable[Attempt]) -> Grid:
+    rows = []
+    for attempt in attempts:
+        cell, result = results.stored.cells[attempt.cell_id], figure(attempt.accuracy)
+        if cell.command:
+            numbers = numbers_of(attempt, cell).values.items()
+            result = ", ".join(f"{name} {figure(value)}" for name, value in list(numbers)[:MOST_NUMBERS])
+        marks = {
+            "counts": attempt is results.attempts[cell.id] and results.stored.states[cell.id].results[1:],
+            "published": results.with_published and attempt.folder.is_relative_to(published_folder()),
+        }
+        status = ", ".join([attempt.status, *(mark for mark, applies in marks.items() if applies)])
+        when = attempt.updated_at[:16].replace("T", " ")
+        rows.append([cell.id, when, attempt.hardware or "", status, attempt.script_command or "", result])
+    scripts = any(cell.command for cell in results.plan.cells)
+    headings = [
+        "Cell",
+        "Finished (UTC)",
+        "Hardware",
+        "Status",
+        "Their command",
+        "Result" if scripts else "Accuracy",
+    ]
+    return shortened(Grid("", headings, rows, len(headings) - 1).without_empty_columns())
+
+
 def trace_back(results: Results) -> Provenance:
     plan, attempts = results.plan, results.attempts
+    results.tables.measurements.read_energy(attempts)
     experiments = []
     for name, experiment in plan.study.experiments.items():
         done = [cell.id in attempts for cell in plan.cells if name in cell.experiments]
@@ -124,19 +158,22 @@ def trace_back(results: Results) -> Provenance:
     digests = {
         subject: digest
         for cell in plan.cells
-        for name, subject in (cell.subjects() if cell.id in attempts else {}).items()
-        if (digest := getattr(attempts[cell.id], name)) and not subject.startswith("command:")
+        for name, subject in (cell.subjects() if cell.id in attempts and not cell.command else {}).items()
+        if (digest := getattr(attempts[cell.id], name))
     }
+    repeated = [state.results for state in results.stored.states.values() if state.results[1:]]
     return Provenance(
         experiments=experiments,
-        machines=_machines(attempts.values()),
+        machines=_machines(results),
         data={
             tuple(attempts[cell.id].data_summary): cell.settings["dataset"]
             for cell in plan.cells
             if cell.id in attempts and attempts[cell.id].data_summary
         },
-        meters=[MeterUse(*row) for row in results.select(_METERS).rows],
+        energy=meters_in_words(map(results.tables.measurements.energy, attempts)),
         digests=[(_without_paths(subject), digest) for subject, digest in sorted(digests.items())],
         notes=Counter(note for attempt in attempts.values() for note in attempt.notes),
         attempts=list(attempts.values()),
+        cells=_attempts_grid(results, attempts.values()),
+        repeats=_attempts_grid(results, (a for own in repeated for a in own)),
     )

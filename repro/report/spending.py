@@ -58,7 +58,7 @@ def _metered(results: Results, cells: Iterable[str]) -> Evidence:
 def energy_curves(results: Results) -> list[Chart]:
     """One chart for each data set, machine and pipeline, since joules do not compare across them."""
     groups = list(trained_groups(results))
-    spent: dict[str, dict[int, float]] = {}
+    spent: dict[str, dict[float, float]] = {}
     for cell, epoch, joules in results.select(_SPENT).rows if groups else ():
         spent.setdefault(cell, {})[epoch] = joules
     results.tables.measurements.read_energy(spent)
@@ -91,7 +91,7 @@ def energy_curves(results: Results) -> list[Chart]:
 
 
 def _lines(
-    results: Results, cells: Sequence[str], spent: Mapping[str, Mapping[int, float]]
+    results: Results, cells: Sequence[str], spent: Mapping[str, Mapping[float, float]]
 ) -> Iterator[Line]:
     for group in seed_groups(results, cells):
         seeds = []

@@ -8,6 +8,8 @@ from repro.study.settings import Folded
 from repro.study.tables import Names
 from repro.study.values import Strict
 
+Scale = Annotated[Literal["linear", "log"], Folded]
+
 
 class Figure(Strict):
     table: str
@@ -26,6 +28,9 @@ class Figure(Strict):
     caption: str | None = None
     x_label: str | None = None
     y_label: str | None = None
+    x_scale: Scale = "linear"
+    y_scale: Scale = "linear"
+    """A logarithmic axis leaves out values that are not above 0, and the caption says so."""
     axes: bool = True
     """Draw scales. Turn them off where coordinates mean nothing, as in t-SNE."""
 
@@ -35,6 +40,8 @@ class Figure(Strict):
             raise ValueError("x and y each need a name")
         if self.kind == "bar" and self.series:
             raise ValueError("a bar's colours are its `y` columns, so put `series` in `x` or `panels`")
+        if self.kind == "bar" and (self.x_scale == "log" or (self.y_scale == "log" and len(self.y) > 1)):
+            raise ValueError("only the length of a bar can be logarithmic, and only if it has one `y`")
         if self.kind != "bar" and len(self.x) > 1:
             raise ValueError(f"a {self.kind} figure has one `x`")
         return self

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 from repro.errors import InputError
 from repro.study.figures import Figure
+from repro.tables.database import is_numeric
 from repro.tables.lineage import Lineage
 from repro.tables.schema import TableSchema, require_known
 
@@ -26,6 +27,8 @@ def _check(place: str, figure: Figure, table: TableSchema) -> None:
     require_known(place, f"a key or column of '{table.name}'", figure.x + figure.series, table.types)
     require_known(place, f"a key of '{table.name}'", figure.panels, table.keys)
     require_numbers(place, table, figure.y)
+    if figure.x_scale == "log" and not is_numeric(table.types[figure.x[0]]):
+        raise InputError(f"{place}: '{figure.x[0]}' is not a number, so it has no logarithmic scale.")
     if figure.kind == "bar" and len({table.columns[name].declared.unit for name in figure.y}) > 1:
         raise InputError(f"{place}: a bar stacks its `y` columns, so they need the same `unit`.")
 

@@ -3,12 +3,23 @@ import shlex
 import pytest
 
 import repro as package
-from repro.render.summary import show_results
+from repro.render.formats import as_latex
+from repro.render.summary import show_results, table_grid
 from repro.study.bundled import find_study
 from repro.study.load import load_plan
 from tests.report.pages import PRINTED, STUDY, by_share, read_page
 from tests.tables.fabricate import fabricate
-from tests.tables.studies import AS_PRINTED, MINI, repro, scoring, write_study
+from tests.tables.studies import (
+    APART,
+    AS_PRINTED,
+    CLOSE,
+    MEANS,
+    MINI,
+    repro,
+    scored_study,
+    scoring,
+    write_study,
+)
 
 THREE_SEEDS = MINI.replace("seed: [0, 1]", "seed: [0, 1, 2]")
 
@@ -129,10 +140,10 @@ def test_a_remark_names_its_rows(capsys):
 
 
 def test_observations_stand_outside_the_audit_s_count(capsys):
-    record = repro(capsys, "audit", "fama2025", "--json").json()
+    record = repro(capsys, "audit", "pereira2025", "--json").json()
     verdicts = [check["verdict"] for check in record["checks"]]
     assert record["scorecard"]["observations"] == verdicts.count("observation") >= 3
-    out = repro(capsys, "audit", "fama2025").out
+    out = repro(capsys, "audit", "pereira2025").out
     assert f"{verdicts.count('fail')} are contradicted" in out
     assert f"Of {len(verdicts) - verdicts.count('observation')} claims" in out
 
@@ -166,3 +177,59 @@ def test_the_demo_needs_a_gain_and_ends_with_what_to_try_next(capsys, runs, gain
     out = capsys.readouterr().out
     assert f"{verdict} self_supervision_helps" in squeezed(out)
     assert out.splitlines()[-1].startswith("repro init")
+
+
+@pytest.mark.parametrize(("scores", "bold"), [(CLOSE, False), (APART, True)])
+def test_measured_values_alone_have_their_deviation_and_a_lead_within_noise_is_not_bold(
+    tmp_path, scores, bold
+):
+    table = MEANS | {"reference": "accuracy.csv", "tolerance": {"accuracy": {"abs": 2}}}
+    results = scored_study(tmp_path, scores, {"means": table})
+    grid = table_grid(results, results.shown("means"), for_paper=True, measured_only=True)
+    assert list(map(str, grid.fields[0])) == ["simclr", "58.50 ± 0.56" if bold else "61.10 ± 2.70"]
+    assert "Each value: 3 seeds." in grid.notes
+    assert (r"\textbf" in as_latex(grid)) == bold
+
+
+def test_fama_s_first_table_is_one_float_in_the_paper_s_layout(capsys):
+    latex = repro(capsys, "tables", "fama2025", "--published", "--table", "table1", "--format", "latex").out
+    assert latex.count(r"\begin{table*}") == latex.count(r"\toprule") == 1
+    assert latex.count(r"\midrule") == 3 and latex.count("\nMoCo &") == 1
+    assert r"\textit{67.32}" in latex
+
+
+def hints(capsys, *arguments):
+    lines = repro(capsys, "verify", *arguments).out.splitlines()
+    return [line.partition(": ")[2] for line in lines if line.startswith("To ")]
+
+
+def test_a_hint_reaches_the_cells_that_the_checks_wait_for(capsys, tmp_path, runs):
+    plan = write_study(tmp_path)
+    fabricate(runs, plan, plan.select(["seed=0"]))
+    assert hints(capsys, "--only", "seed=0") == ["repro run study.yaml"]
+    write_study(tmp_path, MINI.replace("    set:", "    optional: true\n    set:"))
+    assert hints(capsys, "study.yaml") in ([], ["repro run study.yaml --only experiment=main"])
+
+
+def test_a_hint_trains_a_cell_again_only_if_its_weights_are_gone(capsys, tmp_path, runs):
+    text = MINI.replace("accuracy: accuracy}", "accuracy: {evaluation: probe}}")
+    plan = write_study(tmp_path, text + "evaluations: {probe: {kind: linear}}")
+    lacking = plan.cells[0]
+    fabricate(runs, plan, adjust=lambda cell, outcome: cell.id == lacking.id and outcome.evaluations.clear())
+    assert hints(capsys) == [f"repro run study.yaml --only cell_id={lacking.id} --rerun"]
+    (package.load("study.yaml").attempts[lacking.id].folder / "backbone.safetensors").touch()
+    assert hints(capsys) == ["repro run study.yaml"]
+
+
+def test_a_failure_says_when_an_open_choice_was_not_measured(capsys, tmp_path, runs):
+    more = """evaluations: {subset: {kind: linear}}
+inferred: [{setting: Bank, value: All, reason: Unsaid, otherwise: {The subset: {accuracy: subset}}}]"""
+
+    def unmeasured(cell, outcome):
+        scoring(simclr=50, moco=70)(cell, outcome)
+        outcome.evaluations.clear()
+
+    fabricate(runs, write_study(tmp_path, MINI + more), adjust=unmeasured)
+    out = squeezed(repro(capsys, "verify").out)
+    assert "the paper also allows “The subset” for “Bank”" in out
+    assert "1 failure may come from a choice that the paper leaves open" in out

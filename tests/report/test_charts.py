@@ -5,6 +5,7 @@ import pytest
 from repro.errors import InputError
 from repro.report.curves import learning_curves
 from repro.report.declared import declared_charts
+from repro.report.drawing import draw
 from repro.report.pareto import pareto_charts
 from repro.report.spending import energy_curves
 from repro.results import Results
@@ -25,7 +26,7 @@ def test_figures_hold_measured_values_and_leave_gaps(tmp_path):
     simclr, moco = lines.panels[0].traces
     assert (simclr.x, simclr.y) == ([0.2, 0.5, 1.0], [60, 67.5, 80])
     assert moco.y == pytest.approx([math.nan, 69.5, 82], nan_ok=True)  # not the printed 63
-    assert lines.panels[1].y_label == "train (partly modelled)"
+    assert lines.panels[1].y_label == "Train (partly modelled)"
     assert any(note.startswith("Not run") for note in lines.notes)
     (panel,) = bars.panels
     texts = {panel.categories[place]: text for place, _, text in panel.texts}
@@ -41,7 +42,7 @@ def test_energy_from_another_machine_is_drawn_apart(tmp_path):
     here, there, *bars = declared_charts(results)
     assert [trace.y for trace in here.panels[1].traces] == [[8000, 20_000, 40_000]]
     assert [trace.y for trace in there.panels[1].traces] == [[2000, 5000, 10_000]]
-    assert there.panels[1].y_label == "train (modelled)"
+    assert there.panels[1].y_label == "Train (modelled)"
     assert [len(chart.panels[0].traces[0].y) for chart in bars] == [3, 3]
     assert [len(chart.panels[0].traces) for chart in energy_curves(results)] == [3, 3]
     assert [len(chart.panels[0].traces) for chart in pareto_charts(results)] == [3, 3]
@@ -122,13 +123,14 @@ experiments: {main: {exclusive: true, grid: {epochs: [0, 3]}}}
         ("x: fraction", "x: fractoin", "Did you mean 'fraction'"),
         (", series: method", "", "differ in 'method'"),
         ("series: method", "panels: train", "not a key"),
+        ("x: fraction", "x_scale: log, x: method", "no logarithmic scale"),
     ],
 )
 def test_validate_places_a_fault_in_a_figure(tmp_path, capsys, right, wrong, message):
     write_study(tmp_path, STUDY.replace(right, wrong), accuracy=PRINTED)
     done = repro(capsys, "validate", tmp_path / "study.yaml")
     assert done.status == 2
-    assert "study.yaml:25: figure 'lines'" in done.err
+    assert "study.yaml:23: figure 'lines'" in done.err
     assert message in done.err
 
 
@@ -137,3 +139,16 @@ def test_a_figure_with_too_many_bars_is_refused(tmp_path):
     figure = "figures:\n  wall: {table: many, kind: bar, x: n, y: n}\n"
     with pytest.raises(InputError, match="101 bars"):
         declared_charts(findings_of(tmp_path, text=EXPERIMENTS + table + figure))
+
+
+def test_a_logarithmic_axis_says_what_it_leaves_out(tmp_path):
+    def one_is_zero(cell, outcome):
+        outcome.record["accuracy"] *= cell.settings["fraction"] != 0.5
+
+    text = STUDY.replace("y: [accuracy, train]", "y: accuracy, x_scale: log, y_scale: log")
+    text = text.replace("y: [train, eval]", "y: accuracy, y_scale: log")
+    lines, bars = declared_charts(findings_of(tmp_path, one_is_zero, text=text))
+    assert lines.panels[0].traces[0].y == pytest.approx([60, math.nan, 80], nan_ok=True)
+    assert all("not on the logarithmic axis: 2 values" in chart.caption for chart in (lines, bars))
+    assert b"Share of the data, log scale" in draw(lines)[0]
+    assert b"not above 0" in draw(bars)[0]

@@ -25,7 +25,7 @@ def written(tmp_path_factory):
     odd = json.dumps(ODD)
     text = STUDY.replace("name: mini", f"name: ../mini\ntitle: {odd}\ndescription: {odd}\ncitation: {odd}")
     text += f"inferred: [{{setting: {odd}, value: {odd}, reason: {odd}}}]\n"
-    text = text.replace("    tolerance:", f"    columns: {{accuracy: {{if_missed: {odd}}}}}\n    tolerance:")
+    text = text.replace("accuracy: accuracy,", f"accuracy: {{if_missed: {odd}}},")
     text = text.replace("moco: MoCo", f"moco: {odd}").replace("MoCo is the more accurate.", odd)
     text = text.replace("lines: {", f"../../A: {{title: {odd}, x_label: {odd}, ").replace("bars:", "a:")
     fabricate(folder / "runs", write_study(folder, text, accuracy=PRINTED), adjust=by_share)
@@ -66,6 +66,7 @@ def test_the_table_has_printed_measured_and_difference(written):
         "figures",
         "curves",
         "pareto",
+        "cost",
         "provenance",
     ]
     assert sections == [f"s1-{name}" for name in order]
@@ -96,6 +97,16 @@ def test_a_study_s_text_stays_text(written):
     names = ["a-2", "a", "curves", "pareto-cifar10-fast", "spending"]
     assert files == [f"page-figures/mini-{name}.pdf" for name in names]
     assert all((written.parent / file).read_bytes().startswith(b"%PDF") for file in files)
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not on PATH")
+def test_a_pdf_s_title_and_notes_are_in_a_caption_beside_it(written):
+    pdf = written.parent / "page-figures" / "mini-spending.pdf"
+    drawn = subprocess.run(["pdftotext", pdf, "-"], capture_output=True, text=True, check=True).stdout
+    assert "Energy spent" in drawn
+    for words in ("Accuracy against energy spent", "Meters:"):
+        assert words not in drawn and words in pdf.with_suffix(".txt").read_text()
+    assert r"nvml\_counter" in pdf.with_suffix(".tex").read_text()
 
 
 FRAMES = """<!DOCTYPE html><iframe src="page.html" width="1280"></iframe>
@@ -140,7 +151,7 @@ def test_with_no_results_a_paper_gets_its_audit_and_no_figure(tmp_path, capsys):
     assert repro(capsys, "report", "fama2025", "--artifacts", tmp_path, "--out", out).status == 0
     page = read_page(out)
     assert "Nothing has been run" in page.text
-    assert "3 are contradicted" in page.text
+    assert "1 is contradicted" in page.text
     assert "Observations" in page.text
     assert "arXiv:2510.08374" in page.text
     assert "Fig. 3" in page.text
