@@ -120,16 +120,19 @@ inferred:
   - setting: MoCo's split batch norm
     value: Only on lightly's ResNet-18
     reason: torchvision's models have none.
-  - setting: Layer of alignment and VCI
+  - setting: Geometry's layer
     value: The backbone's output
     reason: The paper speaks of the feature extractor, and names no layer.
     otherwise:
       The projector's output: {alignment: projector, vci: projector}
-  - setting: Images of alignment and VCI
-    value: Unit vectors of the training subset for alignment, and the test set for VCI
-    reason: The paper gives neither a normalisation nor the split for VCI.
+  - setting: Vectors of alignment
+    value: Unit vectors of the training subset
+    reason: The paper gives no normalisation.
+  - setting: Images of VCI
+    value: The test set
+    reason: The paper names no split.
     otherwise:
-      Augmented views of the subset for VCI: {vci: views}
+      Augmented views of the subset: {vci: views}
   - setting: Seeds
     value: One
     reason: The paper gives no number of runs.
