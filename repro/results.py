@@ -3,9 +3,9 @@
 import json
 import logging
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from repro.store.index import Index
 from repro.store.plans import all_runs, matching_plans, open_plans
 from repro.study.bundled import published_folder
 from repro.study.plan import Plan
-from repro.study.values import nearest
+from repro.study.values import nearest, show
 from repro.tables.database import Database, QueryResult, Sources
 from repro.tables.energy import summarise
 from repro.tables.lineage import Lineage, trace
@@ -29,9 +29,10 @@ from repro.tables.printed import PrintedTables
 from repro.tables.records import records
 from repro.tables.statement import Statement
 from repro.tables.values import TableValues
+from repro.verdicts.audit import audit_claim
 from repro.verdicts.checks import Check
 from repro.verdicts.readings import Alternative, check_alternatives
-from repro.verdicts.verification import Audit, Verification
+from repro.verdicts.verification import Verification
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,13 @@ class Results:
         """
         if name not in self.lineage.tables:
             raise InputError(f"There is no table '{name}'. {nearest(name, self.lineage.tables)}")
-        return pa.Table.from_pylist(records(self.tables.get(name)))
+        rows, table = records(self.tables.get(name)), self.lineage.tables[name]
+        for key in (
+            key for key in table.keys if table.types[key] == "VARCHAR"
+        ):  # a grid may mix numbers and words
+            for row in rows:
+                row[key] = None if row[key] is None else show(row[key])
+        return pa.Table.from_pylist(rows)
 
     def verify(self, only: str | Sequence[str] = ()) -> list[Check]:
         """A verdict for each printed value and each claim, on what was measured.
@@ -97,7 +104,7 @@ class Results:
 
         [check.claim for check in repro.load("pereira2025").audit() if check.verdict == "fail"]
         """
-        return [self._audit[name] for name in self.lineage.claims]
+        return list(map(self._audit, self.lineage.claims))
 
     def unchecked(self) -> list[str]:
         """Sentences that account for each printed value and claim that `verify` does not judge."""
@@ -138,8 +145,8 @@ class Results:
         return PrintedTables(self.plan, self.lineage.tables, Database(self.plan.study.params))
 
     @cached_property
-    def _audit(self) -> Audit:
-        return Audit(self.lineage, self.printed_tables)
+    def _audit(self) -> Callable[[str], Check]:
+        return cache(lambda name: audit_claim(self.lineage, self.lineage.claims[name], self.printed_tables))
 
     @cached_property
     def _verification(self) -> Verification:

@@ -99,6 +99,7 @@ class StoredCells:
         self.attempts = {cell: state.results[-1] for cell, state in self.states.items() if state.results}
         """The attempt that gives the values of each finished cell."""
         self._evaluations: dict[Path, dict[str, StoredEvaluation | Missing]] = {}
+        self._latest: StoredCells | None = None
 
     def earliest(self) -> Self | None:
         """The same with each cell's earliest sound attempt, or None if that changes no cell."""
@@ -110,7 +111,7 @@ class StoredCells:
         if attempts == self.attempts:
             return None
         earliest = copy.copy(self)
-        earliest.attempts = attempts
+        earliest.attempts, earliest._latest = attempts, self
         return earliest
 
     def is_published(self, cell: str) -> bool:
@@ -151,4 +152,9 @@ class StoredCells:
         attempt = self.attempts[cell]
         if attempt.folder not in self._evaluations:
             self._evaluations[attempt.folder] = evaluations_of(attempt, self.cells[cell], self.digests)
-        return self._evaluations[attempt.folder]
+        found = self._evaluations[attempt.folder]
+        if self._latest:  # a cell may have been trained again only to get these
+            return self._latest.evaluations(cell) | {
+                n: e for n, e in found.items() if isinstance(e, StoredEvaluation)
+            }
+        return found

@@ -134,10 +134,9 @@ class Table(Strict):
 
     @property
     def declares_values(self) -> bool:
-        """Whether it is measured without SQL. A reference with no `value` or tolerance is only printed."""
-        return not self.sql and (
-            not self.reference or bool(self.tolerance) or any(c.value for c in self.columns.values())
-        )
+        """Whether it is measured without SQL. A reference with no `value`, and nothing to judge, is not."""
+        judged = any(not tolerance.ignore for tolerance in self.tolerance.values())
+        return not self.sql and (not self.reference or judged or any(c.value for c in self.columns.values()))
 
     @model_validator(mode="after")
     def _of_one_kind(self) -> Self:

@@ -14,10 +14,10 @@ class Configurations:
         self._ignored = dict.fromkeys(["seed", "keep_weights", *by_seed])
 
     def _of(self, cell: Cell) -> dict[str, Any]:
-        command = (
-            {"command": self._plan.study.experiments[cell.experiments[0]].command} if cell.command else {}
-        )
-        return cell.settings | self._ignored | command
+        if not cell.command:
+            return cell.settings | self._ignored
+        experiment = self._plan.study.experiments[cell.experiments[0]]
+        return cell.settings | self._ignored | {"command": experiment.command, "cwd": experiment.cwd}
 
     def differing(self, cells: Sequence[Cell]) -> list[str]:
         """The settings that keep these cells from being one configuration."""

@@ -4,8 +4,8 @@ import json
 import re
 import resource
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
@@ -204,7 +204,12 @@ class Database:
         return table if fields == list(table.schema) else table.cast(pa.schema(fields))
 
     def select_each(
-        self, statement: Statement, sources: Sources, samples: int, only: str = "*"
+        self,
+        statement: Statement,
+        sources: Sources,
+        samples: int,
+        only: str = "*",
+        on_error: Callable[[int, InputError], None] | None = None,
     ) -> list[list[tuple[Any, ...]]]:
         """A statement's rows in each of several samples of its sources, such as each seed or each cell.
 
@@ -234,6 +239,9 @@ class Database:
             for number in range(samples):
                 if time.monotonic() > deadline:
                     raise statement.error(f"the SQL did not finish in {MAX_SECONDS:g} seconds.") from None
-                with suppress(InputError):
+                try:
                     answers[number] = rows(in_sample(str(number)))
+                except InputError as error:
+                    if on_error:
+                        on_error(number, error)
         return answers

@@ -12,7 +12,7 @@ from repro.tables.expressions import CellValue, Expressions
 from repro.tables.names import SCORES
 from repro.tables.schema import ColumnSchema, Expression, Key, Seeds, TableSchema
 from repro.tables.seeds import deviation, mean, noise_of_deviation
-from repro.tables.values import BLANK, Entry, agreed, mean_of_seeds
+from repro.tables.values import BLANK, Entry, Row, TableValues, agreed, mean_of_seeds
 
 
 def over_seeds(
@@ -28,6 +28,7 @@ def over_seeds(
     evidence = replace(
         evidence.with_problems(*dict.fromkeys(problem for one in found for problem in one.problems)),
         meterings=frozenset().union(*(one.meterings for one in found)),
+        reported_cost=not expression.costs.isdisjoint(expression.metrics),
     )
     if not (evidence.withholds or is_numeric(expression.sql_type)) and len({one.value for one in found}) > 1:
         evidence = evidence.with_problems(
@@ -49,14 +50,12 @@ class DeclaredTable:
         self._table, self._expressions, self._stored = table, expressions, expressions.measurements.stored
         self._means: dict[ColumnSchema, dict[Key, dict[Key, Entry]]] = {}
 
-    def entries(self, column: ColumnSchema) -> dict[Key, Entry]:
-        return {key: self._entry(column, key) for key in self._table.rows}
-
-    def is_metered(self, column: ColumnSchema) -> bool:
-        """Whether its cells showed it to be an energy or a time."""
-        return any(
-            entry.evidence.meterings for row in self._of_each(column).values() for entry in row.values()
-        )
+    def values(self, columns: Sequence[ColumnSchema]) -> TableValues:
+        rows = [Row(key, {c.name: self._entry(c, key) for c in columns}) for key in self._table.rows]
+        metered = {name for row in rows for name, entry in row.entries.items() if entry.evidence.meterings}
+        chosen_by_energy = self._table.choice and self._table.choice.energy
+        energy = (c.name for c in columns if c.energy or (c.name in metered and not chosen_by_energy))
+        return TableValues(self._table, rows, frozenset(energy))
 
     def _entry(self, column: ColumnSchema, key: Key) -> Entry:
         if not (choices := self._of_each(column).get(column.project(key))):

@@ -14,10 +14,8 @@ from repro.tables.database import ROWS_IN_A_BATCH, Database
 # 50 updates of the slowest counter, which keeps the error at the windows' ends within 2%.
 LEAST_POOLED_SECONDS = 5.0
 # A `board` row already contains the GPU, CPU and RAM.
-WITH_IN_TOTAL = (
-    "SELECT *, component = 'board' OR NOT bool_or(component = 'board') OVER (PARTITION BY cell_id) "
-    "AS in_total FROM incoming"
-)
+_BOARDS = "SELECT cell_id FROM incoming WHERE component = 'board'"
+WITH_IN_TOTAL = f"SELECT *, component = 'board' OR cell_id NOT IN ({_BOARDS}) AS in_total FROM incoming"
 METERED = "phase IN ('train', 'eval')"
 _STEADY = "phase = 'train' AND NOT warmup"
 _STEADY_EVAL = "phase = 'eval' AND NOT warmup"
@@ -78,9 +76,10 @@ _METERING = {
     ),
 }
 _SUMMARY = TOTALS | FLAGS | _METERING
+# A window function would reorder the rows, and the last digits of their sums would then vary.
 _SUMMARY_SQL = (
-    f"SELECT cell_id, {', '.join(_SUMMARY.values())} "
-    f"FROM (SELECT *, max(epoch) OVER (PARTITION BY cell_id) AS last_epoch FROM ({WITH_IN_TOTAL})) "
+    f"SELECT cell_id, {', '.join(_SUMMARY.values())} FROM ({WITH_IN_TOTAL}) "
+    "LEFT JOIN (SELECT cell_id, max(epoch) AS last_epoch FROM incoming GROUP BY ALL) USING (cell_id) "
     "GROUP BY cell_id"
 )
 VERSION = digest_of(_SUMMARY_SQL)

@@ -71,6 +71,8 @@ class Evidence:
     own_remarks: tuple[str, ...] = ()
     diverged_score: bool = False
     """It reads the score of a cell that diverged."""
+    reported_cost: bool = False
+    """Its energy or time is a script's own number, which no meter of ours gave."""
     lone_seed: bool = False
     """It has only the first of several planned seeds."""
 
@@ -156,7 +158,8 @@ class Evidence:
 
     @property
     def meters_and_hardware(self) -> str:
-        return f"{self.meters}, on {' and '.join(sorted(self.hardware))}"
+        meters = "as the script reported it" if self.reported_cost else self.meters
+        return f"{meters}, on {' and '.join(sorted(self.hardware))}"
 
     def _some(self, cells: frozenset[str]) -> str:
         return "its cell" if len(self.cells) == 1 else f"{len(cells):,} of {count(len(self.cells), 'cell')}"
@@ -204,11 +207,13 @@ class Evidence:
 def energy_origin(values: Iterable[tuple[Column, Evidence]]) -> str:
     """How energy values were had: `measured`, `partly modelled`, `modelled`, `estimated` or `not metered`.
 
-    Only a sensor's joules or a clock's seconds, with nothing added, are measured. With no readings
-    at all, the word is what the column would be headed if sensors gave them.
+    A script's own are `reported`. Only a sensor's joules or a clock's seconds, with nothing added, are
+    measured. With no readings at all, the word is what it would be if sensors gave them.
     """
     sensors, assumed, absent = set[bool](), False, False
     for column, evidence in values:
+        if evidence.reported_cost:
+            return "reported"
         sensors.update(sensor for part, _, sensor in evidence.sources if column.component in (None, part))
         assumed = assumed or bool(column.assumes)
         absent = absent or (bool(evidence.sources) and column.component != "clock")

@@ -1,5 +1,6 @@
 """A declared value in each cell: checking its expression, and computing it."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -39,13 +40,18 @@ class Expressions:
 
     def parse(self, text: str, place: str, cells: Iterable[Cell], evaluated: bool = False) -> Expression:
         """`evaluated` says that it reads a named evaluation. Any name may be a metric of a command's cell."""
-        statement = self.database.parse(f"SELECT ({text}\n) FROM cell", place, ["cell", *VIEWS])
+        statement = self.database.parse(f"SELECT ({text}\n) FROM cell, params", place, ["cell", *VIEWS])
         scripts = any(cell.command for cell in cells)
-        known = dict.fromkeys(self._params, "DOUBLE") | dict.fromkeys(self.names.results, "")
+        known = dict.fromkeys(self.names.results, "")
         known |= OF_EVALUATION if evaluated else {}
         metrics = {*FINAL_METRICS, *OTHER_METRICS, *(f"validation_{name}" for name in OTHER_METRICS)}
         of_views = {name for view in statement.relations & COLUMNS.keys() for name in COLUMNS[view]}
-        others = statement.bare_names - of_views - statement.own_names - set(map(str.lower, known))
+        others = (
+            statement.bare_names
+            - of_views
+            - statement.own_names
+            - set(map(str.lower, [*known, *self._params]))
+        )
         metrics = (metrics & statement.names) | {name for name in others if scripts or "/" in name}
         metrics -= self.names.of_commands
         types = {
@@ -61,7 +67,9 @@ class Expressions:
             }
         types |= dict.fromkeys(sorted(metrics), "DOUBLE")
         sql_type = self._tried(statement, text, types, known)
-        costs = {*COSTS["results"], *(COSTS["evaluations"] if evaluated else ()), *filter(is_cost, metrics)}
+        typed = {word.lower(): word for word in re.findall(r"\w+", text)}
+        costs = {*COSTS["results"], *(COSTS["evaluations"] if evaluated else ())}
+        costs |= {name for name in metrics if is_cost(typed.get(name, name))}
         return Expression(statement, sql_type, types, frozenset(metrics), frozenset(costs & types.keys()))
 
     def _tried(self, statement: Statement, text: str, types: Mapping[str, str], known: Iterable[str]) -> str:
@@ -97,13 +105,21 @@ class Expressions:
                 lacking := measurements.evaluation(cell, evaluation), Problem
             ):
                 problems[cell].append(lacking)
-            found = {name: self._named(cell, name, evaluation) for name in expression.names}
+            found = {
+                name: measurements.named(cell, name, evaluation, name in self._columns)
+                for name in expression.names
+            }
             problems[cell] += [problem for _, problem in found.values() if problem]
             rows.append(
                 {name: value for name, (value, _) in found.items()} | {"cell_id": cell, SAMPLE: number}
             )
         stored = self.database.put("cell", expression.names | {"cell_id": "VARCHAR", SAMPLE: "BIGINT"}, rows)
         views = self.views.sources(statement, cells)
+
+        def failed(number: int, error: InputError) -> None:
+            problems[cells[number]].append(
+                Problem(Status.NOT_COMPARABLE, str(error).removeprefix(f"{statement.place}: ").rstrip("."))
+            )
 
         def values(blank: Blank | None = None) -> list[Any]:
             seen = self.views.blank(views, blank, cells) if blank else views
@@ -114,7 +130,10 @@ class Expressions:
                 for view, sql in seen.items()
             }
             answers = self.database.select_each(
-                statement, sources | {"cell": blanked(f"FROM {stored}", blank or "costs", costs)}, len(cells)
+                statement,
+                sources | {"cell": blanked(f"FROM {stored}", blank or "costs", costs)},
+                len(cells),
+                on_error=None if blank else failed,
             )
             return [plain(answer[0][0]) if len(answer) == 1 else None for answer in answers]
 
@@ -139,8 +158,3 @@ class Expressions:
             cell: parts.union(measurements.stored.cells[cell].evaluations if every else ()) for cell in cells
         }
         return {c: CellValue(given[c], problems[c], meterings(measurements, c, metered[c])) for c in cells}
-
-    def _named(self, cell: str, name: str, evaluation: str) -> tuple[Any, Problem | None]:
-        if name in self._params and name not in self._columns:
-            return self._params[name], None
-        return self.measurements.named(cell, name, evaluation, name in self._columns)

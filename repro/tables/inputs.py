@@ -11,7 +11,7 @@ from repro.study.plan import Plan
 from repro.study.tables import Where
 from repro.study.values import matches, nearest, show
 from repro.tables.database import ANY_CASE, MAX_ROWS, SAMPLE, Database, identifier, no_rows
-from repro.tables.evidence import Evidence, Problem, caveat
+from repro.tables.evidence import Evidence, Problem, Status, caveat
 from repro.tables.names import CELL_VIEWS
 from repro.tables.schema import Key, Selection, TableSchema
 from repro.tables.seeds import noise_of_seeds
@@ -22,7 +22,7 @@ Lookup = Callable[[str, Collection[str]], TableValues]
 """Gives a table by its name, with at least the columns that are named."""
 
 FEWEST_DRAWS = 40
-CHOSEN = caveat("it reads a setting that `best_of` chose, which is never judged")
+CHOSEN = caveat("its SQL names a setting that `best_of` chose, which is never judged")
 SOME_SEEDS = caveat("`where` keeps some of the seeds; name one, or none")
 
 
@@ -51,8 +51,7 @@ def select_rows(
         for typed in () if plan.overrides or plan.smoke else wanted:
             if not any(matches(value, typed) for value in known):
                 raise statement.error(f"no row has {key}={show(typed)}. {nearest(typed, map(show, known))}")
-    # Beside the views, a table has only what the same cells gave, and so none of its blanks.
-    blanks = statement.relations.isdisjoint(CELL_VIEWS)
+    derived = statement.relations.isdisjoint(CELL_VIEWS)
     selections = []
     for table in read:
         if not table.columns:
@@ -63,11 +62,14 @@ def select_rows(
         columns = [column for name, column in table.columns.items() if name in named] or list(
             table.columns.values()
         )
-        seen = {
-            key: [c for c in columns if cells is None or (c.cells(key) <= cells and (blanks or c.cells(key)))]
-            for key in table.rows_where(where)
-        }
-        selections.append(Selection(table, {key: own for key, own in seen.items() if own}))
+        seen = {}
+        for key in table.rows_where(where):
+            own = [
+                c for c in columns if cells is None or (c.cells(key) <= cells and (derived or c.cells(key)))
+            ]
+            if own:  # beside the views it sees only what the same cells gave, and otherwise whole rows
+                seen[key] = columns if derived else own
+        selections.append(Selection(table, seen))
     return tuple(selections)
 
 
@@ -90,6 +92,10 @@ class Inputs:
             ]
             self.energy[table.name] = values.energy & names
             problems += [CHOSEN for name in names if table.columns[name].chosen]
+            blank = [row.key for row in self._rows[table] if any(e.blank for e in row.entries.values())]
+            if blank and table.cells:
+                where = f"the row {table.describe(blank[0])} of '{table.name}'"
+                problems.append(Problem(Status.NOT_RUN, f"{where} has no cell. Leave it out with `where`"))
             if "seed" in table.keys:
                 problems += _treat_seeds_together(table, self._rows[table])
         self.problems: list[Problem] = problems
@@ -99,7 +105,9 @@ class Inputs:
 
     @property
     def evidence(self) -> Evidence:
-        return Evidence.combined([entry.evidence for entry in self.entries]).with_problems(*self.problems)
+        return Evidence.combined(
+            [Evidence(own_problems=tuple(self.problems)), *(e.evidence for e in self.entries)]
+        )
 
     @property
     def seeds(self) -> int | None:

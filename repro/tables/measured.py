@@ -12,7 +12,7 @@ from repro.tables.expressions import Expressions
 from repro.tables.lineage import Lineage
 from repro.tables.measurements import Measurements
 from repro.tables.queries import OverViews, derived, sql_table
-from repro.tables.schema import Key, TableSchema
+from repro.tables.schema import TableSchema
 from repro.tables.values import BLANK, Entry, Row, TableValues
 
 
@@ -29,43 +29,27 @@ class MeasuredTables:
         self.measurements = Measurements(stored, self.database, stand_ins or {})
         self._expressions = Expressions(self.database, self.measurements, lineage.names)
         self.views = self._expressions.views
-        self._tables: dict[str, TableValues] = {}
-        self._parts: dict[tuple[str, tuple[str, ...]], TableValues] = {}
-        self._declared: dict[str, DeclaredTable] = {}
-        self._columns: dict[tuple[str, str], dict[Key, Entry]] = {}
+        self._tables: dict[tuple[str, tuple[str, ...]], TableValues] = {}
+        self._declared = {
+            name: DeclaredTable(table, self._expressions) for name, table in lineage.tables.items()
+        }
 
     def get(self, name: str, columns: Collection[str] | None = None) -> TableValues:
         """A table with at least these columns, or with all."""
         table = self.lineage.tables[name]
-        if table.kind == "declared":
-            names = tuple(column for column in table.columns if columns is None or column in columns)
-            if (name, names) not in self._parts:
-                self._parts[name, names] = self._of_declared(table, names)
-            return self._parts[name, names]
-        if name not in self._tables:
-            if table.kind == "derived":
-                values = sql_table(table, partial(derived, self.lineage.plan, self.database, table, self.get))
-            elif table.kind == "over_views":
-                values = sql_table(
-                    table, lambda own: OverViews(self._expressions, table, self.get, own).fill()
-                )
-            else:
-                values = TableValues(
-                    table, [Row(key, dict.fromkeys(table.columns, BLANK)) for key in table.rows]
-                )
-            self._tables[name] = values
-        return self._tables[name]
+        names = tuple(c for c in table.columns if columns is None or c in columns or table.statement)
+        if (name, names) not in self._tables:
+            self._tables[name, names] = self._filled(table, names)
+        return self._tables[name, names]
 
-    def _of_declared(self, table: TableSchema, names: Sequence[str]) -> TableValues:
-        declared = self._declared.setdefault(table.name, DeclaredTable(table, self._expressions))
-        for name in (name for name in names if (table.name, name) not in self._columns):
-            self._columns[table.name, name] = declared.entries(table.columns[name])
-        columns = {name: self._columns[table.name, name] for name in names}
-        rows = [Row(key, {name: entries[key] for name, entries in columns.items()}) for key in table.rows]
-        energy = (
-            name for name in names if table.columns[name].energy or declared.is_metered(table.columns[name])
-        )
-        return TableValues(table, rows, frozenset(energy))
+    def _filled(self, table: TableSchema, names: Sequence[str]) -> TableValues:
+        if table.kind == "derived":
+            return sql_table(table, partial(derived, self.lineage.plan, self.database, table, self.get))
+        if table.kind == "over_views":
+            return sql_table(table, lambda own: OverViews(self._expressions, table, self.get, own).fill())
+        if table.kind == "declared":
+            return self._declared[table.name].values([table.columns[name] for name in names])
+        return TableValues(table, [Row(key, dict.fromkeys(names, BLANK)) for key in table.rows])
 
     def means(
         self, value: str, configurations: Sequence[Sequence[Cell]], evaluation: str = FINAL

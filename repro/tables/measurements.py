@@ -127,7 +127,9 @@ class Measurements:
         planned = self.stored.cells[cell]
         if evaluation != FINAL and name in OF_EVALUATION:
             return self.of_evaluation(cell, evaluation, name)
-        reported = planned.command and name not in planned.settings and name in self.numbers(cell).values
+        reported = (
+            planned.command and name not in (*planned.settings, *SUMMED) and name in self.numbers(cell).values
+        )
         if reported or not is_column or name in FINAL_METRICS.keys() - planned.settings.keys():
             return self.metric(cell, name, evaluation)
         return self.of_results(cell, name)

@@ -59,8 +59,8 @@ SCORES = frozenset({*FINAL_METRICS, "value", "loss", "epochs_to_target", "x", "y
 GEOMETRY = frozenset(name for name in FINAL_METRICS if "accuracy" not in name)
 
 _COST_WORDS = re.compile(
-    r"\b(energy|joules?|[km]j|[km]?wh|power|watts?|[km]w|(run|wall)?time|duration|elapsed|latency|throughput|fps"
-    r"|(milli|micro)?sec(ond)?s?|[mun]s|minutes?|mins|hours?|hrs?)\b| [jwsh]$"
+    r"(energy|joules?|power|watts?|time|clock|duration|elapsed|latency|throughput|seconds?|minutes?|hours?)\b"
+    r"|\b([kmu]?j|[km]?wh|[km]w|[mun]s|secs?|mins|hrs?|fps)\b| [wsh]$"
 )
 
 
@@ -73,7 +73,7 @@ def is_cost(metric: str) -> bool:
 
 def gives(kind: str, metric: str) -> bool:
     """Whether an evaluation of this kind has this metric."""
-    return (kind == "geometry") == (metric in GEOMETRY)
+    return (kind == "geometry") == (metric in GEOMETRY) and metric != "best_accuracy"
 
 
 def names_a_cost(statement: Statement) -> bool:

@@ -1,8 +1,9 @@
 """A table's columns, rows and cells, worked out from the plan. A fault in the table is an InputError."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 from repro.english import listed
@@ -15,7 +16,7 @@ from repro.tables.database import ANY_CASE, is_numeric, plain
 from repro.tables.expressions import Expressions
 from repro.tables.inputs import empty_sources, select_rows
 from repro.tables.names import CELL_VIEWS, VIEWS, gives, names_a_cost
-from repro.tables.schema import ColumnSchema, Key, Seeds, TableSchema, require_known, resolved
+from repro.tables.schema import ColumnSchema, Key, Seeds, Selection, TableSchema, require_known, resolved
 from repro.tables.statement import Statement
 
 PLAIN = Column.model_validate({})
@@ -66,9 +67,8 @@ class Planner:
         return self._groups[asked]
 
     def _column(
-        self, name: str, sql_type: str, table: Table, options: Column
+        self, name: str, sql_type: str, table: Table, options: Column, experiments: Collection[str]
     ) -> tuple[ColumnSchema, dict[Key, list[Cell]]]:
-        experiments = options.from_ or table.from_ or ()
         keys = table.keys if options.keys is None else options.keys
         groups = self._cells(experiments, keys, with_final=bool(table.sql))
         usual = {name for name in experiments if not self._plan.study.experiments[name].optional}
@@ -88,26 +88,35 @@ class Planner:
 
     def _rows(self, table: TableSchema) -> list[Key]:
         """In the order of the table's own grids, since the plan lists a cell where it first appears."""
-        declared, sql = table.declared, bool(table.declared.sql)
         whole = (
             c.declared.from_ or () for c in table.columns.values() if len(c.positions) == len(table.keys)
         )
-        experiments = list(
-            dict.fromkeys([*(declared.from_ or ()), *(name for names in whole for name in names)])
-        )
-        groups = self._cells(experiments, table.keys, with_final=sql)
-        table.rows = [
-            key
-            for key, cells in groups.items()
-            if table.kind != "derived" or any(c.id in table.cells for c in cells)
+        experiments = list(dict.fromkeys([*(table.declared.from_ or ()), *chain(*whole)]))
+        rows = list(self._cells(experiments, table.keys, with_final=bool(table.statement)))
+        if selections := [s for c in table.columns.values() if table.kind == "derived" for s in c.selections]:
+            rows = self._rows_read(table, selections)
+        orders = [
+            self._grid_order(experiments, *pair)
+            for pair in zip(table.keys, zip(*rows, strict=True), strict=False)
         ]
-        rows, orders = table.rows_where(declared.where), []
-        for key, values in zip(table.keys, zip(*rows, strict=True), strict=False):
-            known = dict.fromkeys(values)
-            grids = (self._plan.study.experiments[name].grid.get(key, ()) for name in experiments)
-            typed = [resolved(value, known) for grid in grids for value in grid]
-            orders.append({value: rank for rank, value in enumerate(dict.fromkeys([*typed, *known]))})
         return sorted(rows, key=lambda row: [order[value] for order, value in zip(orders, row, strict=True)])
+
+    def _rows_read(self, table: TableSchema, selections: Sequence[Selection]) -> list[Key]:
+        """A derived table has the rows of the cells that it reads, with the values of keys that it sees."""
+        groups = self._cells(self._plan.study.experiments, table.keys, with_final=True)
+        rows = [key for key, cells in groups.items() if any(cell.id in table.cells for cell in cells)]
+        for position, name in enumerate(table.keys):
+            if seen := {
+                key[s.table.keys.index(name)] for s in selections if name in s.table.keys for key in s.columns
+            }:
+                rows = [row for row in rows if row[position] in seen]
+        return rows
+
+    def _grid_order(self, experiments: Iterable[str], key: str, values: Iterable[Any]) -> dict[Any, int]:
+        known = dict.fromkeys(values)
+        grids = (self._plan.study.experiments[name].grid.get(key, ()) for name in experiments)
+        typed = [value if value in known else resolved(value, known) for value in map(plain, chain(*grids))]
+        return {value: rank for rank, value in enumerate(dict.fromkeys([*typed, *known]))}
 
     def _declared(self, name: str, place: str) -> TableSchema:
         declared = self._plan.study.tables[name]
@@ -143,7 +152,8 @@ class Planner:
     def _declared_column(
         self, name: str, place: str, table: Table, options: Column, choice: ColumnSchema | None
     ) -> ColumnSchema:
-        column, groups = self._column(name, "", table, options)
+        experiments = options.from_ or table.from_ or ()
+        column, groups = self._column(name, "", table, options, experiments)
         keys = [table.keys[position] for position in column.positions]
         by_key = "evaluation" in keys and "evaluation" not in self._names.settings
         evaluated = by_key or options.evaluation not in (None, FINAL)
@@ -160,9 +170,16 @@ class Planner:
                 [options.evaluation],
                 {FINAL}.union(*(c.evaluations for c in cells)),
             )
+        order = self._grid_order(experiments, "seed", (plain(cell.settings.get("seed")) for cell in cells))
         for key, group in groups.items():
             evaluation = options.evaluation or (key[keys.index("evaluation")] if by_key else FINAL)
-            if own := [cell for cell in group if _scores(cell, evaluation, expression.metrics)]:
+            own = [cell for cell in group if _scores(cell, evaluation, expression.metrics)]
+            if table.best_of and not choice and 0 < len(own) < len(group):
+                raise InputError(
+                    f"{place}: every cell that it chooses among needs the evaluation '{evaluation}'."
+                )
+            if own:
+                own.sort(key=lambda cell: order[plain(cell.settings.get("seed"))])
                 column.configurations[key] = self._by_choice(own, table, place)
         if cells and not column.configurations:
             raise InputError(f"{place}: none of its cells has an evaluation that gives this value.")
@@ -171,7 +188,7 @@ class Planner:
             key: _ids(choices.values(), table.min_seeds) | (choice.required(key) if choice else frozenset())
             for key, choices in column.configurations.items()
         }
-        settings = expression.names.keys() - self._plan.study.params.keys()
+        settings = expression.names.keys()
         differing = (
             {name for group in groups.values() for name in self._configurations.differing(group)}
             if choice
@@ -207,10 +224,17 @@ class Planner:
                     "Add what you varied to `keys`, `best_of` or `mean_over`, or narrow `from`."
                 )
             own = {plain(cell.settings.get("seed")): cell.id for cell in group}
+            if len(own) < len(group):
+                twin = next(cell.id for cell in group if cell.id not in own.values())
+                raise InputError(
+                    f"{place}: a row has two cells with the seed of {twin}. Tell them apart in `keys`."
+                )
             if choices.setdefault(choice, {seed: [] for seed in own}).keys() != own.keys():
                 raise InputError(f"{place}: `mean_over` needs the same seeds in every configuration.")
             for seed, cell_id in own.items():
                 choices[choice][seed].append(cell_id)
+        if len(groups) < len(choices) * len({averaged for _, averaged in groups}):
+            raise InputError(f"{place}: every choice of `best_of` needs the same values of `mean_over`.")
         if not set.intersection(*map(set, choices.values())):
             raise InputError(f"{place}: `best_of` needs a seed that all the configurations of a row have.")
         return choices
@@ -218,6 +242,10 @@ class Planner:
     def _of_sql(self, name: str, place: str, earlier: Mapping[str, TableSchema]) -> TableSchema:
         declared, database = self._plan.study.tables[name], self._database
         statement = database.parse(declared.sql, place, [*VIEWS, *map(str.lower, earlier)])
+        if statement.relations.intersection(CELL_VIEWS) <= statement.own_relations:
+            with suppress(InputError):  # its WITH clauses may only be named like views
+                database.select(statement, empty_sources(statement, earlier))
+                statement = replace(statement, relations=statement.relations.difference(CELL_VIEWS))
         derived = statement.relations.isdisjoint(CELL_VIEWS)
         if declared.where and not derived:
             raise statement.error("`where` is for SQL over tables alone. Choose a view's cells with `from`.")
@@ -234,9 +262,8 @@ class Planner:
         require_known(
             place, "a column that the SQL gives", declared.columns, types.keys() - set(declared.keys)
         )
-        if (
-            not self._plan.cells
-        ):  # names are then as a paper spells them, and a claim may write `DINO` or `dino`
+        # With no cells, names are as a paper spells them, and a claim may write `DINO` or `dino`.
+        if not self._plan.cells:
             types = {column: kind + ANY_CASE if kind == "VARCHAR" else kind for column, kind in types.items()}
         columns = {
             column: self._sql_column(column, kind, declared, statement, earlier)
@@ -251,7 +278,12 @@ class Planner:
         self, name: str, sql_type: str, table: Table, statement: Statement, earlier: Mapping[str, TableSchema]
     ) -> ColumnSchema:
         options = table.columns.get(name, PLAIN)
-        column, _ = self._column(name, sql_type, table, options)
+        experiments, study = options.from_ or table.from_ or (), self._plan.study
+        usual = {name for name, experiment in study.experiments.items() if not experiment.optional}
+        # Unless it says otherwise, a derived table sees all of the tables that it reads.
+        if statement.relations.isdisjoint(CELL_VIEWS) and set(experiments) == usual:
+            experiments = tuple(study.experiments)
+        column, _ = self._column(name, sql_type, table, options, experiments)
         cells = frozenset().union(*column.cells_by_key.values())
         selections = select_rows(self._plan, statement, earlier, table.where, cells)
         read = [pair for selection in selections for pair in selection.needed]

@@ -19,7 +19,7 @@ from repro.tables.expressions import Expressions
 from repro.tables.inputs import Inputs, Lookup
 from repro.tables.names import SCORES
 from repro.tables.schema import ColumnSchema, Key, TableSchema
-from repro.tables.seeds import mean, noise_of_draws
+from repro.tables.seeds import Noise, mean, noise_of_draws
 from repro.tables.values import BLANK, Entry, Row, TableValues, mean_of_seeds, undefined
 
 NO_MEAN = caveat(
@@ -94,8 +94,10 @@ def _in_order(given: Given) -> dict[Key, list[str]]:
 
 
 def _is_energy(column: ColumnSchema, given: Given, changed: set[str]) -> bool:
-    """A column that is NULL throughout cannot show what it depends on, so its names decide."""
-    if column.declared.energy is not None or all(undefined(v) for values in given.values() for v in values):
+    """Blanks give NULL, a count of 0 or false. A column of only those shows nothing, so its names decide."""
+    if column.declared.energy is not None or all(
+        undefined(v) or not v for values in given.values() for v in values
+    ):
         return column.energy
     return column.name in changed
 
@@ -156,19 +158,27 @@ def derived(
                 entries[key] = [Entry(None, evidence)]
             else:
                 draws = [drawn[key][0] if len(drawn.get(key, ())) == 1 else None for drawn in redrawn]
-                entries[key] = [_drawn(column, key, values[0], evidence, draws, inputs.seeds)]
+                entries[key] = [_drawn(table, column, key, values[0], evidence, draws, inputs.seeds)]
         result[column.name] = entries, energy
     return result
 
 
 def _drawn(
-    column: ColumnSchema, key: Key, value: Any, evidence: Evidence, draws: list[Any], seeds: int | None
+    table: TableSchema,
+    column: ColumnSchema,
+    key: Key,
+    value: Any,
+    evidence: Evidence,
+    draws: list[Any],
+    seeds: int | None,
 ) -> Entry:
     cells = column.cells_by_key.get(key, frozenset())
     if all(draw == value for draw in draws):
         return Entry(value, evidence, cells, seeds, None, {} if evidence.problems else {None: value})
     array = np.array(draws, dtype=float) if column.numeric else np.fromiter(draws, object)
-    return Entry(value, evidence, cells, seeds, noise_of_draws(array, seeds or 1))
+    # One seed's own value has no interval, though what reads several of them meets their noise.
+    noise = Noise(array.copy) if "seed" in table.keys else noise_of_draws(array, seeds or 1)
+    return Entry(value, evidence, cells, seeds, noise)
 
 
 class OverViews:

@@ -82,15 +82,16 @@ def noise_of_deviation(values: Sequence[float], cells: Collection[str]) -> Noise
 
 
 def noise_of_seeds(values: Sequence[float], cells: Collection[str]) -> list[Noise | None]:
-    """For values that each have a row of their own. A draw moves their mean, and shuffles them.
+    """For values that each have a row of their own. A draw moves their mean and spread, and shuffles them.
 
-    So their mean has its usual noise, and SQL that picks one of them gets any. Every shuffle of as many seeds
+    So both have their usual noise, and SQL that picks one of them gets any. Every shuffle of as many seeds
     is the same, which keeps rows paired by seed.
     """
     if not (noise := noise_of_mean(values, cells)):
         return [None] * len(values)
     shuffled = np.random.default_rng(0).permuted(np.tile(np.arange(len(values)), (DRAWS, 1)), axis=1)
-    draws = noise.draws()[:, None] + (np.array(values) - mean(values))[shuffled]
+    stretch = np.sqrt((len(values) - 1) / _chance(frozenset(cells), len(values))[1])
+    draws = noise.draws()[:, None] + stretch[:, None] * (np.array(values) - mean(values))[shuffled]
     return [Noise(column.copy) for column in draws.T]
 
 

@@ -45,7 +45,7 @@ def check_alternatives(plan: Plan) -> None:
                 raise InputError(f"{place}: it needs a metric and an evaluation, as in {{accuracy: probe}}.")
             require_known(place, "an evaluation of any cell", stand_ins.values(), kinds)
             for metric, evaluation in stand_ins.items():
-                valid = [m for m in FINAL_METRICS if gives(kinds[evaluation], m) and m != "best_accuracy"]
+                valid = [m for m in FINAL_METRICS if gives(kinds[evaluation], m)]
                 require_known(place, f"a metric of both a cell and '{evaluation}'", [metric], valid)
 
 

@@ -1,14 +1,12 @@
 """All of a study's verdicts on what was measured."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from repro.store.cells import StoredCells
-from repro.tables.lineage import ClaimSchema, Comparison, Lineage, required
+from repro.tables.lineage import ClaimSchema, Comparison, required
 from repro.tables.measured import MeasuredTables
-from repro.tables.printed import PrintedTables
-from repro.verdicts.audit import audit_claim
 from repro.verdicts.checks import Check, Verdict
 from repro.verdicts.claims import judge, stated_margin
 from repro.verdicts.comparisons import compare, mark_repeats
@@ -17,22 +15,10 @@ from repro.verdicts.readings import Alternative, compared, excused, reads, unles
 Planned = Comparison | ClaimSchema
 
 
-class Audit:
-    """Each claim's verdict on the printed tables, when it is first asked for."""
-
-    def __init__(self, lineage: Lineage, printed: PrintedTables) -> None:
-        self._lineage, self._printed, self._checks = lineage, printed, dict[str, Check]()
-
-    def __getitem__(self, name: str) -> Check:
-        if name not in self._checks:
-            self._checks[name] = audit_claim(self._lineage, self._lineage.claims[name], self._printed)
-        return self._checks[name]
-
-
 class Verification:
-    """The checks on one attempt of each cell."""
+    """The checks on one attempt of each cell. `audit` gives a claim's verdict on the printed tables."""
 
-    def __init__(self, tables: MeasuredTables, stored: StoredCells, audit: Audit) -> None:
+    def __init__(self, tables: MeasuredTables, stored: StoredCells, audit: Callable[[str], Check]) -> None:
         self._tables, self._lineage, self._stored, self._audit = tables, tables.lineage, stored, audit
         self._comparisons = list(self._lineage.comparisons())
         self._choices = [
@@ -79,7 +65,7 @@ class Verification:
             tables.get,
             planned.declared.tolerance or stated_margin(planned.declared),
         )
-        audit = self._audit[planned.name]
+        audit = self._audit(planned.name)
         # SQL that gives no answer is the study's fault, and no contradiction in the paper.
         unanswered = audit.verdict == Verdict.FAIL and audit.measured is None
         return replace(check, audit=Verdict.NOT_RUN if unanswered else audit.verdict)

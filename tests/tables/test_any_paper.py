@@ -107,6 +107,7 @@ def test_a_table_needs_sql_or_a_reference(tmp_path):
     [
         "columns: {f1: f1, spent: train_time}",
         "columns: {f1: f1, spent: seconds}",
+        "columns: {f1: f1, spent: timeToTrain}",
         "columns: {f1: f1, spent: SELECT value FROM metrics WHERE metric LIKE 'train%'}",
         "sql: SELECT backbone, f1, train_time AS spent FROM (PIVOT (SELECT backbone, metric, value "
         "FROM results JOIN metrics USING (cell_id)) ON metric IN ('f1', 'train_time') "
@@ -115,7 +116,7 @@ def test_a_table_needs_sql_or_a_reference(tmp_path):
 )
 def test_a_scripts_own_time_follows_the_rules_for_energy_though_all_of_it_is_warm_up(tmp_path, table):
     def adjust(cell, outcome):
-        outcome.metrics = {"f1": 80.0, "train_time": 100.0, "seconds": 100.0}
+        outcome.metrics = {"f1": 80.0, "train_time": 100.0, "seconds": 100.0, "timeToTrain": 100.0}
         outcome.edit_energy = lambda row: row.update(warmup=True, shared=True)
 
     study = f"{SCRIPT.partition('  scores:')[0]}  t:\n    keys: [backbone]\n    {table}\n"
@@ -136,3 +137,16 @@ def test_seeds_of_a_script_from_two_environments_are_not_pooled_in_silence(tmp_p
     results = repro.load(tmp_path / "study.yaml", artifacts=tmp_path / "runs")
     assert results.verify()[0].reason.endswith("its cells ran with different versions of numpy")
     assert results.table("scores")["joules_status"].to_pylist() == ["not_comparable"] * 2
+
+
+def test_a_scripts_own_joules_are_not_called_measured_and_a_grid_may_mix_numbers_and_words(tmp_path):
+    study = f"{SCRIPT.partition('  scores:')[0]}  t: {{keys: backbone, columns: COLUMNS}}\n"
+    study = study.replace("[18, 50]", "[18, auto]").replace("COLUMNS", "{own: kwh, ours: total_joules}")
+    fabricate(
+        tmp_path,
+        write_study(tmp_path, study),
+        adjust=lambda c, o: o.metrics.update(kwh=2.0, total_joules=1.0),
+    )
+    row = repro.load(tmp_path / "study.yaml", artifacts=tmp_path).table("t").to_pylist()[0]
+    assert (row["backbone"], row["own"]) == ("18", 2) and row["ours"] > 1000
+    assert row["own_basis"].startswith("as the script reported it") and "nvml" in row["ours_basis"]

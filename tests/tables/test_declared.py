@@ -277,7 +277,19 @@ def test_a_row_out_of_scope_is_listed_and_decides_nothing(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["train_time", "trainTime", "energy_kwh", "kWh", "latency_ms", "wall_s", "time/epoch", "power"]
+    "name",
+    [
+        "train_time",
+        "trainTime",
+        "energy_kwh",
+        "kWh",
+        "latency_ms",
+        "wall_s",
+        "time/epoch",
+        "J_per_image",
+        "wallclock",
+        "power",
+    ],
 )
 def test_a_metric_named_for_energy_or_time_is_a_cost(name):
     assert is_cost(name)
@@ -288,3 +300,40 @@ def test_a_metric_named_for_energy_or_time_is_a_cost(name):
 )
 def test_other_metrics_are_not(name):
     assert not is_cost(name)
+
+
+def test_two_cells_of_one_seed_never_share_a_row(tmp_path):
+    rules = [{"when": {"seed": 0, "method": "moco"}, "set": {"lr": 0.5}}]
+    with pytest.raises(InputError, match="two cells with the seed"):
+        scored_study(tmp_path, APART, {"t": MEANS}, grid={"lr": [0.1, 0.2]}, rules=rules)
+
+
+def test_best_of_drops_no_candidate_for_lacking_the_evaluation(tmp_path):
+    experiments = {"a": {"set": {"lr": 0.1}, "evaluations": PROBE}, "b": {"set": {"lr": 0.2}}}
+    tuned = MEANS | {"best_of": {"settings": "lr", "by": "accuracy", "evaluation": "probe"}}
+    with pytest.raises(InputError, match="needs the evaluation 'probe'"):
+        scored_study(tmp_path, APART, {"t": tuned}, experiments=experiments)
+
+
+def test_the_first_seed_is_that_of_the_tables_own_grid(tmp_path):
+    experiments = {"pilot": {"set": {"seed": 2}}, "main": {"grid": {"seed": [0, 1, 2]}}}
+    tables = {"t": MEANS | {"from": "main", "min_seeds": 1}}
+    results = scored_study(
+        tmp_path, APART, tables, ran=lambda cell: cell.settings["seed"] == 2, experiments=experiments
+    )
+    assert column(results, "t", "accuracy_status") == ["not_run"]
+
+
+def test_sql_that_fails_on_a_cell_fails_no_paper(tmp_path):
+    claims = {"high": "SELECT min(a) > 0 AS holds FROM t"}
+    (check,) = scored_study(tmp_path, APART, {"t": table(a="SELECT accuracy FROM epochs")}, claims).verify()
+    assert check.verdict == "not_comparable" and "More than one row" in check.reason
+
+
+def test_a_param_that_is_named_like_a_setting_must_be_told_from_it(tmp_path):
+    results = scored_study(
+        tmp_path, APART, {"t": table(a="params.epochs + cell.epochs")}, params={"epochs": 10}
+    )
+    assert column(results, "t", "a") == [12, 12]
+    with pytest.raises(InputError, match="Ambiguous"):
+        scored_study(tmp_path, APART, {"t": table(a="epochs")}, params={"epochs": 10})

@@ -150,3 +150,20 @@ def test_the_index_changes_no_value_and_yields_to_the_files(tmp_path, monkeypatc
     assert column(Results(results.plan, results.root), "t", "accuracy")[0] == 1
     (results.root / index.INDEX).write_bytes(b"damaged")
     assert column(Results(results.plan, results.root), "t", "accuracy") == [1, expected[1]["accuracy"]]
+
+
+def test_a_first_attempt_that_lacks_an_evaluation_still_counts(tmp_path):
+    def first(cell, outcome):
+        outcome.record["accuracy"] = 50
+        outcome.evaluations.clear()
+
+    tables = {"t": {"columns": {"accuracy": None, "probe": {"value": "accuracy", "evaluation": "probe"}}}}
+    claims = {
+        "both": "SELECT accuracy > 60 AND probe > 0 AS holds FROM t",
+        "probe": "SELECT probe > 0 AS holds FROM t",
+    }
+    results = scored_study(
+        tmp_path, {"moco": [70]}, tables, claims, first, evaluations={"probe": {"kind": "linear"}}
+    )
+    fabricate(results.root, results.plan, adjust=lambda cell, outcome: outcome.record.update(accuracy=70))
+    assert verdicts(Results(results.plan, results.root)) == {"both": "inconclusive", "probe": "pass"}

@@ -127,7 +127,7 @@ def test_sql_cannot_skip_a_gap_in_what_it_names(tmp_path, value, source, change,
 def test_a_key_is_cast_to_its_columns_type(tmp_path):
     sql = "SELECT epochs::VARCHAR AS epochs, avg(accuracy) AS accuracy FROM results GROUP BY 1"
     results = scored_study(tmp_path, {"moco": [70, 71]}, {"t": {"sql": sql, "keys": "epochs"}})
-    assert (column(results, "t", "epochs"), column(results, "t", "accuracy")) == ([2], [70.5])
+    assert (column(results, "t", "epochs"), column(results, "t", "accuracy")) == (["2"], [70.5])
 
 
 def test_a_table_named_like_a_view_is_refused(tmp_path):
@@ -241,3 +241,43 @@ def test_a_claim_on_a_table_keyed_by_seed_names_one_seed_or_reads_them_all(tmp_p
         "every": "inconclusive",
     }
     assert [check.seeds for check in results.verify()] == [1, 2, 4, 4]
+
+
+def test_a_derived_table_keeps_a_rival_from_an_optional_experiment(tmp_path):
+    experiments = {
+        "moco": {"set": {"method": "moco"}},
+        "simclr": {"set": {"method": "simclr"}, "optional": True},
+    }
+    tables = {
+        "t": MEANS | {"from": list(experiments)},
+        "d": "SELECT method, rank() OVER (ORDER BY accuracy DESC) place FROM t",
+    }
+    claims = {"first": {"sql": "SELECT place = 1 AS holds FROM d", "where": {"method": "moco"}}}
+    results = scored_study(tmp_path, {"simclr": [95], "moco": [70]}, tables, claims, experiments=experiments)
+    assert verdicts(results) == {"first": "fail"}
+
+
+def test_a_derived_table_has_the_evaluations_that_it_reads_and_may_name_a_clause_like_a_view(tmp_path):
+    keys = {"keys": ["method", "evaluation"]}
+    tables = {"t": MEANS | keys, "d": {"sql": "WITH epochs AS (FROM t) FROM epochs"} | keys}
+    results = scored_study(
+        tmp_path, APART, tables, {"leads": leads("d")}, evaluations={"probe": {"kind": "linear"}}
+    )
+    assert (column(results, "d", "evaluation"), verdicts(results)) == (["probe"] * 2, {"leads": "pass"})
+
+
+def test_a_count_of_nothing_over_energy_follows_its_rules(tmp_path):
+    tables = {
+        "t": {"keys": "method", "columns": {"j": "epoch_joules"}},
+        "d": {"sql": "SELECT count(*) FILTER (j > 1e9) AS dear FROM t"},
+    }
+    share = of_moco(0, lambda outcome: setattr(outcome, "edit_energy", lambda row: row.update(shared=True)))
+    results = scored_study(tmp_path, APART, tables, {"none": "SELECT dear = 0 AS holds FROM d"}, share)
+    assert verdicts(results) == {"none": "not_comparable"}
+
+
+def test_a_deviation_over_rows_of_seeds_has_its_noise(tmp_path):
+    claims = {
+        "steady": {"sql": "SELECT stddev(accuracy) < 3 AS holds FROM seeds", "where": {"method": "simclr"}}
+    }
+    assert verdicts(scored_study(tmp_path, CLOSE, {"seeds": BY_SEED}, claims)) == {"steady": "inconclusive"}
