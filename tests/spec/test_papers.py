@@ -132,7 +132,7 @@ def test_the_untrained_cells_settle_every_parameter_count(tmp_path):
         "not run",
         "7.8 ± 0.28",
     ]
-    assert len(grid.rows) == 18 and [heading[0] for heading in grid.headings].count("100%") == 5
+    assert len(grid.rows) == 18 and [heading[0] for heading in grid.headings].count("100% data") == 5
 
 
 @pytest.mark.parametrize(
