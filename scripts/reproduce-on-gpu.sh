@@ -45,6 +45,7 @@ stage fama2025 experiment=accuracy fraction=0.2
 # Energy, beginning with the cell that the ratios are taken against.
 stage fama2025 experiment=energy method=simclr backbone=resnet18
 stage fama2025 experiment=energy fraction=0.2
+stage fama2025 experiment=moco_seeds
 stage fama2025 experiment=accuracy,energy
 stage pereira2025 dataset=cifar10 seed=0
 exit $failed

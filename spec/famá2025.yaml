@@ -199,6 +199,11 @@ experiments:
       method: [simclr, barlow_twins]
       fraction: [0.2, 1.0]
       host_mask: [true, false]
+  moco_seeds:                         # Is MoCo's miss on SqueezeNet the luck of one seed?
+    optional: true
+    set: {method: moco, backbone: squeezenet, fraction: 0.2}
+    grid: {seed: [0, 1, 2]}
+    evaluations: *other_bank
   second_reading:                     # A published run with the subset as bank and the projector's geometry
     optional: true                    # chosen with SqueezeNet's misses in view, so it decides no verdict
     set: {method: simclr, backbone: squeezenet, fraction: 0.2, knn_bank: subset, geometry_layer: projector}

@@ -63,12 +63,12 @@ def select_rows(
             table.columns.values()
         )
         seen = {}
-        for key in table.rows_where(where):
+        for row in table.rows_where(where):
             own = [
-                c for c in columns if cells is None or (c.cells(key) <= cells and (derived or c.cells(key)))
+                c for c in columns if cells is None or (c.cells(row) <= cells and (derived or c.cells(row)))
             ]
             if own:  # beside the views it sees only what the same cells gave, and otherwise whole rows
-                seen[key] = columns if derived else own
+                seen[row] = columns if derived else own
         selections.append(Selection(table, seen))
     return tuple(selections)
 
