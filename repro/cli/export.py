@@ -45,9 +45,8 @@ def export(
     from repro.study.registry import load_registry
     from repro.study.values import show
 
-    out = out and out.expanduser()
-    if out or int8:
-        check_out(out or Path("cell.safetensors"), int8)
+    if out:
+        check_out(out := out.expanduser(), int8)
     root = artifacts.expanduser()
     (plan,) = open_plans(spec, root, overrides, smoke, plugins)
     cell, *others = plan.select(only or ())

@@ -218,6 +218,8 @@ def _usual_splits(top: Tree, labels: Labels) -> dict[str, Tree]:
         return {split: children[name] for split, name in named.items()}
     if not labels:
         _refuse_splits_as_classes(top)
+    elif "test" in named:
+        raise InputError(f"{top.path} has {named['test']}, and no labelled train/ beside it. {NAME_THEM}")
     return {"train": top}
 
 
@@ -227,7 +229,12 @@ def _subfolders(folder: Tree) -> set[str]:
     return {child.key for child in folder.children}
 
 
+def _splits_in_name(folder: Tree) -> set[str]:
+    return set(filter(None, map(split_called, re.findall("[a-z]+", folder.key))))
+
+
 def _refuse_splits_as_classes(top: Tree) -> None:
+    all_named = len(top.children) > 1 and all(map(_splits_in_name, top.children))
     for child in top.children:
         if split_called(child.key) in ("test", "validation") and child.key != "dev":
             raise InputError(
@@ -236,7 +243,7 @@ def _refuse_splits_as_classes(top: Tree) -> None:
             )
     for child in top.children:
         # Beside bus/ and car/, a train/ that holds images and no folders is a class.
-        if split_called(child.key) and child.children:
+        if (split_called(child.key) and child.children) or all_named:
             raise InputError(f"Cannot tell whether {child.path} is a class or a split. {NAME_THEM} {SAY_SO}")
         if sum(bool(split_called(inner.key)) for inner in child.children) > 1:
             raise InputError(f"{child.path} has splits inside what would be a class. {EXPECTED}")
@@ -269,8 +276,7 @@ def _set_aside(folder: Tree, found: Layout, held_out: bool = False) -> None:
     kept = []
     for child in folder.children:
         # A folder that is alone only wraps the others, whatever its name.
-        named = {split_called(word) for word in re.findall("[a-z]+", child.key)}
-        scored = held_out or (len(folder.children) > 1 and bool(named - {"train", None}))
+        scored = held_out or (len(folder.children) > 1 and bool(_splits_in_name(child) - {"train"}))
         if _holds_masks(child, folder):
             found.left_out["masks"].append(str(child.path))
         elif UNLABELLED.search(child.key) and scored:

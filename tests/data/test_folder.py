@@ -182,6 +182,7 @@ def test_a_lone_train_folder_and_linked_classes_are_split_like_any_other(tmp_pat
         ({"trainset": [0, 1], "testset": [2, 3]}, "no class folders"),
         ({"": [0], "unlabelled": [1]}, "others in no class"),
         (splits() | {"val/cat": [8], "val/fox": [9]}, "validation images must be of the same classes.*fox"),
+        ({"train2017": [0, 1], "val2017": [2, 3]}, "is a class or a split"),
         ({"cat": [0, 1]}, "only one class"),
         ({"cat": [0, 1], "dog": [2], "dog/again": [2]}, "class dog: a class needs two different images"),
         ({"cat": [0, 1], "dog": [1, 2]}, r"two classes: .*dog/1\.png = .*cat/1\.png"),

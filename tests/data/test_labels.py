@@ -78,6 +78,15 @@ def test_an_unclear_csv_file_is_refused(tmp_path, content, message):
         load_folder(tmp_path, labels="labels.csv")
 
 
+def test_labelled_test_images_are_never_taken_for_training_ones(tmp_path):
+    put(
+        fill(tmp_path, {"photos": range(4), "test": [4, 5]}) / "a.csv", labels("id,y", "{n},{name}", range(6))
+    )
+    with pytest.raises(InputError, match="no labelled train/"):
+        load_folder(tmp_path, labels="a.csv")
+    assert len(load_folder(tmp_path, labels="a.csv", train="photos", test="test").train.labels) == 4
+
+
 def parquet(seeds, label=lambda seed: seed % 2):
     images = [{"bytes": png(noise(seed)), "path": None} for seed in seeds]
     table = pa.table({"img": images, "fine": list(map(label, seeds)), "coarse": [0] * len(images)})
