@@ -117,7 +117,7 @@ class Attempt:
     script_commit: str | None = None
     script_edits: list[str] = field(default_factory=list)  # the tracked files that differ from that commit
     watched: str | None = None  # JSON: the digest of each file that it may have read
-    written: list[str] = field(default_factory=list)  # files that would be watched, had it not written them
+    written: str | None = None  # JSON: the digest in which it left each file that changed while it ran
 
     @property
     def finished(self) -> bool:

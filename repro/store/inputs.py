@@ -1,7 +1,7 @@
 """Whether the files that a script's attempts read are still as they were. Nothing is run, not even git."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -33,9 +33,22 @@ class Inputs:
         related = related_snapshots(plan, root) if self.cells else []
         others = [cell for old in related for cell in old.scripts(old.cells)]
         self.history = {id_: read_attempts(root, id_) for id_ in {c.id for c in (*self.cells, *others)}}
-        self.written = {name for attempts in self.history.values() for a in attempts for name in a.written}
-        """What the commands write, which is no input to any of them."""
-        self.written -= {without_home(name) for cell in self.cells for name in cell.inputs}
+        attempts = [attempt for attempts in self.history.values() for attempt in attempts if attempt.watched]
+        declared = {without_home(name) for cell in self.cells for name in cell.inputs}
+        self.created: set[str] = set()
+        """The files that appeared while a command ran, which are no input to any."""
+        self.rewritten: dict[str, set[str]] = defaultdict(lambda: {GONE})
+        """For a watched file that changed while a command ran, its digests before and after each time."""
+        for attempt in attempts:
+            for name, after in _parsed(attempt.written or "{}").items():
+                if name in declared:
+                    continue
+                if before := _parsed(attempt.watched).get(name):
+                    self.rewritten[name] |= {before, after}
+                else:
+                    self.created.add(name)
+        self.writing = bool(attempts) and max(attempts, key=lambda a: a.started_at).written is None
+        """Whether the latest attempt is at work, or was killed before it could record what it left."""
         self.paths = {
             without_home(name): name
             for cell in self.cells
@@ -52,6 +65,10 @@ class Inputs:
             found = placed and files_digest(self.plan.folder, self.paths.get(name, name))
             self.digests[stored] = found or GONE
         return self.digests[stored]
+
+    def is_output(self, name: str, digest: str) -> bool:
+        """Whether a file is as a command that rewrites it found it or left it."""
+        return name in self.rewritten and (self.writing or digest in self.rewritten[name])
 
     def current(self, cell: ScriptCell, last_seen: Mapping[str, str] | None = None) -> str | None:
         """The data digest of the cell's latest attempt whose files are unchanged, if it has one.
@@ -75,10 +92,10 @@ class Inputs:
         recorded = _parsed(attempt.watched)
         changed = [name for name in without_home(cell.inputs) if name not in recorded]
         for name, digest in recorded.items():
-            if digest != LISTED and name not in self.written:
+            if digest != LISTED:
                 if (today := self.digest(name)) == GONE and last_seen is not None:
                     today = last_seen.get(f"file:{name}", digest)
-                if today != digest:
+                if today != digest and not self.is_output(name, today):
                     changed.append(name)
         return tuple(changed)
 

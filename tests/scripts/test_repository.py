@@ -32,6 +32,11 @@ def git(folder, *arguments):
     return subprocess.run(["git", *author, *arguments], cwd=folder, check=True, capture_output=True).stdout
 
 
+def commit(folder):
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "first"]):
+        git(folder, *arguments)
+
+
 def write(folder, name="theirs", **experiment):
     main = {
         "cwd": "code",
@@ -68,8 +73,7 @@ def values(folder, name):
 
 def test_a_repository_is_run_as_it_is_and_read_again_without_running(project, monkeypatch, caplog):
     code = project / "code"
-    for arguments in (["init"], ["add", "."], ["commit", "-m", "first"]):
-        git(code, *arguments)
+    commit(code)
     (code / "lib" / "model.py").write_text("BASE = 0.75")
     monkeypatch.setenv("MY_TOKEN", "not-for-sharing")
     assert run(project).finished == 2
@@ -110,9 +114,32 @@ def test_a_folder_of_inputs_may_be_written_to_and_a_named_file_is_watched(projec
 
 
 def test_settings_that_change_during_a_run_fail_the_cell(project):
-    (project / "code" / "last.json").write_text("{}")
+    code = project / "code"
+    (code / "train.py").write_text(TRAIN.replace("last.json", "config.json"))
+    (code / "config.json").write_text("{}")
+    commit(code)
     (reason, _) = run(project).failed.values()
-    assert reason.startswith("code/last.json changed while the command ran.")
+    assert reason.startswith("code/config.json changed while the command ran.")
+    (code / "config.json").unlink()  # as it goes on to say, for a file that the command writes
+    assert run(project).finished == 2
+    write(project, grid={"seed": [1, 2, 3]})
+    assert run(project).finished == 3
+
+
+def test_a_file_that_changed_during_a_run_is_still_watched(project):
+    last = project / "code" / "last.json"
+    last.write_text("committed")
+    commit(last.parent)
+    assert run(project).finished == 2
+    for text, current in (("2", 2), ("edited", 0), ("committed", 2)):
+        last.write_text(text)
+        assert len(stored(project).attempts) == current
+    last.unlink()
+    attempt, _ = stored(project).attempts.values()
+    last.write_text("half written")
+    killed = {"status": "running", "watched": attempt.watched}
+    stored_attempt(project / "runs", select(project).cells[0], data_digest=attempt.data_digest, **killed)
+    assert len(stored(project).attempts) == 2
 
 
 def test_an_attempt_of_an_earlier_release_is_judged_on_its_inputs_alone(project):

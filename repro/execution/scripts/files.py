@@ -2,7 +2,8 @@
 
 import glob
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from repro.study.digests import files_in
 from repro.study.plan import ScriptCell
 
 MAX_WATCHED = 20_000
-SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg")
+_SETTINGS = re.compile(r"(\.(ya?ml|toml|ini|cfg)|(config|settings|params).*\.json)$", re.IGNORECASE)
 
 
 def own_folders(cell: ScriptCell, folder: Path) -> list[str]:
@@ -46,22 +47,9 @@ def files_read(
     return [name for name in found if not f"{at(folder, name)}/".startswith(prefixes)]
 
 
-def never_written(cells: Sequence[ScriptCell], folder: Path) -> Callable[[str], bool]:
-    """A test of whether a file is code, settings or one of `inputs`, and so no command's own output.
-
-    JSON may be settings or results. It is taken for settings where an argument names it and no metric does.
-    """
-    inputs = {name for cell in cells for name in cell.inputs}
-    named = {n for cell in cells for n in named_files(cell.command, folder, cell.cwd) if n.endswith(".json")}
-    numbers = {
-        path for c in cells for name in metric_files(c) for path in find(name, at(folder, c.cwd), folder)
-    }
-
-    def test(name: str) -> bool:
-        settings = name.endswith(SETTINGS) or name in named
-        return name in inputs or is_code(name) or (settings and at(folder, name) not in numbers)
-
-    return test
+def is_source(name: str, cwd: str) -> bool:
+    """Whether a file is code or settings, and so no command's output. Nothing tells who wrote a file."""
+    return is_code(name) or bool(_SETTINGS.search(name.removeprefix(f"{cwd}/")))
 
 
 def is_code(name: str) -> bool:

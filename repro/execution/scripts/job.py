@@ -78,13 +78,22 @@ def script_jobs(plan: Plan, cells: Sequence[Cell], root: Path, allowed: bool) ->
     """
     inputs, chosen, digests, jobs = Inputs(plan, root), {cell.id for cell in cells}, dict(plan.digests), []
     left_out = [files.at(Path(), str(path)) for path in (root, plan.path, *map(plan.beside, plan.companions))]
-    never_written = files.never_written(inputs.cells, plan.folder)
+    declared = {name for cell in inputs.cells for name in cell.inputs}
+    named = {(name, files.at(plan.folder, c.cwd)) for c in inputs.cells for name in files.metric_files(c)}
+    metrics = {path for name, cwd in named for path in files.find(name, cwd, root)}
+
+    @cache
+    def is_read_only(name: str, cwd: str) -> bool:
+        output = without_home(name) in inputs.created or files.at(plan.folder, name) in metrics
+        return name in declared or (files.is_source(name, cwd) and not output)
 
     @cache
     def repository(cwd: str, whole: bool) -> Repository:
         found = repository_of(plan.folder, cwd) if allowed else Repository()
         edits = (
-            n for n in found.edits if n not in inputs.written and files.at(plan.folder, n) not in left_out
+            name
+            for name in found.edits
+            if files.at(plan.folder, name) not in left_out and not inputs.is_output(name, inputs.digest(name))
         )
         return Repository(found.commit, found.tracked if whole else (), tuple(edits))
 
@@ -92,7 +101,8 @@ def script_jobs(plan: Plan, cells: Sequence[Cell], root: Path, allowed: bool) ->
         # A study that merely lies somewhere in its author's repository does not rest on all of that.
         theirs = repository(cell.cwd, not cell.inputs and bool(cell.cwd or (plan.folder / ".git").exists()))
         names = [*cell.inputs, *files.files_read(cell, plan.folder, theirs.tracked, left_out)]
-        watched = {name: inputs.digest(name) for name in names if without_home(name) not in inputs.written}
+        created = inputs.created.difference(theirs.tracked)
+        watched = {name: inputs.digest(name) for name in names if without_home(name) not in created}
         watched = {name: digest for name, digest in watched.items() if digest != GONE}
         watched |= dict.fromkeys(files.own_folders(cell, plan.folder), LISTED)
         digests[cell.subjects()["data_digest"]] = inputs.current(cell) or digest_of(without_home(watched))
@@ -105,7 +115,7 @@ def script_jobs(plan: Plan, cells: Sequence[Cell], root: Path, allowed: bool) ->
                 digests={subject: digests[subject] for subject in cell.subjects().values()},
                 study_folder=plan.folder,
                 watched=watched,
-                read_only=[name for name in watched if watched[name] != LISTED and never_written(name)],
+                read_only=[n for n in watched if watched[n] != LISTED and is_read_only(n, cell.cwd)],
                 left_out=left_out,
                 repository=theirs,
             )

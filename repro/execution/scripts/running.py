@@ -1,5 +1,6 @@
 """What a worker process does with a cell that runs a command. Nothing here imports torch."""
 
+import json
 import logging
 import math
 import os
@@ -28,7 +29,7 @@ from repro.files import WriteError
 from repro.redaction import without_home
 from repro.store import logs
 from repro.store.attempts import FINAL_METRICS, LIVE_EPOCHS, Attempt
-from repro.store.inputs import first_few
+from repro.store.inputs import GONE, first_few
 from repro.store.numbers import numbers_of
 from repro.store.parquet import ENERGY, EPOCHS, write_rows
 from repro.store.spoiled import shared_after_warm_up
@@ -52,7 +53,8 @@ class Commands(ExitStack):
         super().__init__()
         os.setsid()  # so that it outlives a kill of the run's process group, and can end its command
         self.device, self.stopping, self.report = device, stopping, report
-        self.environment = os.environ | command_environment(device)
+        # Buffered output would reach the log after later lines of stderr, and so pass for the last word.
+        self.environment = {"PYTHONUNBUFFERED": "1"} | os.environ | command_environment(device)
         if threads:
             self.environment.setdefault("OMP_NUM_THREADS", str(threads))
 
@@ -107,7 +109,7 @@ class Commands(ExitStack):
             path = attempt.folder / logs.LOG
             where = f"Its log is {path.relative_to(job.root)} in the results folder."
             return Outcome("failed", f"The command {how_it_ended(status)}. {where} {logs.end_of(path)}")
-        _check_inputs(job, "while the command ran. If the command writes it, delete it before the run.")
+        _check_inputs(job, "while the command ran. If the command writes it, delete it and run again.")
         if seen:
             attempt.packages = seen.packages()
         for name in files.metric_files(job.cell):
@@ -182,13 +184,15 @@ def _end_processes(meter: CommandMeter) -> None:
     meter.kill()
 
 
-def _changed(job: ScriptJob, names: list[str]) -> list[str]:
-    return [name for name in names if files_digest(job.study_folder, name) != job.watched.get(name)]
+def _changed(job: ScriptJob, names: list[str]) -> dict[str, str]:
+    """Today's digest of each of these files that is no longer as it was when the run began."""
+    today = {name: files_digest(job.study_folder, name) or GONE for name in names}
+    return {name: digest for name, digest in today.items() if digest != job.watched.get(name, GONE)}
 
 
 def _check_inputs(job: ScriptJob, when: str) -> None:
     if changed := _changed(job, job.read_only):
-        raise InputError(f"{listed(first_few(changed))} changed {when}")
+        raise InputError(f"{listed(first_few(list(changed)))} changed {when}")
 
 
 def _note_written(job: ScriptJob, attempt: Attempt) -> None:
@@ -199,11 +203,11 @@ def _note_written(job: ScriptJob, attempt: Attempt) -> None:
     }
     names -= {*job.read_only, *job.cell.inputs}
     written = _changed(job, sorted(name for name in names if not files.is_code(name)))
-    attempt.written = without_home(written)
-    if rewritten := [name for name in attempt.written if name in job.watched]:
+    attempt.written = json.dumps(without_home(written))
+    if rewritten := without_home([name for name in written if name in job.watched]):
         attempt.notes.append(
-            f"{listed(first_few(rewritten))} changed while it ran. That is taken for the command's own "
-            "writing, and is no longer watched unless `inputs` names it."
+            f"{listed(first_few(rewritten))} changed during the run, which is taken for the command's own "
+            "writing. If the command reads it instead, name it in `inputs`."
         )
 
 
