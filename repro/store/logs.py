@@ -20,6 +20,18 @@ MAX_BYTES = 256 << 20
 LOG_END_LINES, LOG_END_WIDTH = 15, 300
 UNREADABLE = "\0"  # the key under which a row holds a line that is not JSON
 
+SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLITS |= dict.fromkeys(("validation", "val", "valid", "dev", "eval"), "validation")
+STEPS = ("step", "global_step", "iteration", "iter")
+WORKERS = ("rank", "local_rank", "global_rank", "fold", "seed")  # each of which has a result of its own
+
+_NUMBER = re.compile(r"(?:\B-)?\d*\.?\d+(?:[eE][-+]?\d+)?")
+_DECIMAL_COMMA = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}\b)-?\d+,\d+(?:[eE][-+]?\d+)?%?")  # 1,234 may be either
+_COUNTER = re.compile(rf"\b(epoch|{'|'.join(STEPS + WORKERS)})[\s:=#'\"\[(]*(\d*\.?\d+)(?:/\d+)?")
+_PROGRESS = re.compile(r"(\d+) */ *\d|batch\W*(\d+)")
+_SPLIT = re.compile(rf"(?<![a-z])({'|'.join(SPLITS)})(?![a-z])")
+_REACH = 500  # how many characters of its line are read on each side of a match
+
 Row = dict[str, float | str]
 
 
@@ -30,10 +42,10 @@ def copy_of(folder: Path, file: str) -> Path:
 
 
 def read_log(path: Path) -> str:
-    """A file's text without a terminal's colours, and with a line for each state of a progress bar."""
+    """A file's text without a terminal's colours. A carriage return is kept only where it redraws a line."""
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
-    return _plain(path.read_text(encoding="utf-8-sig", errors="replace"))
+    return _plain(path.read_bytes().decode("utf-8-sig", errors="replace")).replace("\r\n", "\n")
 
 
 def _plain(text: str) -> str:
@@ -63,21 +75,59 @@ def as_number(value: Any) -> float | str:
         return str(value).strip()
 
 
-def matches(text: str, pattern: str) -> list[float | str]:
-    """What a pattern's group catches each time. Python's own expressions could take for ever."""
+def _printed_number(text: str) -> float | str:
+    return as_number(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+
+
+def pattern_rows(text: str, pattern: str) -> list[Row]:
+    """A row for each match, with its number under "" and what its line says about it."""
+    rows: list[Row] = []
+    lines, end = text.replace("\r", "\n"), 0
+    for whole, caught in _matches(lines, pattern):
+        end = (start := lines.index(whole, end)) + len(whole)
+        before = lines[max(0, start - _REACH) : start].rpartition("\n")[2]
+        after = lines[end : end + _REACH].partition("\n")[0]
+        row = _labels(before + whole, after)
+        redraws = text.endswith("\r", 0, start - len(before))
+        if redraws and row.keys() & {"epoch", *STEPS} and rows and rows[-1] == row | {"": rows[-1][""]}:
+            rows.pop()
+        rows.append(row | {"": _whole_number(caught, before, whole, after)})
+    return rows
+
+
+def _matches(text: str, pattern: str) -> list[tuple[str, str]]:
+    """Each match, and what its group caught. Python's own expressions could take for ever."""
     import duckdb  # slow to import
 
-    # Otherwise the last finite value would stand in for a NaN, and 1.5 for 1.5e-3.
+    # The group also takes numbers that its author did not foresee, or an earlier one would stand in for them.
     (start,) = group_starts(pattern)
-    widened = rf"(?m)(?:{pattern[:start]}(?i:-?nan\b|-?inf\b)|{pattern[start:]})([eE][-+]?\d+|,\d+)?"
-    sql = "SELECT " + ", ".join(f"regexp_extract_all($1, $2, {group})" for group in range(3))
+    widened = rf"(?m){pattern[:start]}(?i:-?\bnan\b|-?\binf\b|\B-\d*\.?\d+|\b\d+e-\d+)|{pattern[start:]}"
+    sql = "SELECT regexp_extract_all($1, $2, 0), regexp_extract_all($1, $2, 1)"
     with duckdb.connect() as database:
         (groups,) = database.execute(sql, [text, widened]).fetchall()
-    found = []
-    for whole, number, rest in zip(*groups, strict=True):
-        goes_on = rest and whole.endswith(f"{number}{rest}") and not (rest[0] == "," and "." in number)
-        found += [as_number(number + rest if goes_on else number)] if number else []
-    return found
+    return [(whole, caught) for whole, caught in zip(*groups, strict=True) if caught]
+
+
+def _whole_number(caught: str, before: str, whole: str, after: str) -> float | str:
+    """The number of which a group may have caught only a part, such as the 1.5 of -1.5e-3."""
+    if caught.isdigit() and whole.endswith(caught) and (rest := re.match(r",\d+", after)):
+        return caught + rest[0]  # as text, since it may as well be two numbers
+    found = _NUMBER.finditer(before + whole + after)
+    numbers = [n[0] for n in found if n.end() > len(before) and n.start() < len(before + whole)]
+    if (caught := caught.strip().rstrip(".,")) not in numbers:
+        caught = next((number for number in reversed(numbers) if caught and caught in number), caught)
+    return _printed_number(caught)
+
+
+def _labels(through_match: str, after: str) -> Row:
+    """The epoch, step, rank and fold that a line names, and the last split that it names before a number."""
+    line = (through_match + after).lower()
+    row: Row = {word: float(number) for word, number in reversed(_COUNTER.findall(line))}
+    if "epoch" in row and (progress := _PROGRESS.search(_COUNTER.sub("", through_match.lower()))):
+        row.setdefault("step", float(progress[1] or progress[2]))
+    if splits := _SPLIT.findall(through_match.lower()):
+        row["split"] = SPLITS[splits[-1]]
+    return row
 
 
 def json_lines(text: str) -> list[Row]:
@@ -97,14 +147,14 @@ def table_rows(text: str, suffix: str) -> list[Row]:
         return json_lines(text)
     delimiter = max(",\t;", key=text.partition("\n")[0].count)
     try:
-        lines = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        lines = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
         header, *body = [[field.strip() for field in line] for line in lines if line] or [[]]
     except csv.Error as error:
         raise ValueError(f"it is not CSV or JSON ({error})") from None
     rows = [line for line in body if line != header]
     if any(len(line) != len(header) for line in rows):
         raise ValueError(f"not every line has the {len(header)} fields of its first. Use a `pattern`")
-    return [{name: as_number(x) for name, x in zip(header, line, strict=True) if x} for line in rows]
+    return [{name: _printed_number(x) for name, x in zip(header, line, strict=True) if x} for line in rows]
 
 
 def _parsed(text: str) -> Any:

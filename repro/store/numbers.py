@@ -3,6 +3,7 @@
 import math
 import re
 import statistics
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -13,15 +14,11 @@ from repro.english import listed
 from repro.redaction import without_home
 from repro.store import logs
 from repro.store.attempts import Attempt, metric_rows
-from repro.store.logs import Row
+from repro.store.logs import SPLITS, STEPS, WORKERS, Row
 from repro.study.metrics import Metric
 from repro.study.plan import Cell
-from repro.study.values import matches, nearest
+from repro.study.values import matches, nearest, show
 
-SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-SPLITS |= dict.fromkeys(("validation", "val", "valid", "dev", "eval"), "validation")
-STEPS = ("step", "global_step", "iteration", "iter")
-WORKERS = ("rank", "local_rank", "global_rank", "fold")  # each of which has a result of its own
 _PREFIXED = re.compile(rf"({'|'.join(SPLITS)})[_/.](.+)", re.IGNORECASE)
 _ACCURACY = re.compile(r"(^|[_/.])(accuracy|acc|top_?[15])(?![a-z])", re.IGNORECASE)
 _TAKES: dict[str, Callable[[list[float]], float]] = {
@@ -76,22 +73,16 @@ def numbers_of(attempt: Attempt, cell: Cell) -> Numbers:
     for name in sorted({*reported, *cell.metrics, *unsure}):
         metric = cell.metrics.get(name, Metric())
         try:
-            if metric.pattern or metric.file or metric.column or metric.where:
+            if metric.pattern or metric.column or metric.where:
                 rows = _declared_rows(attempt, metric) if metric.pattern or metric.file else raw
-                _read(numbers, name, metric, rows, "" if metric.pattern else metric.column or name)
-            elif name in reported or name not in unsure:
-                _read(numbers, name, metric, filed, name)
+            elif metric.file:
+                _check_split(name, *filed_by_split(rows := _declared_rows(attempt, metric)))
             else:
-                raise ValueError(
-                    f"the script also reports {unsure[name]}, as Keras does beside its training figures. "
-                    f"Under `metrics`, say which is the result: `{name}: {{column: {unsure[name]}}}`"
-                )
+                _check_split(name, rows := filed, unsure)
+            _read(numbers, name, metric, rows, "" if metric.pattern else metric.column or name)
         except ValueError as error:
             numbers.values.pop(name, None)  # a best accuracy that was derived
-            stop = (
-                "" if "\n" in str(error) or str(error).endswith("?") else "."
-            )  # none after the lines of a log
-            numbers.withheld[name] = without_home(f"{name} is withheld: {error}".removesuffix(".") + stop)
+            numbers.withheld[name] = without_home(f"{name} is withheld: {error}")
     for name in [*numbers.values, *numbers.withheld]:
         if (usual := usual_name(name)) in numbers.values or usual in numbers.withheld:
             continue
@@ -169,6 +160,14 @@ def filed_by_split(rows: Sequence[Row]) -> tuple[list[Row], dict[str, str]]:
     return filed, unsure
 
 
+def _check_split(name: str, filed: Sequence[Row], unsure: dict[str, str]) -> None:
+    if name in unsure and not any(name in row for row in filed):
+        raise ValueError(
+            f"the script also reports {unsure[name]}, as Keras does beside its training figures. "
+            f"Say which is the result, by adding `column: {unsure[name]}` to `{name}` under `metrics`."
+        )
+
+
 def _declared_rows(attempt: Attempt, metric: Metric) -> list[Row]:
     path = logs.copy_of(attempt.folder, metric.file) if metric.file else attempt.folder / logs.LOG
     name = metric.file or f"{path.relative_to(attempt.folder.parents[2])} in the results folder"
@@ -177,15 +176,15 @@ def _declared_rows(attempt: Attempt, metric: Metric) -> list[Row]:
             remedy = "If the command wrote it, running the study again copies it and repeats no cell"
         else:
             remedy = "It is copied if the command writes it while `metrics` names it, as after `run --rerun`"
-        raise ValueError(f"the attempt has no copy of {name}. {remedy}")
+        raise ValueError(f"the attempt has no copy of {name}. {remedy}.")
     try:
         text = logs.read_log(path)
         if not metric.pattern:
             return logs.table_rows(text, path.suffix)
     except (OSError, ValueError) as error:
-        raise ValueError(f"{name} cannot be read: {getattr(error, 'strerror', error)}") from None
-    if found := logs.matches(text, metric.pattern):
-        return [{"": value} for value in found]
+        raise ValueError(f"{name} cannot be read: {getattr(error, 'strerror', error)}.") from None
+    if rows := logs.pattern_rows(text, metric.pattern):
+        return rows
     raise ValueError(f"the pattern '{metric.pattern}' matches nothing in {name}. {logs.end_of(path)}")
 
 
@@ -193,23 +192,29 @@ def _read(numbers: Numbers, name: str, metric: Metric, rows: Sequence[Row], colu
     """Add a metric's curve and value to `numbers`. A ValueError says why it has no value."""
     rows = _rows_of(column, metric, rows)
     if logs.UNREADABLE in rows[-1]:
-        raise ValueError(f"its last line is not JSON: {str(rows[-1][logs.UNREADABLE])[:120]!r}")
+        raise ValueError(f"its last line is not JSON: {str(rows[-1][logs.UNREADABLE])[:120]!r}.")
     if isinstance(last := rows[-1][column], str):
-        raise ValueError(f"its last value, {last[:60]!r}, is not a number")
+        comma = metric.pattern and "," in last
+        hint = r" For a decimal comma, let the group be ([\d,]+)." if comma else ""
+        raise ValueError(f"its last value, {last[:60]!r}, is not a number.{hint}")
     rows = [row for row in rows if isinstance(row.get(column), float)]
-    values = [float(row[column]) * (1 if metric.scale is None else metric.scale) for row in rows]
+    scale, rivals = 1 if metric.scale is None else metric.scale, _last_rows(rows)
+    values = [float(row[column]) * scale for row in rows]
     if len(values) > 1:
         numbers.curves[name] = curve(rows, values)
     finite = [value for value in values if math.isfinite(value)]
     if math.isfinite(last) and not metric.take:
-        _check_unambiguous(name, rows, column)
+        _check_agreement(name, rivals, column)
     if metric.scale is None and _ACCURACY.search(name) and 0 < max(finite, default=0) <= 1:
         raise ValueError(
-            f"{last:g} could be a fraction or per cent. Under `metrics`, declare `{name}: {{scale: 100}}` "
-            "to turn a fraction into per cent, or `scale: 1` to keep it"
+            f"{last:g} could be a fraction or per cent. Add `scale: 100` to `{name}` under `metrics` to turn "
+            "a fraction into per cent, or `scale: 1` to keep it."
         )
+    among = finite or values
+    if metric.take == "mean" and len(rivals) > 1:
+        among = [float(row[column]) * scale for row in rivals]
     diverged = metric.take != "first" and not math.isfinite(last)
-    numbers.values[name] = last if diverged else _TAKES[metric.take or "last"](finite or values)
+    numbers.values[name] = last if diverged else _TAKES[metric.take or "last"](among)
     if usual_name(name) == "accuracy" and finite and "accuracy" not in numbers.withheld:
         numbers.values.setdefault("best_accuracy", max(finite))
 
@@ -227,27 +232,42 @@ def _rows_of(column: str, metric: Metric, rows: Sequence[Row]) -> list[Row]:
         return kept
     source, known = metric.file or "REPRO_METRICS", {key for row in rows for key in row} - {logs.UNREADABLE}
     if column in known:
-        raise ValueError(f"no row of {source} that has '{column}' fits its `where`")
+        raise ValueError("no line that has it fits its `where`.")
     raise ValueError(f"{source} has no '{column}'. {nearest(column, known)}")
 
 
-def _check_unambiguous(name: str, rows: Sequence[Row], column: str) -> None:
-    """The last value is the result only if no other could as well be."""
-
-    def labels(row: Row, is_label: Callable[[str, float | str], bool]) -> Any:
-        return tuple((key, value) for key, value in row.items() if is_label(key, value))
-
+def _last_rows(rows: Sequence[Row]) -> list[Row]:
+    """The rows that could each be the result: those of the last epoch and step, and each worker's last."""
     place = _place(rows[-1])
-    rivals = list(takewhile(lambda row: _place(row) == place, reversed(rows)))[::-1]
+    found = list(takewhile(lambda row: _place(row) == place, reversed(rows)))
     if place == (None, None):  # each is then later than the one before, unless a word tells them apart
-        rivals = list({labels(row, lambda _, value: isinstance(value, str)): row for row in rivals}.values())
-    rivals += {labels(row, lambda k, v: _is_worker(k, v) or _is_split(k, v)): row for row in rows}.values()
-    if len(different := list(dict.fromkeys(f"{row[column]:g}" for row in rivals))) > 1:
-        shown = listed(different if len(different) < 5 else [*different[:3], "others"])
-        raise ValueError(
-            f"it ends with several values ({shown}), as when ranks, folds or batches each report one. Under "
-            f"`metrics`, say which counts: `{name}: {{where: {{rank: 0}}}}`, `take: last` or `take: mean`"
-        )
+        found = list({_labels(row, words=True): row for row in reversed(found)}.values())
+    found += {_labels(row, words=False): row for row in rows}.values()
+    chosen = set(map(id, found))
+    return [row for row in rows if id(row) in chosen]
+
+
+def _labels(row: Row, words: bool) -> tuple[tuple[str, float | str], ...]:
+    """A row's worker and split and, with `words`, its other texts."""
+    return tuple(
+        (key, value)
+        for key, value in row.items()
+        if _is_worker(key, value) or _is_split(key, value) or (words and isinstance(value, str))
+    )
+
+
+def _check_agreement(name: str, rivals: Sequence[Row], column: str) -> None:
+    if len(different := list(dict.fromkeys(f"{row[column]:g}" for row in rivals))) == 1:
+        return
+    labels = Counter(label for row in rivals for label in _labels(row, words=True))
+    apart = sorted((label for label in labels if labels[label] == 1), key=lambda label: label[1] != "test")
+    choices = [f"`where: {{{key}: {show(value).removesuffix('.0')}}}`" for key, value in apart[:1]]
+    shown = listed(different if len(different) < 5 else [*different[:3], "others"])
+    raise ValueError(
+        f"it ends with several values ({shown}), as when ranks, splits, folds or batches each report one. "
+        f"Say which counts, by adding {listed([*choices, '`take: last`', '`take: mean`'], 'or')} to `{name}` "
+        "under `metrics`."
+    )
 
 
 def _place(row: Row) -> tuple[float | None, float | None]:

@@ -52,14 +52,15 @@ class Metric(Strict):
     column: str | None = None
     """The column or key, if it is not the metric's name. Nested keys are joined with dots."""
     where: dict[str, str | float | bool] = {}
-    """Only the rows that have these values, such as `{split: test, rank: 0}`."""
+    """Only the rows or lines that have these values, such as `{split: test, rank: 0}`."""
     take: Literal["last", "first", "max", "min", "mean"] | None = None
-    """Which value counts if there are several. Left out, it is the last, unless that is ambiguous."""
+    """Which value counts if there are several. Left out, it is the last, unless that is ambiguous. `mean` is
+    of the last values where ranks, folds or batches each give one, and otherwise of all."""
     scale: float | None = None
     """What to multiply by: 100 turns a fraction into per cent."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
-        if self.pattern and (self.column or self.where):
-            raise ValueError("a `pattern` reads text, so it takes no `column` or `where`")
+        if self.pattern and self.column:
+            raise ValueError("a `pattern` reads text, so it takes no `column`")
         return self

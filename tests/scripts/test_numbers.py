@@ -98,6 +98,56 @@ def test_a_pattern_reads_the_whole_of_the_last_number(tmp_path, printed, value):
     assert numbers.values.get("accuracy") == pytest.approx(value, nan_ok=True)
 
 
+@pytest.mark.parametrize(
+    ("pattern", "printed", "value"),
+    [
+        (r"loss ([\d.]+)", "loss 0.2\nloss -0.8\n", -0.8),
+        (r"loss\D*([\d.]+)", "loss: -0.8\n", -0.8),
+        (r"loss.*([\d.]+)", "loss is 0.25\n", 0.25),
+        (r"loss (\d+)", "loss 80.5\n", 80.5),
+        (r"loss (\d+\.\d+)", "loss 0.1\nloss 1e-05\n", 1e-5),
+        (r"loss.*?(\d+\.\d+)", "loss of nano-2 on 1000 images: 0.5\n", 0.5),
+        (r"loss (\d+)/1000", "loss 100/1000\n", 100),
+        (r"^\d+,([\d.]+)", "3,0.5,70\n", 0.5),
+        (r"loss ([\d,]+)", "loss 0,125, done\n", 0.125),
+        (r"loss ([\d,]+)", "loss 1,125\n", None),
+        (r"loss=([\d.]+)$", "\rEpoch 2: 5/5 loss=0.7\n\x1b[A\rEpoch 2: 5/5 loss=0.5\r\n", 0.5),
+        (r"loss ([\d.]+)", "Epoch: [2/2][10/50] loss 0.7\nEpoch: [2/2][20/50] loss 0.5\n", 0.5),
+        (r"val_loss: ([\d.]+)", "5/5 - loss: 1 - val_loss: 0.7\n5/5 - loss: 1 - val_loss: 0.5\n", 0.5),
+    ],
+)
+def test_a_pattern_gives_the_number_that_a_person_reads(tmp_path, pattern, printed, value):
+    assert read(tmp_path, printed=printed, loss={"pattern": pattern}).values.get("loss") == value
+
+
+@pytest.mark.parametrize(
+    ("printed", "hint", "declared"),
+    [
+        ("[rank0]: acc 9\n[rank1]: acc 8\n[rank0]: acc 80\n[rank1]: acc 94\n", "rank: 0", {"rank": 0}),
+        ("Train acc 99\nTest acc 70\nTrain acc 99\nTest acc 80\n", "split: test", {"split": "test"}),
+        ("5/5 - acc 99 - val_acc 80\n", "split: validation", {"split": "validation"}),
+        ("Epoch 1/2 acc 5\nEpoch 1/2 acc 6\nEpoch 2/2 acc 70\nEpoch 2/2 acc 90\n", None, None),
+        ("Fold 1: acc 70\nFold 2: acc 90\n", None, None),
+    ],
+)
+def test_lines_that_could_each_be_the_result_are_withheld(tmp_path, printed, hint, declared):
+    metric = {"pattern": r"acc (\d+)"}
+    message = read(tmp_path, printed=printed, accuracy=metric).withheld["accuracy"]
+    assert (f"`where: {{{hint}}}`" if hint else "`take: mean`") in message
+    metric |= {"where": declared} if declared else {"take": "mean"}
+    assert read(tmp_path, printed=printed, accuracy=metric).values["accuracy"] == 80
+
+
+def test_a_keras_history_does_not_give_its_training_accuracy_for_the_result(tmp_path):
+    history = "epoch;accuracy;val_accuracy\n0;99,5;80,5\n"
+    assert (
+        "column: val_accuracy"
+        in read(tmp_path, file=history, accuracy={"file": "h.csv"}).withheld["accuracy"]
+    )
+    declared = {"file": "h.csv", "column": "val_accuracy"}
+    assert read(tmp_path, file=history, accuracy=declared).values["accuracy"] == 80.5
+
+
 def test_only_what_follows_the_number_itself_can_continue_it(tmp_path):
     assert read(tmp_path, printed="f1=8 id=e5", f1={"pattern": r"f1=(\d+) id="}).values == {"f1": 8}
 
