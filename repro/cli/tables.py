@@ -94,7 +94,7 @@ def tables(
     elif form == Format.text and shown and not (everything or names):
         terminal.show(
             *(block for study, group in chosen for block in summary.tidy_tables(study, group, measured)),
-            *choices,
+            *(block for grid in choices for block in ("", grid)),
         )
     else:
         grids = [summary.table_grid(study, values, form == Format.latex, measured) for study, values in shown]

@@ -1,14 +1,24 @@
 """A filled table as a grid, arranged as the study declares it, with measured beside printed."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from repro.english import count, listed
 from repro.render.grid import Field, Grid
-from repro.render.wording import brief, key_label, name_label, noise, number, phrase, seeds_note, sentence
-from repro.tables.evidence import Status, energy_origin
+from repro.render.wording import (
+    brief,
+    how_many_seeds,
+    key_label,
+    name_label,
+    noise,
+    number,
+    phrase,
+    seeds_note,
+    sentence,
+)
+from repro.tables.evidence import Evidence, Status, energy_origin
 from repro.tables.schema import ColumnSchema, Key, TableSchema
 from repro.tables.seeds import deviation, differ
 from repro.tables.values import Entry, Row, TableValues, undefined
@@ -139,11 +149,13 @@ def _best(values: TableValues, column: ColumnSchema) -> list[Row]:
     rivals: dict[Key, list[tuple[Row, Entry]]] = {}
     for row in values.rows if better else ():
         entry = row.entries[column.name]
-        if not (undefined(entry.value) or entry.evidence.incomparable or entry.evidence.diverged):
+        if not (entry.blank or entry.evidence.incomparable or entry.evidence.diverged):
             group = tuple(value for name, value in zip(table.keys, row.key, strict=True) if name in apart)
             rivals.setdefault(group, []).append((row, entry))
     best = []
     for pairs in rivals.values():
+        if any(undefined(entry.value) for _, entry in pairs):  # it might be the best
+            continue
         meters = {(c.hardware, c.sources, c.conditions) for c in (entry.evidence for _, entry in pairs)}
         (row, top), *rest = sorted(pairs, key=lambda pair: pair[1].value, reverse=better == "higher")
         leads = (differ((top.value, top.noise), (entry.value, entry.noise)) for _, entry in rest)
@@ -236,9 +248,9 @@ def _naming(values: TableValues, keys: Sequence[Key]) -> str:
     )
 
 
-def evidence_notes(entries: Sequence[Entry]) -> list[str]:
+def evidence_notes(evidences: Iterable[Evidence]) -> list[str]:
     """Sentences on some values' problems and meters."""
-    every = list({id(entry.evidence): entry.evidence for entry in entries}.values())
+    every = list({id(evidence): evidence for evidence in evidences}.values())
     lines = []
     if reasons := dict.fromkeys(brief(text) for evidence in every for text in evidence.incomparable):
         lines.append(f"* Not comparable: {'; '.join(reasons)}.")
@@ -264,9 +276,8 @@ def _deviations_note(values: TableValues) -> list[str]:
     lines = []
     for column in shown_columns(values.table):
         entries = [row.entries[column.name] for row in values.rows]
-        if column.numeric and (numbers := sorted({entry.seeds for entry in entries if entry.seeds})):
-            least = f"{numbers[0]} to " if numbers[1:] else ""
-            seeds.setdefault(least + count(numbers[-1], "seed"), []).append(column_label(column))
+        if column.numeric and (numbers := [entry.seeds for entry in entries if entry.seeds]):
+            seeds.setdefault(how_many_seeds(numbers), []).append(column_label(column))
         if any(_has_deviation(column, entry) for entry in entries):
             lines.append("A value is the mean ± the sample standard deviation over seeds.")
         if column.declared.spread:
@@ -281,7 +292,7 @@ def _deviations_note(values: TableValues) -> list[str]:
 def notes(values: TableValues, measured_only: bool = False) -> list[str]:
     entries = [entry for row in values.rows for entry in row.entries.values()]
     lines = _deviations_note(values) if measured_only else seeds_note(entry.seeds for entry in entries)
-    lines += evidence_notes(entries)
+    lines += evidence_notes(entry.evidence for entry in entries)
     lines += remarks(values, values.table.columns)
     if values.table.out_of_scope:
         lines.append(f"Out of scope: {'; '.join(map(values.table.describe, values.table.out_of_scope))}.")

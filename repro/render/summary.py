@@ -177,7 +177,7 @@ def table_grid(
 def alternatives_grids(results: Results) -> list[Grid]:
     """What each open choice does, once some value has been measured both ways."""
     found = results.alternatives()
-    title = f"{results.plan.heading}: What the choices that the paper leaves open do"
+    title = f"{results.plan.heading}: Other readings of what the paper leaves open"
     return [alternatives_grid(title, found)] if any(one.values for one in found) else []
 
 
@@ -211,6 +211,8 @@ def show_results(results: Results, only: Sequence[str] = ()) -> None:
         blocks += verification(
             [(results, checks)], only, few, f"`{command(results, 'verify', '--all', only=only)}`"
         )
+    else:
+        blocks += notices(results)
     if steps := results.plan.study.next_steps:
         rows = [[Field(command, "command"), Field(purpose)] for command, purpose in steps.items()]
         blocks += ["", Grid("What to try next", ["", ""], rows, 2)]

@@ -1,6 +1,6 @@
 """How numbers, their intervals, the values of keys and remarks are written."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -43,17 +43,18 @@ def noise(seeds: int | None, interval: tuple[float, float] | None, decimals: int
     return " ".join(parts)
 
 
+def how_many_seeds(numbers: Collection[int]) -> str:
+    """Such as "3 seeds" or "2 to 5 seeds"."""
+    return f"{min(numbers)} to " * (min(numbers) < max(numbers)) + count(max(numbers), "seed")
+
+
 def seeds_note(seeds: Iterable[int | None], interval: str = "Brackets hold") -> list[str]:
     """The sentence that explains the intervals of values with these numbers of seeds, if any has one."""
-    known = sorted(set(filter(None, seeds)))
-    if not known:
+    if not (known := set(filter(None, seeds))):
         return []
-    if known == [1]:
+    if known == {1}:
         return ["Each value is from one seed, so it has no interval."]
-    known = [number for number in known if number > 1]
-    if len(known) == 1:
-        return [f"{interval} the 95% confidence interval over n = {count(known[0], 'seed')}."]
-    return [f"{interval} the 95% confidence interval over n seeds, from {known[0]} to {known[-1]}."]
+    return [f"{interval} the 95% confidence interval over n = {how_many_seeds(known - {1})}."]
 
 
 def sentence(clause: str) -> str:
@@ -65,10 +66,18 @@ def brief(reason: str) -> str:
     return reason.partition(": ")[0] if "\n" in reason else reason
 
 
+def in_words(name: str) -> str:
+    return " ".join(CAPITALS.get(word, word) for word in name.removeprefix("params.").split("_"))
+
+
 def name_label(labels: Mapping[str, str], name: str) -> str:
     """A key or column as a reader would write it, such as "CPU watts" for `params.cpu_watts`."""
-    words = " ".join(CAPITALS.get(word, word) for word in name.removeprefix("params.").split("_"))
-    return labels.get(name) or NAMES.get(name) or (words.capitalize() if words.islower() else words)
+    first, space, rest = in_words(name).partition(" ")
+    return (
+        labels.get(name)
+        or NAMES.get(name)
+        or (first.capitalize() if first.islower() else first) + space + rest
+    )
 
 
 def key_label(labels: Mapping[str, str], name: str, value: Any) -> str:
@@ -88,7 +97,7 @@ def phrase(labels: Mapping[str, str], settings: Iterable[tuple[str, Any]]) -> st
         if name in SHARES:
             text += " data" if name == "fraction" else " labels"
         elif not isinstance(value, str):
-            text = f"{labels.get(name) or name.replace('_', ' ')} {text}"
+            text = f"{labels.get(name) or in_words(name)} {text}"
         if value is not None:
             parts.append(text)
     return ", ".join(parts)

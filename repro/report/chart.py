@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from repro.render.wording import key_label, name_label, phrase
+from repro.render.wording import in_words, key_label, name_label, phrase
 from repro.study.plan import Plan
+
+DATA_SETS = {"cifar10": "CIFAR-10", "eurosat": "EuroSAT"}
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ class Wording:
     """A study's own words for its values, and one colour for each method throughout its report."""
 
     def __init__(self, plan: Plan) -> None:
-        self._labels = {k: v for table in plan.study.tables.values() for k, v in table.labels.items()}
+        own = {k: v for table in plan.study.tables.values() for k, v in table.labels.items()}
+        self._labels = DATA_SETS | own
         self.methods = list(dict.fromkeys(cell.settings["method"] for cell in plan.cells if not cell.command))
 
     def name(self, name: str) -> str:
@@ -91,7 +94,7 @@ class Wording:
     def setting(self, settings: Iterable[tuple[str, Any]]) -> str:
         """A phrase for any of a cell's settings, which names those whose values do not explain themselves."""
         return self.phrase(
-            (name, f"{self._labels.get(name) or name.replace('_', ' ')} {value}")
+            (name, f"{self._labels.get(name) or in_words(name)} {value}")
             if isinstance(value, str)
             and name not in ("method", "backbone", "dataset")
             and value not in self._labels

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from repro.english import count, listed
-from repro.render.wording import seeds_note
+from repro.render.wording import name_label, seeds_note
 from repro.report.chart import Chart, Panel, Style, Trace, Wording
 from repro.results import Results
-from repro.store.numbers import Curve
 from repro.study.plan import Cell
 from repro.tables.database import plain
 from repro.tables.seeds import mean, noise_of_mean
@@ -22,6 +22,11 @@ MEASURES = {"loss": "Training loss", "accuracy": "kNN accuracy (%)"}
 MOST_MEASURES = 12
 MOST_POINTS = 1000
 BY_SCRIPT = "These are the numbers that the script reported."
+
+Points = Mapping[float, tuple[float, float]]
+"""A curve's x and y, by the epoch or step at which its seeds are averaged."""
+Curves = Mapping[tuple[str, str], Points]
+"""A cell's curves, by the labels of their y and x axes."""
 
 
 def family(cell: Cell) -> str:
@@ -69,13 +74,7 @@ def trained_groups(results: Results) -> Iterator[tuple[str, list[Cell]]]:
             yield name, cells
 
 
-def seed_groups(results: Results, cells: Iterable[str]) -> list[list[str]]:
-    """The cells that differ only in their seed, with the groups in the order in which the cells come."""
-    groups = results.lineage.configurations.group(map(results.stored.cells.__getitem__, cells))
-    return [[cell.id for cell in group] for group in groups]
-
-
-def mean_trace(style: Style, seeds: Sequence[Mapping[float, tuple[float, float]]]) -> Trace | None:
+def _mean_trace(style: Style, seeds: Sequence[Points]) -> Trace | None:
     """The mean of the seeds' points, at the epochs that all of them have, with its interval."""
     epochs = [e for e in seeds[0] if all(e in seed and math.isfinite(seed[e][1]) for seed in seeds)]
     if not epochs:
@@ -94,50 +93,46 @@ def by_epoch(table: pa.Table, measure: str) -> dict[float, float]:
     return {epoch: value for epoch, value in pairs if value is not None}
 
 
-def _reported(results: Results, cell: Cell) -> dict[str, Curve]:
-    return results.tables.measurements.numbers(cell.id).curves if cell.command else {}
+def _reported(results: Results, cell: Cell) -> Curves:
+    curves = results.tables.measurements.numbers(cell.id).curves if cell.command else {}
+    return {
+        (name_label({}, name), curve.axis.capitalize()): {x: (x, y) for x, y in curve.points}
+        for name, curve in curves.items()
+    }
 
 
-def _of_epochs(table: pa.Table) -> dict[str, Curve]:
-    points = {name: by_epoch(table, name) for name in MEASURES}
-    return {name: Curve("epoch", list(own.items())) for name, own in points.items() if own}
+def _of_epochs(cell: Cell, table: pa.Table) -> Curves:
+    return {
+        (name.capitalize() if cell.command else label, "Epoch"): {x: (x, y) for x, y in values.items()}
+        for name, label in MEASURES.items()
+        if (values := by_epoch(table, name))
+    }
 
 
 def learning_curves(results: Results) -> list[Chart]:
-    charts = []
+    charts, attempts = [], results.attempts
     for name, cells in trained_groups(results):
-        curves = {
-            c.id: _reported(results, c) or _of_epochs(results.attempts[c.id].table("epochs")) for c in cells
-        }
-        lines = seed_groups(results, curves)
-        title = f"Learning curves of the experiment “{name}”" if name else "Learning curves"
-        planned = [
-            c for c in results.plan.cells if c.settings.get("epochs") != 0 and name in ("", *c.experiments)
-        ]
-        notes = seeds_note(map(len, lines), "A line is a mean, and its band shows")
-        if waiting := sum(cell.id not in results.attempts for cell in planned):
-            notes.append(f"Not finished, and so not drawn: {waiting} of {count(len(planned), 'cell')}.")
-        if diverged := sum(results.attempts[cell.id].status == "diverged" for cell in cells):
+        curves = {c.id: _reported(results, c) or _of_epochs(c, attempts[c.id].table("epochs")) for c in cells}
+        title = "Progress in training" + f", in the experiment “{name}”" * bool(name)
+        planned = [c for c in results.plan.cells if name in ("", *c.experiments)]
+        notes = []
+        if waiting := sum(cell.id not in attempts and cell.settings.get("epochs") != 0 for cell in planned):
+            notes.append(f"Not finished, and so not drawn: {count(waiting, 'cell')}.")
+        if diverged := sum(attempts[cell.id].status == "diverged" for cell in cells):
             notes.append(f"Training diverged in {count(diverged, 'cell')}, and a line ends where it did.")
-        for chart in _charts(results, curves, lines):
-            chart.name, chart.title = f"curves {name}".strip(), title
-            chart.notes += notes
-            charts.append(chart)
+        charts += curve_charts(results, curves, Chart(f"curves {name}", title, notes=notes))
     return charts
 
 
 def running_curves(results: Results) -> list[Chart]:
     """The epochs so far of each cell that is running or was stopped."""
-    charts = []
+    charts, cells = list[Chart](), results.stored.cells
     unfinished = {cell: attempt.epochs_so_far() for cell, attempt in results.stored.unfinished.items()}
     for scripts in (False, True):
-        cells = results.stored.cells
         tables = {c: t for c, t in unfinished.items() if t.num_rows and bool(cells[c].command) == scripts}
-        curves = {cell: _of_epochs(table) for cell, table in tables.items()}
-        for chart in _charts(results, curves, [[cell] for cell in tables], by_seed=True):
-            chart.name, chart.title = "unfinished", "Learning curves so far"
-            chart.notes += [f"{cell} has done {count(t.num_rows, 'epoch')}." for cell, t in tables.items()]
-            charts.append(chart)
+        curves = {cell: _of_epochs(cells[cell], table) for cell, table in tables.items()}
+        notes = [f"{cell} has done {count(table.num_rows, 'epoch')}." for cell, table in tables.items()]
+        charts += curve_charts(results, curves, Chart("unfinished", "So far", notes=notes), by_seed=True)
     return charts
 
 
@@ -156,6 +151,8 @@ class _LineStyles:
     def __init__(self, words: Wording, cells: Iterable[Cell], names: Sequence[str]) -> None:
         self._keys = {c.id: tuple((name, plain(c.settings.get(name))) for name in names) for c in cells}
         self._colours = _numbered(key[:1] for key in self._keys.values())
+        if names and names[0] == "method":  # which keeps its colour throughout the report
+            self._colours = {key[:1]: words.methods.index(key[0][1]) for key in self._keys.values()}
         self._dashes = _numbered(key[1:] for key in self._keys.values())
         self.legend = [(words.setting(key), Style(index, None, 0)) for key, index in self._colours.items()]
         self.legend += [(words.setting(key), Style(None, None, index)) for key, index in self._dashes.items()]
@@ -165,54 +162,56 @@ class _LineStyles:
         return Style(self._colours.get(key[:1], None if key else 0), None, self._dashes.get(key[1:], 0))
 
 
-def _charts(
+def curve_charts(
     results: Results,
-    curves: Mapping[str, Mapping[str, Curve]],
-    lines: Sequence[Sequence[str]],
+    curves: Mapping[str, Curves],
+    blank: Chart,
     by_seed: bool = False,
+    together: bool = False,
 ) -> Iterator[Chart]:
-    """A row of panels for each measure and a column for each family. A line is the mean of its cells."""
-    words, first = Wording(results.plan), [results.stored.cells[line[0]] for line in lines]
+    """`blank`, with a row of panels for each measure and, unless `together`, a column for each family.
+
+    A line is the mean of a configuration's seeds, unless `by_seed`.
+    """
+    words, cells = Wording(results.plan), [results.stored.cells[cell] for cell in curves]
+    lines = [[cell] for cell in cells] if by_seed else results.lineage.configurations.group(cells)
     families: dict[str, list[Cell]] = {}
-    for cell in first:
-        families.setdefault(family(cell), []).append(cell)
+    for first, *_ in lines:
+        families.setdefault(family(first), []).append(first)
     names = distinguishing(families.values())
-    if by_seed and len({cell.settings.get("seed") for cell in first}) > 1:
+    if by_seed and len({cell.settings.get("seed") for cell in cells}) > 1:
         names.append("seed")
-    styles, scripts = _LineStyles(words, first, names), any(cell.command for cell in first)
-    measures = list({(name, curve.axis): 0 for own in curves.values() for name, curve in own.items()})
-    notes = [BY_SCRIPT] if scripts else []
+    scripts = any(cell.command for cell in cells)
+    together = together and len(families) > 1 and not scripts
+    styles = _LineStyles(words, cells, ["method", *names] if together else names)
+    measures = list(dict.fromkeys(measure for own in curves.values() for measure in own))
+    notes = [*blank.notes, *seeds_note(map(len, lines), "A line is a mean, and its band shows")]
     if undrawn := measures[MOST_MEASURES:]:
-        notes.append(f"Not drawn: {listed(name for name, _ in undrawn)}.")
+        notes.append(f"Not drawn: {listed(label for label, _ in undrawn)}.")
 
-    def panel(measure: str, axis: str, name: str) -> Panel:
-        traces = []
-        for cell, line in zip(first, lines, strict=True):
-            own = [curves[seed].get(measure) for seed in line if family(cell) == name]
-            seeds = [{x: (x, y) for x, y in c.points} if c and c.axis == axis else {} for c in own]
-            traces += [mean_trace(styles.of(cell.id), seeds)] if seeds else []
-        return Panel(
-            words.value("method", name) if len(families) > 1 or not scripts else "",
-            axis.capitalize(),
-            words.name(measure) if scripts else MEASURES[measure],
-            list(filter(None, traces)),
-            scale="" if measure == "loss" or scripts else measure,
-            x_from_zero=True,
+    def panel(y_label: str, x_label: str, name: str) -> Panel:
+        traces = (
+            _mean_trace(styles.of(line[0].id), [curves[cell.id].get((y_label, x_label), {}) for cell in line])
+            for line in lines
+            if together or family(line[0]) == name
         )
+        title = words.value("method", name) if len(families) > 1 or not scripts else ""
+        scale = y_label if y_label == MEASURES["accuracy"] else ""
+        return Panel(title, x_label, y_label, list(filter(None, traces)), scale, x_from_zero=True)
 
-    for start in range(0, len(families) if measures else 0, PANELS_IN_A_ROW):
-        row = list(families)[start : start + PANELS_IN_A_ROW]
+    columns = [""] if together else list(families)
+    for start in range(0, len(columns) if measures else 0, PANELS_IN_A_ROW):
+        row = columns[start : start + PANELS_IN_A_ROW]
         panels = [panel(*measure, name) for measure in measures[:MOST_MEASURES] for name in row]
-        chart = Chart("", "", panels=panels, legend=styles.legend, notes=list(notes))
-        chart.columns = len(row) if row[1:] else 2 if len(panels) in (2, 4) else min(len(panels), 3)
-        if not scripts:
-            chart.notes += common_settings(words, {name: families[name][0] for name in row}, names)
-        if row[1:] and "loss" in dict(measures):
-            chart.notes.append("Each method has its own loss, so losses do not compare across panels.")
-        yield chart
+        examples = {name: own[0] for name, own in families.items() if together or name in row}
+        more = [BY_SCRIPT] if scripts else _common_settings(words, examples, names)
+        if row[1:] and MEASURES["loss"] in dict(measures):
+            more.append("Each method has its own loss, so losses do not compare across panels.")
+        across = len(row) if row[1:] else 2 if len(panels) in (2, 4) else min(len(panels), 3)
+        yield replace(blank, panels=panels, columns=across, legend=styles.legend, notes=[*notes, *more])
 
 
-def common_settings(words: Wording, examples: Mapping[str, Cell], shown: Sequence[str]) -> list[str]:
+def _common_settings(words: Wording, examples: Mapping[str, Cell], shown: Sequence[str]) -> list[str]:
     """What differs only between methods is still needed to read their panels side by side."""
     names = [name for name in ("dataset", "backbone", "fraction") if name not in shown]
     phrases = {

@@ -93,7 +93,7 @@ def _figure(chart: Chart) -> Figure:
     else:
         height = min(width / chart.columns, 4) + 0.2
     entries = chart.legend[:MOST_IN_A_LEGEND]
-    labels = [_short(label, 40) for label, _ in entries]
+    labels = [_short(label, 48) for label, _ in entries]
     longest = max((len(line) for label in labels for line in label.split("\n")), default=0)
     legend_rows = math.ceil(len(entries) / max(1, int(width / (0.6 + 0.072 * longest))))
     lines = max((label.count("\n") + 1 for label in labels), default=0)
@@ -102,6 +102,8 @@ def _figure(chart: Chart) -> Figure:
     scales: dict[str, Axes] = {}
     for index, panel in enumerate(chart.panels):
         shared = {"sharex" if chart.kind == "bar" else "sharey": scales.get(panel.scale)}
+        if panel.x_from_zero:  # curves side by side must show which is the longer
+            shared["sharex"] = scales.get(panel.scale)
         axes = figure.add_subplot(rows, chart.columns, index + 1, **shared)
         if panel.scale and chart.axes:
             scales.setdefault(panel.scale, axes)

@@ -7,7 +7,8 @@ from itertools import product
 from repro.accuracy import in_words
 from repro.english import count
 from repro.render.grid import Field, Grid
-from repro.render.layout import entry_field, evidence_notes
+from repro.render.layout import entry_field, evidence_notes, without_unrun
+from repro.render.summary import FEW_ROWS
 from repro.render.wording import seeds_note, sentence
 from repro.report.chart import Wording
 from repro.report.curves import distinguishing, family
@@ -16,23 +17,20 @@ from repro.results import Results
 from repro.study.evaluations import FINAL
 from repro.study.plan import Cell
 from repro.tables.evidence import Status, energy_origin
-from repro.tables.names import gives
+from repro.tables.names import OF_EVALUATION, gives
 from repro.tables.planning import PLAIN
 from repro.tables.values import Entry
 
 # Each value's heading and decimals.
-SCORES = {
+COLUMNS = {
     "accuracy": ("test accuracy (%)", 2),
     "balanced_accuracy": ("balanced (%)", 2),
     "alignment": ("alignment", 4),
     "vci": ("VCI", 4),
-}
-COSTS = {
     "total_labels": ("labels in all", 0),
     "joules": ("its energy ({})", 1),
     "joules_with_training": ("with training ({})", 1),
 }
-KEYS = ["trained with", "evaluation"]
 MOST_MATRICES, MOST_CLASSES, MOST_MISTAKES = 40, 20, 15
 
 
@@ -59,55 +57,43 @@ def evaluations_grid(results: Results) -> Grid:
     """A row for each evaluation of each configuration with a finished cell."""
     groups = results.lineage.configurations.group(cell for cell in results.plan.cells if cell.evaluations)
     groups = [group for group in groups if any(cell.id in results.attempts for cell in group)]
-    if not groups:
-        return Grid("", [], [])
-    found: dict[tuple[int, str], dict[str, Entry]] = {
-        (n, name): {} for n, g in enumerate(groups) for name in g[0].evaluations
-    }
-    for name in dict.fromkeys(name for _, name in found):
-        for value in [*SCORES, *COSTS, "majority_accuracy"]:
-            kinds = {n: groups[n][0].evaluations[name].kind for n, other in found if other == name}
-            numbers = [n for n, kind in kinds.items() if value in COSTS or gives(kind, value)]
-            for number, entry in zip(
-                numbers, results.tables.means(value, [groups[n] for n in numbers], name), strict=True
-            ):
-                if entry.value is not None or not value.endswith("_accuracy"):  # older results lack these
-                    found[number, name][value] = entry
-
-    names, columns = _names(results, groups), SCORES | COSTS
+    names, found = _names(results, groups), _entries(results, groups)
     entries = [entry for row in found.values() for entry in row.values()]
     several_seeds = any((entry.seeds or 0) > 1 for entry in entries)
-    rows, footnote = list[list[str | Field]](), []
-    for (number, name), row in found.items():
+    rows, notes = [], seeds_note(entry.seeds for entry in entries)
+    for (number, name), row in sorted(found.items(), key=lambda item: item[0][0]):
         fields = [
             entry_field(row[v], decimals, several_seeds and v != "total_labels") if v in row else Field("")
-            for v, (_, decimals) in columns.items()
+            for v, (_, decimals) in COLUMNS.items()
         ]
         if "majority_accuracy" in row and row["accuracy"].value <= row["majority_accuracy"].value:
             fields[0] = replace(fields[0], text=f"{fields[0].text}†")
-            footnote = ["† Naming the commonest class would reach this."]
+            notes.insert(0, "† Naming the commonest class would reach this.")
         rows.append([names[number], name, *fields])
     metered = [(PLAIN, entry.evidence) for entry in entries if entry.evidence.sources]
-    headings = [
-        *KEYS,
-        *(
-            heading.format(f"J, {energy_origin(metered)}" if metered else "J")
-            for heading, _ in columns.values()
-        ),
-    ]
-    waiting = (
-        problem.reason
-        for entry in entries
-        for problem in entry.evidence.own_problems
-        if problem.status == Status.NOT_RUN
-    )
-    notes = [
-        *footnote,
-        *seeds_note(entry.seeds for entry in entries),
-        *evidence_notes(entries),
-        *map(sentence, dict.fromkeys(waiting)),
-    ]
-    return shortened(Grid("", headings, rows, len(KEYS), notes).without_empty_columns())
+    unit = f"J, {energy_origin(metered)}" if metered else "J"
+    headings = ["trained with", "evaluation", *(heading.format(unit) for heading, _ in COLUMNS.values())]
+    notes += evidence_notes(entry.evidence for entry in entries)
+    problems = (problem for entry in entries for problem in entry.evidence.own_problems)
+    notes += (sentence(problem.reason) for problem in problems if problem.status == Status.NOT_RUN)
+    grid = Grid("", headings, rows, 2, list(dict.fromkeys(notes))).without_empty_columns()
+    return shortened(without_unrun(grid, "Not run") if len(rows) > FEW_ROWS else grid)
+
+
+def _entries(results: Results, groups: list[list[Cell]]) -> dict[tuple[int, str], dict[str, Entry]]:
+    """The values of each evaluation, by the number of its configuration and its name."""
+    found: dict[tuple[int, str], dict[str, Entry]] = {}
+    for name in dict.fromkeys(name for group in groups for name in group[0].evaluations):
+        kinds = {
+            n: cell.evaluations[name].kind for n, (cell, *_) in enumerate(groups) if name in cell.evaluations
+        }
+        for value in (*COLUMNS, "majority_accuracy"):
+            numbers = [n for n, kind in kinds.items() if value in OF_EVALUATION or gives(kind, value)]
+            entries = results.tables.means(value, [groups[n] for n in numbers], name) if numbers else []
+            for number, entry in zip(numbers, entries, strict=True):
+                if entry.value is not None or not value.endswith("_accuracy"):  # older results lack these
+                    found.setdefault((number, name), {})[value] = entry
+    return found
 
 
 def classifiers(results: Results) -> list[Classifier]:
@@ -144,15 +130,10 @@ def _confusion(metrics: Mapping[str, float]) -> Grid:
         )
         worst = [[*pair, f"{counts[pair]:,}"] for pair in mistakes[:MOST_MISTAKES]]
         return Grid("", ["class", "taken for", "images"], worst, 2, ["The commonest mistakes.", *notes])
-    rows = [
-        [
-            Field(one),
-            *(
-                Field(f"{counts[one, b]:,}", "hit" if b == one else "" if counts[one, b] else "zero")
-                for b in true
-            ),
-            Field(f"{metrics[f'accuracy/{one}']:.1f}"),
+    rows = []
+    for one in true:
+        fields = [
+            Field(f"{counts[one, b]:,}", "hit" if b == one else "zero" * (not counts[one, b])) for b in true
         ]
-        for one in true
-    ]
+        rows.append([Field(one), *fields, Field(f"{metrics[f'accuracy/{one}']:.1f}")])
     return Grid("", [("", "class"), *(("taken for", one) for one in true), ("", "right (%)")], rows, 1, notes)

@@ -1,6 +1,7 @@
 """A report's charts, drawn in other processes while this one computes the rest."""
 
 import base64
+import gc
 import multiprocessing
 import signal
 from collections.abc import Iterator, Sequence
@@ -73,7 +74,9 @@ def drawing_in_parallel() -> Iterator[Pictures]:
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(min(allowed_cores(), MOST_PROCESSES), context, _follow_the_parent)
     try:
+        gc.freeze()  # a child that collected one of this process's DuckDB connections would crash
         pool.submit(int)  # forks now, before the results fill this process's memory
+        gc.unfreeze()
         yield Pictures(pool)
     finally:
         pool.shutdown(cancel_futures=True)

@@ -26,7 +26,7 @@ class Machine:
     """One machine with one set of packages, and the cells that ran on it."""
 
     cells: int
-    facts: dict[str, str]
+    facts: dict[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Provenance:
 
     @property
     def hardware(self) -> list[str]:
-        return sorted({machine.facts["Hardware"] for machine in self.machines})
+        return sorted({machine.facts["Hardware"][0] for machine in self.machines})
 
     @property
     def dates(self) -> str:
@@ -70,7 +70,10 @@ def _machines(results: Results) -> list[Machine]:
             }
             known = tuple((name, str(fact)) for name, fact in facts.items() if fact)
             groups.setdefault(known, []).append(attempt)
-    return [Machine(len(group), dict(known) | _variations(results, group)) for known, group in groups.items()]
+    return [
+        Machine(len(group), {name: [fact] for name, fact in known} | _variations(results, group))
+        for known, group in groups.items()
+    ]
 
 
 def _is_script(results: Results, attempt: Attempt) -> bool:
@@ -80,11 +83,8 @@ def _is_script(results: Results, attempt: Attempt) -> bool:
 def _facts(results: Results, attempt: Attempt) -> Iterator[tuple[str, Iterable[str]]]:
     yield "Cores", sorted(set(_CORES.findall(attempt.hardware or "")))
     yield "Precision", _each(attempt.precision_used)
-    energy = results.tables.measurements.energy(attempt.cell_id)
-    yield (
-        "Meters",
-        filter(None, [meters_in_words([energy]) + " (shared with other work)" * bool(energy["shared"])]),
-    )
+    if (energy := results.tables.measurements.energy(attempt.cell_id))["sources"]:
+        yield "Meters", [meters_in_words([energy]) + ", shared with other work" * bool(energy["shared"])]
     if _is_script(results, attempt):
         edits = f", with edits to {listed(attempt.script_edits)}" if attempt.script_edits else ", unedited"
         yield "Their commit", [attempt.script_commit + edits if attempt.script_commit else "not recorded"]
@@ -92,20 +92,18 @@ def _facts(results: Results, attempt: Attempt) -> Iterator[tuple[str, Iterable[s
         yield "Code", _each(attempt.code_version)
 
 
-def _variations(results: Results, attempts: list[Attempt]) -> dict[str, str]:
+def _variations(results: Results, attempts: list[Attempt]) -> dict[str, list[str]]:
     found: dict[str, Counter[str]] = {}
     for attempt in attempts:
         for name, own in _facts(results, attempt):
             found.setdefault(name, Counter()).update(own)
-    facts = {}
-    for name, values in found.items():
-        if len(values) > 1:
-            facts[name] = "; ".join(
-                f"{value} ({count(cells, 'cell')})" for value, cells in values.most_common()
-            )
-        elif values:
-            (facts[name],) = values
-    return facts
+    return {
+        name: [
+            f"{value} ({count(n, 'cell')})" if len(values) > 1 else value for value, n in values.most_common()
+        ]
+        for name, values in found.items()
+        if values
+    }
 
 
 def _each(recorded: str | None) -> list[str]:
@@ -136,15 +134,8 @@ def _attempts_grid(results: Results, attempts: Iterable[Attempt]) -> Grid:
         status = ", ".join([attempt.status, *(mark for mark, applies in marks.items() if applies)])
         when = attempt.updated_at[:16].replace("T", " ")
         rows.append([cell.id, when, attempt.hardware or "", status, attempt.script_command or "", result])
-    scripts = any(cell.command for cell in results.plan.cells)
-    headings = [
-        "Cell",
-        "Finished (UTC)",
-        "Hardware",
-        "Status",
-        "Their command",
-        "Result" if scripts else "Accuracy",
-    ]
+    result = "Result" if any(cell.command for cell in results.plan.cells) else "Accuracy"
+    headings = ["Cell", "Finished (UTC)", "Hardware", "Status", "Their command", result]
     return shortened(Grid("", headings, rows, len(headings) - 1).without_empty_columns())
 
 
@@ -170,7 +161,7 @@ def trace_back(results: Results) -> Provenance:
             for cell in plan.cells
             if cell.id in attempts and attempts[cell.id].data_summary
         },
-        energy=meters_in_words(map(results.tables.measurements.energy, attempts)),
+        energy=meters_in_words(map(results.tables.measurements.energy, attempts), named=False),
         digests=[(_without_paths(subject), digest) for subject, digest in sorted(digests.items())],
         notes=Counter(note for attempt in attempts.values() for note in attempt.notes),
         attempts=list(attempts.values()),

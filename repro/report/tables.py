@@ -43,7 +43,7 @@ def _rule(label: str, tolerance: Tolerance) -> str:
 
 def report_table(values: TableValues, checks: Sequence[Check]) -> ReportTable:
     printed_only = not values.table.cells
-    table, grid = values.table, lay_out(values, checks)
+    table, grid = values.table, lay_out(values, checks, for_paper=True)
     if not table.declared.reference and is_unrun(values):
         grid = replace(grid, rows=[])
     rules = [

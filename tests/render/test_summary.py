@@ -196,6 +196,7 @@ def test_fama_s_first_table_is_one_float_in_the_paper_s_layout(capsys):
     assert latex.count(r"\begin{table*}") == latex.count(r"\toprule") == 1
     assert latex.count(r"\midrule") == 3 and latex.count("\nMoCo &") == 1
     assert r"\textit{67.32}" in latex
+    assert r"\textbf" not in latex  # a cell that has not run may be the best
 
 
 def hints(capsys, *arguments):
@@ -207,8 +208,9 @@ def test_a_hint_reaches_the_cells_that_the_checks_wait_for(capsys, tmp_path, run
     plan = write_study(tmp_path)
     fabricate(runs, plan, plan.select(["seed=0"]))
     assert hints(capsys, "--only", "seed=0") == ["repro run study.yaml"]
-    write_study(tmp_path, MINI.replace("    set:", "    optional: true\n    set:"))
-    assert hints(capsys, "study.yaml") in ([], ["repro run study.yaml --only experiment=main"])
+    extra = "  extra: {optional: true, set: {method: supcon}}\ntables:"
+    write_study(tmp_path, MINI.replace("tables:", extra).replace("[main]", "[main, extra]"))
+    assert hints(capsys, "study.yaml") == ["repro run study.yaml --only experiment=extra,main"]
 
 
 def test_a_hint_trains_a_cell_again_only_if_its_weights_are_gone(capsys, tmp_path, runs):

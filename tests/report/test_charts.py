@@ -72,11 +72,12 @@ def test_accuracy_is_drawn_against_the_joules_spent_so_far(tmp_path):
 
     text = STUDY.replace("epochs: 2,", "epochs: 2, eval_every: 1,")
     (chart,) = energy_curves(findings_of(tmp_path, one_lost_reading, text=text))
-    traces = dict(zip((label for label, _ in chart.legend), chart.panels[0].traces, strict=True))
+    simclr, moco = chart.panels[0].traces[2::3]  # on all the data
+    assert dict(chart.legend)["SimCLR"].colour == simclr.style.colour != moco.style.colour
     # At 200 W: 2 s to start, then 100 s of training and 6 s of scoring an epoch.
-    assert traces["SimCLR, 100% data"].x == pytest.approx([200 * 108 / 3600, 200 * 214 / 3600])
-    assert traces["SimCLR, 100% data"].y[-1] == 80
-    assert traces["MoCo, 100% data"].x == pytest.approx([200 * 108 / 3600])
+    assert simclr.x == pytest.approx([200 * 108 / 3600, 200 * 214 / 3600])
+    assert simclr.y[-1] == 80
+    assert moco.x == pytest.approx([200 * 108 / 3600])
     assert chart.panels[0].x_label == "Energy spent (Wh, partly modelled)"
 
 

@@ -83,12 +83,12 @@ def test_the_data_and_each_set_up_are_described_once(tmp_path, written):
 
     plan = fabricate(tmp_path, write_study(tmp_path), adjust=vary)
     new, old = trace_back(Results(plan, tmp_path)).machines
-    assert (new.cells, new.facts["Hardware"], old.facts["Hardware"]) == (
+    assert (new.cells, *new.facts["Hardware"], *old.facts["Hardware"]) == (
         2,
         "New GPU, a CPU",
         "Old GPU, a CPU",
     )
-    assert new.facts["Code"] == "commit1 (1 cell); commit2 (1 cell)"
+    assert new.facts["Code"] == ["commit1 (1 cell)", "commit2 (1 cell)"]
     assert [written(plan).text.count(sentence) for sentence in summary] == [1, 1]
 
 
@@ -211,11 +211,11 @@ def test_a_repeat_stays_visible_and_all_that_was_spent_is_added_up(tmp_path, wri
     statement = compute_statement(Results(plan, tmp_path))
     # Five runs of 1,800 s and five evaluations of 10 s, at 200 W.
     for fact in (
-        "5 finished runs and 5 evaluations took 2.51 hours in all, on A laptop and on Made-up GPU",
-        "0.503 kWh (cpu measured by rapl, gpu measured by nvml_counter, ram modelled by codecarbon_ram)",
+        "5 finished runs and 5 evaluations took 2.51 hours in all, on A laptop and Made-up GPU",
+        "0.503 kWh (CPU measured by rapl; GPU measured by nvml_counter; RAM modelled by codecarbon_ram)",
         "201 g of CO2e",
         "2 configurations, with 2 seeds each",
-        "include 1 run that",
+        "include 1 run whose",
         "leave out 1 failed attempt.",
     ):
         assert fact in statement

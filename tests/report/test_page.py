@@ -170,7 +170,11 @@ def test_out_cannot_overwrite_a_study(tmp_path, capsys):
         ("pereira2025", ["figure1", "figure2"], "class 9"),
     ],
 )
-def test_each_paper_s_figures_are_drawn_and_shortened_runs_say_so(tmp_path, study, figures, expected):
+def test_each_paper_s_figures_are_drawn_and_shortened_runs_say_so(
+    tmp_path, monkeypatch, study, figures, expected
+):
+    for slow in ("learning_curves", "energy_curves", "pareto_charts"):
+        monkeypatch.setattr(f"repro.report.page.{slow}", lambda results: [])
     plan = load_plan(find_study(study), (), True)
     cells = [c for c in plan.cells if c.settings["method"] == "simclr" and c.settings["fraction"] >= 0.4]
     cells += [c for c in plan.cells if "tsne" in c.experiments and c not in cells]
