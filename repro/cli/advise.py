@@ -74,7 +74,7 @@ def advise(
     from repro.advice.output import as_blocks
     from repro.advice.recommendation import Recommendation, as_record
     from repro.render import formats
-    from repro.render.summary import study_arguments
+    from repro.render.hints import study_arguments
     from repro.render.terminal import show
     from repro.results import load_all
 

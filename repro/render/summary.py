@@ -7,7 +7,6 @@ from dataclasses import replace
 from repro.english import count, listed
 from repro.render.grid import Field, Grid
 from repro.render.hints import command, run_commands
-from repro.render.hints import study_arguments as study_arguments
 from repro.render.layout import is_unrun, lay_out, without_unrun
 from repro.render.listing import (
     FINDINGS,

@@ -110,7 +110,7 @@ def _of_epochs(cell: Cell, table: pa.Table) -> Curves:
 
 
 def learning_curves(results: Results) -> list[Chart]:
-    charts, attempts = [], results.attempts
+    charts, attempts = list[Chart](), results.attempts
     for name, cells in trained_groups(results):
         curves = {c.id: _reported(results, c) or _of_epochs(c, attempts[c.id].table("epochs")) for c in cells}
         title = "Progress in training" + f", in the experiment “{name}”" * bool(name)

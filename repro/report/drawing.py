@@ -17,6 +17,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from repro.redaction import without_home
 from repro.render.grid import one_line
 from repro.report.chart import Chart, Panel, Style, Trace
 
@@ -69,7 +70,7 @@ def draw(chart: Chart) -> tuple[bytes, bytes]:
 
 
 def _short(text: str, width: int) -> str:
-    return textwrap.fill(one_line(text), width, max_lines=3, placeholder="…")
+    return textwrap.fill(without_home(one_line(text)), width, max_lines=3, placeholder="…")
 
 
 def _look(style: Style) -> dict[str, Any]:

@@ -69,7 +69,7 @@ def evaluations_grid(results: Results) -> Grid:
         if "majority_accuracy" in row and row["accuracy"].value <= row["majority_accuracy"].value:
             fields[0] = replace(fields[0], text=f"{fields[0].text}†")
             notes.insert(0, "† Naming the commonest class would reach this.")
-        rows.append([names[number], name, *fields])
+        rows.append([Field(names[number]), Field(name), *fields])
     metered = [(PLAIN, entry.evidence) for entry in entries if entry.evidence.sources]
     unit = f"J, {energy_origin(metered)}" if metered else "J"
     headings = ["trained with", "evaluation", *(heading.format(unit) for heading, _ in COLUMNS.values())]

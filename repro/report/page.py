@@ -11,6 +11,7 @@ import jinja2
 
 from repro.english import count
 from repro.files import atomic
+from repro.redaction import without_home
 from repro.render import listing
 from repro.render.summary import alternatives_grids, withheld_logs
 from repro.render.wording import noise
@@ -95,5 +96,5 @@ def write_report(studies: Sequence[Results], out: Path) -> list[Path]:
         with atomic(folder / name) as scratch:
             scratch.write_bytes(content)
     with atomic(out) as scratch:
-        scratch.write_text(page, encoding="utf-8", errors="replace")
+        scratch.write_text(without_home(page), encoding="utf-8", errors="replace")
     return [folder / name for name in pictures.drawn]

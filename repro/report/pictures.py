@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from repro.machine.host import allowed_cores
 from repro.processes import die_with_parent
+from repro.redaction import without_home
 from repro.render.formats import latex
 from repro.report.chart import Chart
 from repro.report.drawing import draw
@@ -61,7 +62,7 @@ class Pictures:
         files = {}
         for name, picture in self.drawn.items():
             assert picture.drawing
-            stem, caption = name.removesuffix(".pdf"), picture.chart.caption
+            stem, caption = name.removesuffix(".pdf"), without_home(picture.chart.caption)
             files[name] = picture.drawing.result()[1]
             files[f"{stem}.txt"] = f"{caption}\n".encode(errors="replace")
             files[f"{stem}.tex"] = f"\\caption{{{latex(caption)}}}\n".encode(errors="replace")

@@ -14,7 +14,7 @@ from repro.report.statement import meters_in_words
 from repro.report.tables import shortened
 from repro.results import Results
 from repro.store.attempts import Attempt
-from repro.store.numbers import numbers_of
+from repro.store.numbers import numbers_of, usual_name
 from repro.study.bundled import published_folder
 
 MOST_NUMBERS = 6
@@ -125,8 +125,8 @@ def _attempts_grid(results: Results, attempts: Iterable[Attempt]) -> Grid:
     for attempt in attempts:
         cell, result = results.stored.cells[attempt.cell_id], figure(attempt.accuracy)
         if cell.command:
-            numbers = numbers_of(attempt, cell).values.items()
-            result = ", ".join(f"{name} {figure(value)}" for name, value in list(numbers)[:MOST_NUMBERS])
+            numbers = {usual_name(name): value for name, value in numbers_of(attempt, cell).values.items()}
+            result = ", ".join(f"{name} {figure(numbers[name])}" for name in list(numbers)[:MOST_NUMBERS])
         marks = {
             "counts": attempt is results.attempts[cell.id] and results.stored.states[cell.id].results[1:],
             "published": results.with_published and attempt.folder.is_relative_to(published_folder()),

@@ -241,3 +241,9 @@ def test_a_contradiction_has_its_likely_cause_and_one_count(tmp_path, written, c
     audit, verify = (repro(capsys, name, "--artifacts", tmp_path).out for name in ("audit", "verify"))
     assert all("The rows were swapped." in out and "1 is contradicted" in out for out in (text, audit))
     assert all("Not counted: 1 claim that" in out for out in (text, verify))
+
+
+def test_an_overridden_setting_names_no_home_folder(tmp_path, written):
+    text = SCRIPT.replace('"{seed}"]', '"{seed}", "{data}"], set: {data: images}')
+    shown = written(fabricate(tmp_path, write_study(tmp_path, text, ["data=/home/ada/images"]))).text
+    assert "overridden: data=~/images" in shown and "/home/ada" not in shown
