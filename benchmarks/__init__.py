@@ -1,1 +1,1 @@
-"""Speed and parity of the two pipelines. See docs/speed.md."""
+"""Speed, parity and independent recomputation. See README.md in this folder."""

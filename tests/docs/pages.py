@@ -10,6 +10,7 @@ from tests.support import CHECKOUT
 PAGES = [
     *sorted(CHECKOUT.glob("*.md")),
     *sorted(CHECKOUT.glob("docs/*.md")),
+    CHECKOUT / "benchmarks" / "README.md",
     *sorted(CHECKOUT.glob("examples/**/*.md")),
 ]
 
