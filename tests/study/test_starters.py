@@ -37,7 +37,8 @@ def test_the_audit_starter_judges_its_claims(capsys, tmp_path):
 
 
 def test_the_manuals_studies_read_every_row_of_its_tables(tmp_path):
-    for table, study in zip(blocks("references.md", "text"), blocks("references.md", "yaml"), strict=True):
+    studies = [block for block in blocks("tables.md", "yaml") if block.startswith("name:")]
+    for table, study in zip(blocks("tables.md", "text"), studies, strict=True):
         for name, text in {"paper.md": table, "paper.csv": table, "study.yaml": study}.items():
             (tmp_path / name).write_text(text, encoding="utf-8")
         assert check_study(load_plan(tmp_path / "study.yaml")).unmatched_rows() == []
