@@ -1,4 +1,4 @@
-"""What a plugin builds on. See docs/plugins.md."""
+"""What a plugin builds on. See docs/researcher.md."""
 
 from repro.study.methods import MultiCrop
 from repro.study.settings import Count, NonNegative, Positive, Probability, Settings, Share, Size, Stream

@@ -51,4 +51,4 @@ def test_the_example_goes_from_a_script_to_its_verdicts(capsys, tmp_path, monkey
     assert repro(capsys, "run", study, "--allow-commands", "--device=cpu", "--artifacts", root).status == 0
     checks = package.load(study, artifacts=root).verify()
     assert [(check.verdict, check.seeds) for check in checks] == [("pass", 3)] * 2
-    assert blocks("scripts.md", "yaml") == [study.read_text()]
+    assert blocks("replicator.md", "yaml") == [study.read_text()]
