@@ -5,6 +5,7 @@ import io
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -25,10 +26,10 @@ SPLITS |= dict.fromkeys(("validation", "val", "valid", "dev", "eval"), "validati
 STEPS = ("step", "global_step", "iteration", "iter")
 WORKERS = ("rank", "local_rank", "global_rank", "fold", "seed")  # each of which has a result of its own
 
-_NUMBER = re.compile(r"(?:\B-)?\d*\.?\d+(?:[eE][-+]?\d+)?")
+_NUMBER = re.compile(r"(?:\B[-+])?\d*\.?\d+(?:[eE][-+]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}\b)-?\d+,\d+(?:[eE][-+]?\d+)?%?")  # 1,234 may be either
 _COUNTER = re.compile(rf"\b(epoch|{'|'.join(STEPS + WORKERS)})[\s:=#'\"\[(]*(\d*\.?\d+)(?:/\d+)?")
-_PROGRESS = re.compile(r"(\d+) */ *\d|batch\W*(\d+)")
+_PROGRESS = re.compile(r"[\[|][\s:,\]]*(\d+) */ *\d|batch\W*(\d+)")  # "[10/50]", or the count beside a bar
 _SPLIT = re.compile(rf"(?<![a-z])({'|'.join(SPLITS)})(?![a-z])")
 _REACH = 500  # how many characters of its line are read on each side of a match
 
@@ -101,7 +102,7 @@ def _matches(text: str, pattern: str) -> list[tuple[str, str]]:
 
     # The group also takes numbers that its author did not foresee, or an earlier one would stand in for them.
     (start,) = group_starts(pattern)
-    widened = rf"(?m){pattern[:start]}(?i:-?\bnan\b|-?\binf\b|\B-\d*\.?\d+|\b\d+e-\d+)|{pattern[start:]}"
+    widened = rf"(?m){pattern[:start]}(?i:-?\bnan\b|-?\binf\b|\B[-+]\d*\.?\d+|\b\d+e-\d+)|{pattern[start:]}"
     sql = "SELECT regexp_extract_all($1, $2, 0), regexp_extract_all($1, $2, 1)"
     with duckdb.connect() as database:
         (groups,) = database.execute(sql, [text, widened]).fetchall()
@@ -112,7 +113,8 @@ def _whole_number(caught: str, before: str, whole: str, after: str) -> float | s
     """The number of which a group may have caught only a part, such as the 1.5 of -1.5e-3."""
     if caught.isdigit() and whole.endswith(caught) and (rest := re.match(r",\d+", after)):
         return caught + rest[0]  # as text, since it may as well be two numbers
-    found = _NUMBER.finditer(before + whole + after)
+    before = before.rpartition(" ")[2]
+    found = _NUMBER.finditer(before + whole + after.partition(" ")[0])
     numbers = [n[0] for n in found if n.end() > len(before) and n.start() < len(before + whole)]
     if (caught := caught.strip().rstrip(".,")) not in numbers:
         caught = next((number for number in reversed(numbers) if caught and caught in number), caught)
@@ -123,7 +125,7 @@ def _labels(through_match: str, after: str) -> Row:
     """The epoch, step, rank and fold that a line names, and the last split that it names before a number."""
     line = (through_match + after).lower()
     row: Row = {word: float(number) for word, number in reversed(_COUNTER.findall(line))}
-    if "epoch" in row and (progress := _PROGRESS.search(_COUNTER.sub("", through_match.lower()))):
+    if "epoch" in row and (progress := _PROGRESS.search(_COUNTER.sub("[", through_match.lower()))):
         row.setdefault("step", float(progress[1] or progress[2]))
     if splits := _SPLIT.findall(through_match.lower()):
         row["split"] = SPLITS[splits[-1]]
@@ -151,6 +153,8 @@ def table_rows(text: str, suffix: str) -> list[Row]:
         header, *body = [[field.strip() for field in line] for line in lines if line] or [[]]
     except csv.Error as error:
         raise ValueError(f"it is not CSV or JSON ({error})") from None
+    if twice := [name for name, times in Counter(header).items() if name and times > 1]:
+        raise ValueError(f"it has two columns called '{twice[0]}'. Use a `pattern`")
     rows = [line for line in body if line != header]
     if any(len(line) != len(header) for line in rows):
         raise ValueError(f"not every line has the {len(header)} fields of its first. Use a `pattern`")

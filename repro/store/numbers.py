@@ -15,6 +15,7 @@ from repro.redaction import without_home
 from repro.store import logs
 from repro.store.attempts import Attempt, metric_rows
 from repro.store.logs import SPLITS, STEPS, WORKERS, Row
+from repro.study.commands import OUTPUT
 from repro.study.metrics import Metric
 from repro.study.plan import Cell
 from repro.study.values import matches, nearest, show
@@ -23,7 +24,6 @@ _PREFIXED = re.compile(rf"({'|'.join(SPLITS)})[_/.](.+)", re.IGNORECASE)
 _ACCURACY = re.compile(r"(^|[_/.])(accuracy|acc|top_?[15])(?![a-z])", re.IGNORECASE)
 _TAKES: dict[str, Callable[[list[float]], float]] = {
     "last": lambda values: values[-1],
-    "first": lambda values: values[0],
     "max": max,
     "min": min,
     "mean": statistics.fmean,
@@ -172,11 +172,10 @@ def _declared_rows(attempt: Attempt, metric: Metric) -> list[Row]:
     path = logs.copy_of(attempt.folder, metric.file) if metric.file else attempt.folder / logs.LOG
     name = metric.file or f"{path.relative_to(attempt.folder.parents[2])} in the results folder"
     if not path.is_file() or not path.resolve().is_relative_to(attempt.folder.resolve()):
-        if name.startswith("{output}"):
-            remedy = "If the command wrote it, running the study again copies it and repeats no cell"
-        else:
-            remedy = "It is copied if the command writes it while `metrics` names it, as after `run --rerun`"
-        raise ValueError(f"the attempt has no copy of {name}. {remedy}.")
+        again = ", which repeats no cell" if name.startswith(OUTPUT) else " with --rerun"
+        hint = f"The attempt has no copy of {name}. If the command writes it, run the study again{again}."
+        why = next((note for note in attempt.notes if note.endswith(f" {without_home(name)}.")), hint)
+        raise ValueError(why[0].lower() + why[1:])
     try:
         text = logs.read_log(path)
         if not metric.pattern:
@@ -210,11 +209,10 @@ def _read(numbers: Numbers, name: str, metric: Metric, rows: Sequence[Row], colu
             f"{last:g} could be a fraction or per cent. Add `scale: 100` to `{name}` under `metrics` to turn "
             "a fraction into per cent, or `scale: 1` to keep it."
         )
-    among = finite or values
+    among = finite
     if metric.take == "mean" and len(rivals) > 1:
         among = [float(row[column]) * scale for row in rivals]
-    diverged = metric.take != "first" and not math.isfinite(last)
-    numbers.values[name] = last if diverged else _TAKES[metric.take or "last"](among)
+    numbers.values[name] = _TAKES[metric.take or "last"](among) if math.isfinite(last) else last
     if usual_name(name) == "accuracy" and finite and "accuracy" not in numbers.withheld:
         numbers.values.setdefault("best_accuracy", max(finite))
 

@@ -53,7 +53,7 @@ class Metric(Strict):
     """The column or key, if it is not the metric's name. Nested keys are joined with dots."""
     where: dict[str, str | float | bool] = {}
     """Only the rows or lines that have these values, such as `{split: test, rank: 0}`."""
-    take: Literal["last", "first", "max", "min", "mean"] | None = None
+    take: Literal["last", "max", "min", "mean"] | None = None
     """Which value counts if there are several. Left out, it is the last, unless that is ambiguous. `mean` is
     of the last values where ranks, folds or batches each give one, and otherwise of all."""
     scale: float | None = None

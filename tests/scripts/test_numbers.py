@@ -127,6 +127,7 @@ def test_a_pattern_gives_the_number_that_a_person_reads(tmp_path, pattern, print
         ("Train acc 99\nTest acc 70\nTrain acc 99\nTest acc 80\n", "split: test", {"split": "test"}),
         ("5/5 - acc 99 - val_acc 80\n", "split: validation", {"split": "validation"}),
         ("Epoch 1/2 acc 5\nEpoch 1/2 acc 6\nEpoch 2/2 acc 70\nEpoch 2/2 acc 90\n", None, None),
+        ("epoch 2 right 70/100 acc 70\nepoch 2 right 90/100 acc 90\n", None, None),
         ("Fold 1: acc 70\nFold 2: acc 90\n", None, None),
     ],
 )
@@ -193,6 +194,7 @@ def test_a_file_gives_the_last_value_and_a_curve(tmp_path, name, text, column):
         ("", "no copy of m.csv"),
         ("epoch,los\n1,2\n", "m.csv has no 'loss'. Did you mean 'los'?"),
         ("epoch,loss\n1,2\n1,0,5\n", "not every line has the 2 fields"),
+        ("loss,loss\n1,2\n", "two columns called 'loss'"),
         ("step,split,loss\n1,test,2\n2,train,1\n", "several values"),
     ],
 )

@@ -95,10 +95,10 @@ def keep_copy(name: str, cwd: Path, attempt_folder: Path, before: Mapping[Path, 
         path for path in found if path not in before or before[path].changed_ns != path.stat().st_ctime_ns
     ]
     if len(written) != 1:
-        return f"The command wrote {len(written) or 'no'} files that {name} stands for."
+        return f"The command wrote {f'{len(written)} files' if written else 'no file'} by the name {name}."
     content, earlier = Seen.of(written[0]).content, before.get(written[0], Seen(0, b"")).content
     if len(content) > logs.MAX_BYTES:
-        return f"{name} is larger than the limit of {logs.MAX_BYTES >> 20} MiB."
+        return f"The command wrote more than the limit of {logs.MAX_BYTES >> 20} MiB to {name}."
     if earlier.endswith(b"\n") and content.startswith(earlier) and content != earlier:
         # It appended to the lines of other runs, of which only a table's heading is its own too.
         heading = earlier.splitlines(keepends=True)[0] if name.lower().endswith((".csv", ".tsv")) else b""

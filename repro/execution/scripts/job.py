@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 
 from repro.english import count
@@ -128,14 +128,11 @@ def script_jobs(plan: Plan, cells: Sequence[Cell], root: Path, allowed: bool) ->
 
 def _copy_newly_named_files(cell: ScriptCell, attempts: Sequence[Attempt]) -> None:
     """What an attempt left in its own folder can be given to a metric that was declared afterwards."""
-    for attempt in attempts:
-        for name in files.metric_files(cell):
-            if (
-                attempt.finished
-                and name.startswith(OUTPUT)
-                and not logs.copy_of(attempt.folder, name).exists()
-            ):
-                files.keep_copy(name, attempt.folder, attempt.folder, {})
+    own = [name for name in files.metric_files(cell) if name.startswith(OUTPUT)]
+    for attempt, name in product(attempts, own):
+        wanted = attempt.finished and not logs.copy_of(attempt.folder, name).exists()
+        if wanted and (problem := files.keep_copy(name, attempt.folder, attempt.folder, {})):
+            log.warning("%s: %s", cell.id, problem)
 
 
 def check_commands(plan: Plan, cells: Sequence[Cell], allowed: bool) -> None:

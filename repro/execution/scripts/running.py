@@ -64,9 +64,8 @@ class Commands(ExitStack):
         try:
             with ExitStack() as locks:
                 # Two cells that write one file at once would read each other's numbers.
-                for name in files.metric_files(job.cell):
-                    key = digest_of([job.cell.id, name] if OUTPUT in name else str(files.at(job.cwd, name)))
-                    while not (lock := lock_cell(job.root, key)):
+                for name in (name for name in files.metric_files(job.cell) if OUTPUT not in name):
+                    while not (lock := lock_cell(job.root, digest_of(str(files.at(job.cwd, name))))):
                         if self.stopping():
                             return Outcome("stopped")
                         time.sleep(POLL_SECONDS)
