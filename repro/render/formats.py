@@ -19,7 +19,7 @@ from repro.study.values import show
 # The characters that a line of a paper holds, at the text's size in 12 cm and at the smallest in 14 cm.
 LATEX_WIDTH, LATEX_SMALL_WIDTH = 65, 110
 LATEX_ROWS = 40
-_LATEX_STYLES = {"best": "textbf", "printed": "textit"}
+_LATEX_STYLES = {"best": "textbf", "below": "textit"}
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 _MATHS = {"±": "pm", "≤": "leq", "≥": "geq", "≈": "approx", "≠": "neq", "∞": "infty", "×": "times"}
 _MATHS |= {"↑": "uparrow", "↓": "downarrow", "→": "rightarrow", "✓": "surd", "✗": "times"}
@@ -107,7 +107,7 @@ def _printed_below(grid: Grid) -> Grid:
     under = {c - 1: c for c in range(1, len(paths)) if paths[c] == (*paths[c - 1][:-1], "printed")}
     rows: list[Sequence[Field]] = []
     for row in grid.fields:
-        printed = [row[under[column]] if column in under else Field("") for column in range(len(row))]
+        printed = [Field(row[under[c]].text if c in under else "", "below") for c in range(len(row))]
         rows += [row, printed] if any(field.text for field in printed) else [row]
     notes = ["Each line in italics is what the paper prints."] if under else []
     headings = [(*path[:-1], "") if path[-1] == "measured" else path for path in paths]
