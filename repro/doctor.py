@@ -93,7 +93,7 @@ def _training() -> Iterator[Finding]:
     try:
         cards = try_kernels([f"cuda:{index}" for index in range(probe["gpus"])])
     except InputError as error:
-        yield Finding("gpu", "problem", str(error), "Check the driver and the cards with `nvidia-smi`.")
+        yield Finding("gpu", "problem", str(error), "Check the driver and the GPUs with `nvidia-smi`.")
         return
     for card in cards:
         yield from _card(card)

@@ -12,7 +12,7 @@ from repro.errors import Exit, InputError
 
 Budget = Annotated[
     str | None,
-    typer.Option("--budget", metavar="ENERGY", help="For the whole cost, in J, kJ, Wh or kWh."),
+    typer.Option("--budget", metavar="ENERGY", help="The most energy to spend in all, in J, kJ, Wh or kWh."),
 ]
 Accuracy = Annotated[str | None, typer.Option("--accuracy", metavar="PERCENT", help="The accuracy to reach.")]
 Memory = Annotated[
@@ -25,23 +25,25 @@ Inferences = Annotated[
 ]
 CostFiles = Annotated[
     list[Path] | None,
-    typer.Option("--inference-cost", metavar="FILE", help="`predict --json` from the device. Repeatable."),
+    typer.Option("--inference-cost", metavar="FILE", help="What `predict --json` printed on the device."),
 ]
 Watts = Annotated[
     str | None,
-    typer.Option("--label-watts", metavar="W", help="Power while labelling. params.label_watts if left out."),
+    typer.Option(
+        "--label-watts", metavar="W", help="The power drawn while labelling. By default, params.label_watts."
+    ),
 ]
 Seconds = Annotated[
     str | None,
     typer.Option(
-        "--label-seconds", metavar="S", help="Time for one label. params.label_seconds if left out."
+        "--label-seconds", metavar="S", help="The time for one label. By default, params.label_seconds."
     ),
 ]
 KnnLabels = Annotated[
     bool,
     typer.Option("--count-knn-labels", help="With --printed, also charge the labels that kNN votes with."),
 ]
-Printed = Annotated[bool, typer.Option("--printed", help="Use the paper's printed table, not runs.")]
+Printed = Annotated[bool, typer.Option("--printed", help="Use the paper's printed table, not your results.")]
 
 
 def advise(

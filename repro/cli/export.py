@@ -22,11 +22,15 @@ def export(
     only: Only = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="MODEL.onnx or WEIGHTS.safetensors. CELL.safetensors if left out."),
+        typer.Option(
+            metavar="FILE", help="MODEL.onnx, or WEIGHTS.safetensors. By default, the cell's weights."
+        ),
     ] = None,
     evaluation: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Whose classifier to export. For ONNX, the best on validation."),
+        typer.Option(
+            metavar="NAME", help="Whose classifier to export. For ONNX, by default the best on validation."
+        ),
     ] = None,
     int8: Annotated[
         bool, typer.Option("--int8", help="Quantise the ONNX model, and score it again.")
@@ -57,13 +61,15 @@ def export(
             f"{len(others) + 1} cells are selected. Pick one with --only: {', '.join(varying[:6])}."
         )
     if cell.command:
-        raise InputError(f"{cell.id} is a command's cell, and its weights are wherever the command put them.")
+        raise InputError(
+            f"{cell.name} is a command's cell, and its weights are wherever the command put them."
+        )
     if not (attempt := StoredCells(plan, root).attempts.get(cell.id)):
-        log.error("%s is not finished, or is stale. Train it with `repro run`.", cell.id)
+        log.error("%s is not finished, or is stale. Train it with `repro run`.", cell.name)
         raise typer.Exit(Exit.INCOMPLETE)
     if attempt.status == "diverged":
-        log.warning("%s diverged, so these are a broken network's weights.", cell.id)
-    out = out or Path(f"{cell.id}.safetensors")
+        log.warning("%s diverged, so these are a broken network's weights.", cell.name)
+    out = out or Path(f"{cell.name}.safetensors")
 
     def load_data(cell: "Cell", side: int) -> "Dataset":
         return catalog.load(cell.dataset(plan.folder), data, side)

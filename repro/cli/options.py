@@ -11,13 +11,16 @@ DATA = Path("data")
 SPEC_HELP = "A study file, or the name of a bundled study."
 Spec = Annotated[str, typer.Argument(metavar="SPEC", help=SPEC_HELP)]
 OptionalSpec = Annotated[
-    str | None, typer.Argument(metavar="[SPEC]", help=f"{SPEC_HELP} Every study with results if left out.")
+    str | None, typer.Argument(metavar="[SPEC]", help=f"{SPEC_HELP} By default, every study with results.")
 ]
 Artifacts = Annotated[
     Path, typer.Option("--artifacts", envvar="REPRO_ARTIFACTS", metavar="DIR", help="The results folder.")
 ]
 Data = Annotated[
-    Path, typer.Option("--data", envvar="REPRO_DATA", metavar="DIR", help="Holds cifar10/ and so on.")
+    Path,
+    typer.Option(
+        "--data", envvar="REPRO_DATA", metavar="DIR", help="The folder that holds the built-in data sets."
+    ),
 ]
 Published = Annotated[
     bool, typer.Option("--published", help="Read the results that ship with the package, not your own.")
@@ -28,25 +31,41 @@ WithPublished = Annotated[
 ]
 Only = Annotated[
     list[str] | None,
-    typer.Option("--only", metavar="KEY=VALUE[,VALUE]", help="Keep cells by a setting or by `experiment`."),
+    typer.Option(
+        "--only",
+        metavar="KEY=VALUE[,VALUE]",
+        help="Keep only the cells with this value of a setting, `experiment` or `cell_id`.",
+    ),
 ]
 Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a setting, or a param as params.NAME."),
 ]
-Smoke = Annotated[bool, typer.Option("--smoke", help="Shrink data, batch, epochs, warm-up and seeds.")]
+Smoke = Annotated[
+    bool, typer.Option("--smoke", help="Try the study quickly, with few images and epochs, and one seed.")
+]
 Plugins = Annotated[
     list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help="Load your own method or backbone.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-All = Annotated[bool, typer.Option("--all", help="List everything, and fold nothing into a line.")]
+All = Annotated[
+    bool, typer.Option("--all", help="List everything, also what is usually summed up in one line.")
+]
 Device = Annotated[
     str | None,
-    typer.Option("--device", metavar="DEVICE", help="cpu, cuda:0, or several: cuda:0,cuda:1. A GPU if any."),
+    typer.Option(
+        "--device",
+        metavar="DEVICE",
+        help="cpu, cuda:0, or several, as cuda:0,cuda:1. By default a GPU, if there is one.",
+    ),
 ]
 Jobs = Annotated[
     str | None,
-    typer.Option("--jobs", metavar="N|auto", help="Cells at once on each device. auto: as many as fit."),
+    typer.Option(
+        "--jobs",
+        metavar="N|auto",
+        help="How many cells run at once on each device. auto runs as many as fit.",
+    ),
 ]
 Shard = Annotated[
     str | None, typer.Option("--shard", metavar="K/N", help="Keep the Kth of N fixed shares of the cells.")

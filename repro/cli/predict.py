@@ -26,7 +26,10 @@ def predict(
     form: FormatOption = Format.text,
     as_json: options.Json = False,
     meter_seconds: Annotated[
-        float, typer.Option(min=0, max=600, metavar="S", help="How long to meter the model; 0 not to.")
+        float,
+        typer.Option(
+            min=0, max=600, metavar="S", help="How long to meter the model. With 0, it is not metered."
+        ),
     ] = 1.0,
 ) -> None:
     """Label images with an exported model, and give its joules an image and, on class folders, accuracy."""

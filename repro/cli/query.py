@@ -11,7 +11,10 @@ from repro.errors import InputError
 
 Sql = Annotated[str, typer.Argument(metavar="SQL", help="One SELECT.")]
 StudyOption = Annotated[
-    str | None, typer.Option("--study", metavar="SPEC", help="Its cells and tables. All runs if left out.")
+    str | None,
+    typer.Option(
+        "--study", metavar="SPEC", help="Read this study's cells and tables. By default, all stored cells."
+    ),
 ]
 Out = Annotated[
     Path | None, typer.Option("--out", metavar="FILE.parquet", help="Write Parquet, and print nothing.")

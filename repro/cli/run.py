@@ -48,7 +48,7 @@ def run(
     rerun: Annotated[bool, typer.Option("--rerun", help="Train finished cells again.")] = False,
     device: Device = None,
     budget: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Settle the most checks within, say, 4h, then stop.")
+        str | None, typer.Option(metavar="TIME", help="Settle the most checks in this time, such as 4h.")
     ] = None,
     whole_cells: Annotated[
         bool, typer.Option("--whole-cells", help="With --budget: start no cell that would not finish.")
@@ -66,12 +66,14 @@ def run(
         str | None, typer.Option(metavar="NAME", help="With --slurm: the partition.")
     ] = None,
     gpus: Annotated[
-        str, typer.Option(metavar="[TYPE:]N", help="With --slurm: GPUs a job; 0 for none.")
+        str, typer.Option(metavar="[TYPE:]N", help="With --slurm: each job's GPUs, or 0 for none.")
     ] = "1",
-    cpus: Annotated[int, typer.Option(min=1, metavar="N", help="With --slurm: cores a job.")] = 8,
-    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="With --slurm: memory, as 16G.")] = None,
+    cpus: Annotated[int, typer.Option(min=1, metavar="N", help="With --slurm: each job's cores.")] = 8,
+    memory: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="With --slurm: each job's memory, such as 16G.")
+    ] = None,
     time_limit: Annotated[
-        str, typer.Option(metavar="TIME", help="With --slurm: time until a requeue.")
+        str, typer.Option(metavar="TIME", help="With --slurm: how long a job runs before it is queued again.")
     ] = "4h",
     image: Annotated[
         Path | None, typer.Option(metavar="FILE", help="With --slurm: an Apptainer image.")

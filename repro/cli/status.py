@@ -113,7 +113,7 @@ def _print_cells(states: list["CellStatus"]) -> None:
         epochs = str(state.epochs_done) if cell.command else f"{state.epochs_done}/{cell.settings['epochs']}"
         name = Field(state.state, state.state)
         reason = _on_one_line(state.reason or "")
-        rows.append((cell.id, ",".join(cell.experiments), name, epochs, accuracy, reason))
+        rows.append((cell.name, ",".join(cell.experiments), name, epochs, accuracy, reason))
     headings = ("cell", "experiments", "state", "epochs", "accuracy", "")
     show(Grid("", headings, rows, key_columns=3, prose=True))
 

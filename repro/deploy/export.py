@@ -81,7 +81,7 @@ def export_model(
 def onnx_of(parts: Parts, cell: Cell, registry: Registry) -> "onnx.ModelProto":
     if not registry.knows(cell.settings["method"], cell.settings["backbone"]):
         raise InputError(
-            f"{cell.id} was trained with a plugin, whose code ONNX needs. Give it with --plugin."
+            f"{cell.name} was trained with a plugin, whose code ONNX needs. Give it with --plugin."
         )
     from repro.deploy.onnx_model import to_onnx  # imports torch
 

@@ -52,7 +52,7 @@ def _under(prefix: str, tensors: Tensors) -> Tensors:
 def read_parts(attempt: Attempt, evaluation: Kind | None = None) -> Parts:
     """The cell's encoder or, with an evaluation, the encoder and classifier that it scored."""
     if not (attempt.folder / WEIGHTS).exists():
-        raise InputError(f"{attempt.cell_id} kept no weights. Train it with --rerun --set keep_weights=true.")
+        raise InputError("This cell kept no weights. Train it with --rerun --set keep_weights=true.")
     tensors, _ = _read(attempt.folder / WEIGHTS)
     settings = json.loads(attempt.settings)
     settings["image_size"] = attempt.image_size_used or settings["image_size"]
@@ -74,7 +74,7 @@ def named_classifier(attempt: Attempt, cell: Cell, digests: Mapping[str, str], n
     """The evaluation of this name, which must have a classifier and be current."""
     if name not in cell.evaluations:
         raise InputError(
-            f"--evaluation: {cell.id} has none called '{name}'. {nearest(name, cell.evaluations)}"
+            f"--evaluation: {cell.name} has none called '{name}'. {nearest(name, cell.evaluations)}"
         )
     evaluation = cell.evaluations[name]
     if evaluation.kind not in WITH_CLASSIFIER:
@@ -82,7 +82,7 @@ def named_classifier(attempt: Attempt, cell: Cell, digests: Mapping[str, str], n
             f"'{name}' is of the kind {evaluation.kind}, which fits no classifier. {ADD_A_PROBE}"
         )
     if isinstance(found := evaluation_of(attempt, cell, name, digests), Missing):
-        raise InputError(f"{cell.id} cannot be exported, since {found.reason}. See `repro run`.")
+        raise InputError(f"{cell.name} cannot be exported, since {found.reason}. See `repro run`.")
     return evaluation
 
 
@@ -98,7 +98,7 @@ def default_classifier(attempt: Attempt, cell: Cell, digests: Mapping[str, str])
         heads = attempt.folder / HEADS
         if heads.exists() and _under("classifier.", _read(heads)[0]):
             return None, Classifier()
-        raise InputError(f"{cell.id} has no classifier to put in a model. {ADD_A_PROBE}")
+        raise InputError(f"{cell.name} has no classifier to put in a model. {ADD_A_PROBE}")
     # One that can never be computed, such as fine-tuning that diverged, is no rival to wait for.
     found = {name: evaluation_of(attempt, cell, name, digests) for name in names}
     names = [name for name in names if getattr(found[name], "state", None) != "impossible"] or names
@@ -114,7 +114,7 @@ def default_classifier(attempt: Attempt, cell: Cell, digests: Mapping[str, str])
                     accuracies[name] = row["value"]
         if not accuracies:
             raise InputError(
-                f"{cell.id} has the classifiers {listed(names)}, and no validation images to choose on. "
+                f"{cell.name} has the classifiers {listed(names)}, and no validation images to choose on. "
                 "Name one with --evaluation."
             )
         best = max(accuracies, key=accuracies.__getitem__)

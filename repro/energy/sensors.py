@@ -220,7 +220,7 @@ class Comparison:
             return None
         return (
             f"the energy counter gave {self.counted_joules / self.seconds:.1f} W "
-            f"while the card reported {self.polled_joules / self.seconds:.1f} W"
+            f"while the GPU reported {self.polled_joules / self.seconds:.1f} W"
         )
 
 

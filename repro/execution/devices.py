@@ -151,13 +151,13 @@ def kernel_advice(error: str) -> str:
     """What to do about a GPU on which a kernel failed with this message."""
     if "no kernel image" in error:
         return (
-            "This torch has no kernels for that card. Pascal and Volta cards, such as the V100, need "
+            "This torch has no kernels for that GPU. Pascal and Volta GPUs, such as the V100, need "
             "PyTorch's CUDA 12.6 build, of which 2.14 is the last, and a Jetson needs its own "
-            "(docs/container.md)."
+            "(docs/running.md#container)."
         )
     if "out of memory" in error or "busy" in error:
-        return "Another process holds the card. Wait for it, or name another GPU with --device."
-    return "Check the card with `nvidia-smi`, or name another GPU with --device."
+        return "Another process holds the GPU. Wait for it, or name another with --device."
+    return "Check the GPU with `nvidia-smi`, or name another with --device."
 
 
 def check_gpus(devices: Sequence[str]) -> list[Card]:

@@ -27,7 +27,8 @@ def kind_of(cell: Cell) -> str:
 
 def describe_kind(cell: Cell) -> str:
     settings = cell.settings
+    route = f"{cell.route} on" if settings["epochs"] else cell.route
     return (
-        f"{settings['method']} on {settings['backbone']}, {settings['batch_size']} images of "
+        f"{route} {settings['backbone']}, {settings['batch_size']} images of "
         f"{settings['image_size'] or 'its own number of'} pixels a step, {settings['pipeline']} pipeline"
     )

@@ -78,7 +78,7 @@ def check_memory(
         if only := _filter_without(cells, too_large):
             lines.append(f"To run cells that do fit, add {only}.")
         lines.append(
-            "These need a larger card, or --device cpu. A smaller batch (--set batch_size=N) needs less, "
+            "These need a larger GPU, or --device cpu. A smaller batch (--set batch_size=N) needs less, "
             "but it is another experiment, and its results are not comparable with the study's."
         )
         raise InputError("\n".join(lines))

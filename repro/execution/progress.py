@@ -93,12 +93,12 @@ class Progress:
     def begin(self, job: Job, device: str) -> None:
         name, total = job.cell.id, None if job.epochs is None else job.epochs + 1
         self.tasks[name] = self.bars.add_task(
-            name, total=total, completed=int((total or 1) - self.left[name]), figures=""
+            job.cell.name, total=total, completed=int((total or 1) - self.left[name]), figures=""
         )
         self.figures[name] = {}
         self.printed_at[name] = time.monotonic()
         if not self.terminal:
-            self.say(f"Starting {name}" if device == ANY_DEVICE else f"Starting {name} on {device}")
+            self.say(f"Starting {job.cell.name}" + ("" if device == ANY_DEVICE else f" on {device}"))
 
     def advance(self, job: Job, epochs_done: float) -> None:
         name = job.cell.id
@@ -110,7 +110,7 @@ class Progress:
             facts = [_stage(job, epochs_done), *_in_order(self.figures[name])]
             if seconds:
                 facts.append(f"about {show_seconds(seconds)} left")
-            self.say(f"{name}: {', '.join(facts)}")
+            self.say(f"{job.cell.name}: {', '.join(facts)}")
 
     def report(self, job: Job, report: EpochReport) -> None:
         name, figures = job.cell.id, self.figures[job.cell.id]
@@ -126,14 +126,14 @@ class Progress:
     def pause(self, job: Job, reason: str) -> None:
         """For a cell that will begin again in this run."""
         self.bars.remove_task(self.tasks.pop(job.cell.id))
-        self.say(f"{job.cell.id} {reason}.")
+        self.say(f"{job.cell.name} {reason}.")
 
     def end(self, job: Job, summary: str) -> None:
         self._leave(job, 0)
         if (task := self.tasks.pop(job.cell.id, None)) is not None:
             self.bars.remove_task(task)
         self.ended += 1
-        self.say(f"[{self.ended}/{self.count}] {job.cell.id}: {summary}")
+        self.say(f"[{self.ended}/{self.count}] {job.cell.name}: {summary}")
 
     def _leave(self, job: Job, epochs: float) -> None:
         self.bars.advance(self.overall, (self.left[job.cell.id] - epochs) * job.epoch_images)

@@ -240,7 +240,7 @@ class Runner:
                 self.progress.end(job, _describe(job, outcome.value, took))
                 if reason := job.spoiled():
                     self.progress.say(
-                        f"The energy of {job.cell.id} is spoiled: {reason}. No verdict will use it, and a "
+                        f"The energy of {job.cell.name} is spoiled: {reason}. No verdict will use it, and a "
                         "later run on a quiet machine measures it again."
                     )
                 if self.queue:

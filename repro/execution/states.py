@@ -9,6 +9,7 @@ from repro.execution.locks import is_locked
 from repro.store.attempts import Attempt
 from repro.store.cells import StoredCells
 from repro.store.evaluations import Missing, needs_scoring
+from repro.store.numbers import numbers_of
 from repro.store.spoiled import why_spoiled
 from repro.study.bundled import published_folder
 from repro.study.plan import Cell, Plan
@@ -27,7 +28,7 @@ class CellStatus:
 
 
 def _published(plan: Plan, root: Path) -> dict[str, tuple[Attempt, str | None]]:
-    """The published result of each cell that the user has none for, and why she must run it all the same."""
+    """The published result of each cell that the user has none for, and why they must run it all the same."""
     stored, found = StoredCells(plan, root, published_folder()), {}
     for name, state in stored.states.items():
         if state.trained and stored.is_published(name):
@@ -86,4 +87,5 @@ def _trained(cell: Cell, result: Attempt, stored: StoredCells) -> CellStatus:
         state, reason = "trained", "The next run evaluates it, and trains nothing."
     elif cell.exclusive and not reason and (spoiled := why_spoiled(result)):
         reason = f"Its energy is spoiled: {spoiled}."
-    return CellStatus(cell, state, result.epochs_done, result.accuracy, reason)
+    accuracy = numbers_of(result, cell).values.get("accuracy") if cell.command else result.accuracy
+    return CellStatus(cell, state, result.epochs_done, accuracy, reason)

@@ -15,7 +15,7 @@ class Summary:
     root: Path
     finished: int = 0
     left: int = 0
-    # Each of these gives the reason for each cell, by its id.
+    # Each of these gives the reason for each cell, by its name.
     diverged: Mapping[str, str | None] = field(default_factory=dict)
     failed: Mapping[str, str] = field(default_factory=dict)
     spoiled: Mapping[str, str] = field(default_factory=dict)
@@ -24,13 +24,14 @@ class Summary:
     @classmethod
     def of(cls, root: Path, jobs: Sequence[Job], failed: Mapping[str, str], published: int = 0) -> Self:
         done = [(job, result) for job in jobs if job.cell.id not in failed and (result := job.result())]
-        diverged = {job.cell.id: result.reason for job, result in done if result.status == "diverged"}
+        diverged = {job.cell.name: result.reason for job, result in done if result.status == "diverged"}
         spoiled = {
-            job.cell.id: "an evaluation did not run alone" for job, _ in done if job.spoiled_evaluations()
+            job.cell.name: "an evaluation did not run alone" for job, _ in done if job.spoiled_evaluations()
         }
-        spoiled |= {job.cell.id: reason for job, _ in done if (reason := job.spoiled())}
+        spoiled |= {job.cell.name: reason for job, _ in done if (reason := job.spoiled())}
         left = len(jobs) - len(done) - len(failed)
-        return cls(root, len(done) - len(diverged), left, diverged, failed, spoiled, published)
+        reasons = {job.cell.name: failed[job.cell.id] for job in jobs if job.cell.id in failed}
+        return cls(root, len(done) - len(diverged), left, diverged, reasons, spoiled, published)
 
     @property
     def exit_status(self) -> Exit:

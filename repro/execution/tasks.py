@@ -93,7 +93,7 @@ class Tasks(ExitStack):
         except StoppedError:
             return Outcome("stopped")
         except CudaUnusableError as error:
-            log.warning("%s: %s", job.cell.id, error)
+            log.warning("%s: %s", job.cell.name, error)
             return Outcome("restart", error.fallback)
         except WriteError as error:
             return Outcome("unwritable", str(error))
@@ -105,7 +105,7 @@ class Tasks(ExitStack):
         except Exception as error:
             if self.stopping():  # the signal also reached the loader's workers
                 return Outcome("stopped")
-            log.exception("%s raised an error.", job.cell.id)
+            log.exception("%s raised an error.", job.cell.name)
             return Outcome("failed", f"{type(error).__name__}: {error}")
 
     def free_memory(self) -> None:
@@ -156,7 +156,9 @@ class Tasks(ExitStack):
         provenance.reset_peak_memory(self.device)
         attempt = job.open_attempt()
         if job.cell.exclusive and attempt.hardware not in (None, metering.hardware):
-            log.info("%s began on other hardware, and its energy is the point: it starts again.", job.cell.id)
+            log.info(
+                "%s began on other hardware, and its energy is the point: it starts again.", job.cell.name
+            )
             attempt = job.new_attempt()
         loop = Loop(attempt, metering, Conditions(job.cell.exclusive, self.tick, self.report_epoch))
         loop.run(lambda: self.trainer(job), partial(FinalScorer, cache=cache))

@@ -1,10 +1,12 @@
 """A process that runs cells on one device, so that a crash takes only that cell with it."""
 
+import atexit
 import gc
 import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -120,4 +122,6 @@ def _performer(
 
     gc.freeze()
     gc.enable()
+    if "triton" in sys.modules:  # it reports its objects as leaked if they are still frozen at the exit
+        atexit.register(gc.unfreeze)
     return Tasks(config.device, config.threads, stopping, report)

@@ -103,7 +103,7 @@ def remedy(error: pynvml.NVMLError | None) -> str:
             "The host has probably taken the GPU from this container, as `systemctl daemon-reload` can. "
             "Only a new container gets it back: start one with the same volumes."
         )
-    return "The driver cannot reach the card. Look for Xid errors in `dmesg`, and reboot the host."
+    return "The driver cannot reach the GPU. Look for Xid errors in `dmesg`, and reboot the host."
 
 
 def torch_cuda() -> str | None:

@@ -14,13 +14,14 @@ class AdviceTable(Strict):
     """A table, each row of which is one way to train."""
 
     accuracy: str = "accuracy"
-    """The column of accuracy, in per cent."""
+    """The name of the column that holds the accuracy, in per cent."""
     energy: str
-    """The column of training energy, without labelling."""
+    """The name of the column that holds the energy of training, without that of labelling."""
     unit: EnergyUnit
-    """The unit of that column's measured values."""
+    """The unit of that column's measured values: J, kJ, Wh or kWh."""
     epochs: Size | str | None = None
-    """The epochs that this column is for: a number or a param. It is scaled to those behind the accuracy."""
+    """How many epochs the energy column covers, as a number or the name of a param. The energy is then scaled
+    to the epochs of the cells that gave the accuracy."""
 
 
 class Paper(Strict):
@@ -29,7 +30,7 @@ class Paper(Strict):
     unit: EnergyUnit | None
     """The unit of the printed energy, or null if the paper gives none."""
     hardware: str
-    """What the authors ran on."""
+    """The hardware that the authors ran on, in words."""
     train_images: dict[str, Size]
     """For each data set, the size of the whole training set. Labels are counted from it."""
 
@@ -38,4 +39,4 @@ class Advice(Strict):
     tables: Annotated[dict[str, AdviceTable], Field(min_length=1)]
     """The tables to choose from, by name. Rows that rest on the same cells count once."""
     printed: Paper | None = None
-    """Allows `--printed`."""
+    """What the paper's printed values rest on. `repro advise --printed` needs it."""

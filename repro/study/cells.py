@@ -125,10 +125,10 @@ class TrainedCells:
 
     def _resolve(self, point: Layer, experiment: str) -> Settings:
         layers = [self.layers.defaults()]
-        unruled = self._unruled(layers[0] | point) if self.layers.study.rules else {}
+        unruled = self.unruled(layers[0] | point) if self.layers.study.rules else {}
         layers += [*self.layers.rules(unruled), point]
         merged = {key: entry for layer in layers for key, entry in layer.items()}
-        model = self._model(merged)
+        model = self.model(merged)
         self._check_label_fraction(model, layers, merged)
         fields = model.model_fields
         for layer in layers:
@@ -167,16 +167,16 @@ class TrainedCells:
                     "an experiment of its own, or set it in a rule whose `when` names the methods.",
                 )
 
-    def _model(self, layer: Layer) -> type[Settings]:
+    def model(self, layer: Layer) -> type[Settings]:
         for key in ("method", "backbone"):
             if key in layer:
-                self.check_name(key, *layer[key])
+                self._check_name(key, *layer[key])
         method = layer["method"][0] if "method" in layer else Settings.model_fields["method"].default
         return self.registry.methods[fold(method)]
 
-    def _unruled(self, layer: Layer) -> dict[str, Any]:
+    def unruled(self, layer: Layer) -> dict[str, Any]:
         """What a rule's `when` is compared with: the cell's settings before any rule applies."""
-        values = {name: info.default for name, info in self._model(layer).model_fields.items()}
+        values = {name: info.default for name, info in self.model(layer).model_fields.items()}
         values |= {key: percent(value) for key, (value, _) in layer.items()}
         if isinstance(folder := values["dataset"], dict):
             with suppress(ValidationError):  # which is reported, with its place, once the rules have applied
@@ -184,6 +184,8 @@ class TrainedCells:
         return values
 
     def check_value(self, key: str, value: Any, location: Location) -> None:
+        if key in ("method", "backbone"):
+            self._check_name(key, value, location)
         model = next((m for m in self.registry.methods.values() if key in m.model_fields), Settings)
         try:
             model.model_validate({key: value})
@@ -192,7 +194,7 @@ class TrainedCells:
             if inner and inner[0] == key:
                 raise self.layers.error(location, message) from None
 
-    def check_name(self, key: str, value: Any, location: Location) -> None:
+    def _check_name(self, key: str, value: Any, location: Location) -> None:
         if isinstance(value, list):
             raise self.layers.error(
                 location, f"{key} takes one value here. A list belongs in an experiment's grid."

@@ -35,25 +35,29 @@ class Folder(Strict):
     folder: Text | None = None
     """A folder of images or of Parquet files, relative to the study file."""
     hub: Annotated[str, AfterValidator(_repository)] | None = None
-    """In place of `folder`, Parquet files on the Hugging Face hub: OWNER/NAME[/SUBFOLDER][@REVISION]."""
+    """Parquet files on the Hugging Face hub, in place of `folder`: OWNER/NAME[/SUBFOLDER][@REVISION]."""
     name: str | None = None
-    """What tables call it. The folder's or the repository's own name if left out."""
+    """What tables call the data set. If left out, it is the folder's or the repository's own name."""
     unlabelled: Text | None = None
     """A folder of further images that have no labels, relative to the study file."""
     train: Inside | None = None
-    """The subfolder or the Parquet split of the training images. With it, no split is found by its name."""
+    """The subfolder or the Parquet split of the training images. With it, no split is found by its name. `.`
+    says that the folder's own subfolders are the classes."""
     test: Inside | None = None
-    """That of the test images. If `train` is named without it, a fifth of each class is held out."""
+    """The subfolder or the Parquet split of the test images. If `train` is named without it, a fifth of each
+    class is held out."""
     validation: Inside | None = None
-    """That of the validation images."""
+    """The subfolder or the Parquet split of the validation images."""
     labels: Inside | None = None
     """The name of the CSV files, at any depth in the folder, that give the labels in place of subfolders."""
     image_column: Text | None = None
-    """The CSV or Parquet column of the images. A CSV file's first, if left out."""
+    """The CSV or Parquet column of the images. If left out, it is a CSV file's first column."""
     label_column: Text | None = None
-    """That of the labels, if there are several others and none is called `label`."""
+    """The CSV or Parquet column of the labels. It is needed if there are several other columns and none is
+    called `label`."""
     fourth_channel: Annotated[Literal["opacity", "band"] | None, BeforeValidator(fold)] = None
-    """opacity lays images over white, and band drops the channel, as for infrared."""
+    """What the images' fourth channel is. With `opacity` they are laid over white. With `band`, as for
+    infrared, the channel is dropped."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

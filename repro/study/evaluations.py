@@ -109,7 +109,8 @@ class Labelled(Kind):
     """An evaluation that fits a classifier to labelled training images."""
 
     labels_per_class: Size | None = None
-    """The labels of each class that it may use. The cell's own if neither this nor label_fraction is set."""
+    """How many labels of each class it may use. If neither this nor `label_fraction` is given, it has the
+    cell's own labels."""
     label_fraction: Share | None = None
     """The stratified share of the cell's subset whose labels it may use."""
 
@@ -129,11 +130,13 @@ class Knn(Labelled):
     computes = ("knn",)
     kind: Literal["knn"] = "knn"
     bank: Annotated[Literal["subset", "full"] | None, Folded] = None
-    """Whose labels vote: the subset's, or the whole training set's. The cell's knn_bank if left out."""
+    """Whose labels vote: the `subset`'s, or the `full` training set's. If left out, it is the cell's
+    `knn_bank`."""
     k: Size | None = None
-    """Neighbours that vote, up to the size of the bank. The cell's knn_k if left out."""
+    """The number of neighbours that vote, up to the size of the bank. If left out, it is the cell's
+    `knn_k`."""
     temperature: Positive | None = None
-    """A vote weighs exp(similarity / temperature). The cell's knn_temperature if left out."""
+    """A vote weighs exp(similarity / temperature). If left out, it is the cell's `knn_temperature`."""
 
 
 class Geometry(Kind):
@@ -142,9 +145,10 @@ class Geometry(Kind):
     computes = ("alignment", "uniformity", "vci", "class_geometry")
     kind: Literal["geometry"] = "geometry"
     layer: Annotated[Literal["backbone", "projector"], Folded] = "backbone"
-    """Whose output it describes."""
+    """Whether it describes the output of the `backbone` or of the `projector`."""
     images: Annotated[Literal["test", "subset", "train", "views"], Folded] = "test"
-    """The test set, the cell's subset, the whole training set, or two augmented views of the subset."""
+    """The images that it describes: the `test` set, the cell's `subset`, the whole training set (`train`), or
+    two augmented `views` of the subset."""
 
     @property
     def needs_heads(self) -> bool:
@@ -179,11 +183,15 @@ class Linear(Labelled):
 
     kind: Literal["linear"] = "linear"
     normalisation: Annotated[Literal["root", "unit", "standardised"] | None, Folded] = None
-    """unit: vectors of length 1. root: the same, of each feature's square root. standardised: variance 1."""
+    """How the features are scaled. `unit` gives vectors of length 1, `root` does so after taking each
+    feature's square root, and `standardised` gives each feature a variance of 1. If neither this nor
+    `penalty` is given, all three are tried."""
     penalty: Annotated[tuple[Positive, ...], BeforeValidator(_listed), Field(min_length=1)] | None = None
-    """The L2 penalty, which is scikit-learn's 1 / C, or several. Alone, it means standardised features."""
+    """The L2 penalty, which is scikit-learn's 1 / C, or a list to choose from. If it is given without
+    `normalisation`, the features are standardised."""
     transforms: Annotated[Letters, AfterValidator(_flips_and_turns)] | None = None
-    """Any of e, f and g. It is fitted to every flip and turn of the labelled images that they make."""
+    """Any of the letters e (mirror), f (vertical flip) and g (quarter turns). The probe is fitted to every
+    flip and turn of the labelled images that they make."""
 
     @property
     def penalties(self) -> dict[str, tuple[float, ...]]:
@@ -203,13 +211,14 @@ class Finetune(Labelled):
     computes = ("finetune",)
     kind: Literal["finetune"] = "finetune"
     epochs: Size = 40
-    """Passes over the labelled images. The last one's network is scored."""
+    """The number of passes over the labelled images. The network after the last is scored."""
     lr: Positive | None = None
-    """The rate, before warm-up and cosine. 0.001, or 0.00005 with layer norms, as in a transformer."""
+    """The peak learning rate, which follows a warm-up and then falls along a cosine. If left out, it is
+    0.001, or 0.00005 for a network with layer norms, such as a transformer."""
     weight_decay: NonNegative = 0.01
     """AdamW's weight decay."""
     batch_size: BatchSize = 25
-    """Images a step, up to the number of labelled ones."""
+    """The number of images in a step, up to the number of labelled ones."""
     transforms: Letters = "ae"
     """The augmentation, in the letters of the setting of that name. `aefg` suits pictures from above."""
     crop_min_area: Share = 0.6

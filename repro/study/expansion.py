@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from repro.errors import InputError
 from repro.study.cells import TrainedCells
 from repro.study.command_cells import CommandCells
-from repro.study.layers import Layers, UnknownNameError, layer_of
+from repro.study.layers import Layer, Layers, UnknownNameError, layer_of
 from repro.study.plan import Cell
 from repro.study.registry import Registry
+from repro.study.rules import check_rules
 from repro.study.source import Location
-from repro.study.values import matches, nearest, show
+from repro.study.values import fold, nearest, show
 
 MAX_CELLS = 100_000
 
@@ -21,7 +22,6 @@ class Expansion:
         self.trained, self.commands = TrainedCells(layers, registry), CommandCells(layers)
         self.trains = any(not experiment.command for experiment in self.study.experiments.values())
         self.settings = registry.setting_names() if self.trains else set()
-        self.keys = self.settings | set(self.commands.keys)
 
     def cells(self) -> tuple[Cell, ...]:
         self._check_keys()
@@ -38,7 +38,7 @@ class Expansion:
                         message = f"two data sets are called '{dataset}'. Write {{folder: PATH, name: NAME}}."
                         raise self.layers.error(("experiments", name), message)
                 cells[cell.id] = self._merged(cells[cell.id], cell) if cell.id in cells else cell
-        self._check_rules(list(sources))
+        check_rules(self.layers, self.trained, self.settings)
         for location in sorted(self.layers.offered - self.layers.used, key=str):
             raise self.layers.error(location, self._unused(location))
         for cell in cells.values():
@@ -46,7 +46,7 @@ class Expansion:
                 if problem := evaluation.problem(cell.settings):
                     raise self.layers.error(
                         self._declared_at(name, cell.experiments),
-                        f"the evaluation '{name}' cannot score {cell.id}: {problem}",
+                        f"the evaluation '{name}' cannot score {cell.name}: {problem}",
                     )
         return tuple(cells.values())
 
@@ -122,10 +122,11 @@ class Expansion:
                 message = f"the study has {total:,} cells or more; the limit is {MAX_CELLS:,}."
                 raise self.layers.error(("experiments", name, "grid"), message)
         for index, layer in enumerate(layers):
-            valid = self.keys if index < shared else self.settings
+            free = set(self.commands.keys) if index < shared else set()
             for key, (_, location) in layer.items():
-                if key in valid:
+                if key in self.settings or key in free:
                     continue
+                valid = free | self._settings_in_use(layers)
                 if self.trains:
                     error = self.layers.error(location, f"unknown key '{key}'. {nearest(key, valid)}")
                     raise UnknownNameError(error)
@@ -138,20 +139,13 @@ class Expansion:
         if self.layers.smoke and not self.study.experiments:
             raise InputError(f"--smoke has nothing to shrink: {self.study.name} has no experiments.")
 
-    def _check_rules(self, datasets: list[str]) -> None:
-        """A misspelt condition would match no cell, and so drop its rule in silence."""
-        for index, rule in enumerate(self.study.rules):
-            entries = [("when", key, value) for key, values in rule.when.items() for value in values]
-            for part, key, value in entries + [("set", *entry) for entry in rule.set.items()]:
-                location = ("rules", index, part, key)
-                free = self.commands.keys.get(key, [])
-                if part == "when" and any(matches(known, value) for known in free):
-                    continue
-                if key not in self.settings:
-                    if part == "when":
-                        hint = nearest(show(value), map(show, free))
-                        raise self.layers.error(location, f"no cell has {key}={show(value)}. {hint}")
-                elif key in ("method", "backbone"):
-                    self.trained.check_name(key, value, location)
-                elif (part, key) != ("when", "dataset") or not any(matches(d, value) for d in datasets):
-                    self.trained.check_value(key, value, location)
+    def _settings_in_use(self, layers: list[Layer]) -> set[str]:
+        """The settings of the methods that these layers name, or else of the default method."""
+        typed = [layer["method"][0] for layer in layers if "method" in layer]
+        names = {
+            fold(show(one)) for value in typed for one in (value if isinstance(value, list) else [value])
+        }
+        models = [model for name, model in self.registry.methods.items() if name in names]
+        return self.settings & {
+            key for model in models or [self.trained.model({})] for key in model.model_fields
+        }

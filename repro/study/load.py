@@ -39,7 +39,7 @@ def read_study(path: Path) -> tuple[Source, Study]:
     try:
         study = Study.model_validate(source.data)
     except ValidationError as error:
-        raise source.error(*first_problem(error, Study)) from None
+        raise source.error(*first_problem(error, Study, source.data)) from None
     if not study.experiments and not study.tables and not study.claims:
         raise source.error(("experiments",), "a study needs `experiments` to run, or `claims` to audit.")
     return source, study
@@ -169,5 +169,8 @@ def _table(name: str, study: Study, source: Source) -> Table:
             if experiment not in study.experiments:
                 message = f"unknown experiment '{experiment}'. {nearest(experiment, study.experiments)}"
                 raise source.error(where, message)
+    for key in ("reference_heading", "ignore", "out_of_scope"):
+        if getattr(table, key) and not table.reference:
+            raise source.error((*location, key), f"`{key}` would change nothing without a `reference`.")
     usual = tuple(key for key, experiment in study.experiments.items() if not experiment.optional)
     return table.model_copy(update={"sql": _sql(table, source, location), "from_": table.from_ or usual})

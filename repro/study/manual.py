@@ -7,12 +7,13 @@ from pydantic.fields import FieldInfo
 
 from repro.english import listed
 from repro.study.advice import Advice, AdviceTable, Paper
+from repro.study.datasets import Folder
 from repro.study.evaluations import KINDS
 from repro.study.figures import Figure
 from repro.study.metrics import Metric
 from repro.study.model import Experiment, Inferred, Rule, Study
 from repro.study.registry import Registry
-from repro.study.settings import RUN_ONLY, Settings
+from repro.study.settings import RUN_ONLY, Settings, StopAt
 from repro.study.tables import BestOf, Claim, Column, Table, Tolerance
 from repro.study.values import show
 
@@ -21,6 +22,8 @@ PARTS: dict[str, type[BaseModel]] = {
     "An entry of `inferred`": Inferred,
     "A rule": Rule,
     "An experiment": Experiment,
+    "A data set": Folder,
+    "`stop_at`": StopAt,
     "A command's metric": Metric,
     "A table": Table,
     "A column": Column,
@@ -50,8 +53,8 @@ def settings_page(registry: Registry) -> str:
                 options[name] = field.description or ""
     parts = [
         "# Settings",
-        "`repro schema --markdown` writes this page from the code. [studies.md](studies.md) says where "
-        "settings go in a study.",
+        "`repro schema --markdown` writes this page from the code. [running.md](running.md#studies) says "
+        "where settings go in a study.",
         *(f"## {title}\n\n{_fields(model, 'Key')}" for title, model in PARTS.items()),
         "## Every method's settings",
         _fields(Settings),

@@ -34,29 +34,33 @@ class Inferred(Strict):
     setting: str
     """What the paper does not state."""
     value: str
-    """What the study uses."""
+    """What the study uses in its place."""
     reason: str
-    """Why."""
+    """Why the study chose that."""
     otherwise: dict[str, dict[str, str]] = {}
-    """Other ways to read the paper, by name. Each names the evaluation that stands in for a metric."""
+    """Other ways to read the paper, by name. Each says which evaluation stands in for a metric, as in `The
+    training subset: {accuracy: subset_bank}`."""
 
 
 class Rule(Strict):
     when: dict[str, Values]
-    """Settings, each with the value or values that a cell must have."""
+    """Settings, each with the value or values that a cell must have before any rule applies. A rule that
+    matches no cell of the study as written is an error."""
     set: dict[str, Any]
-    """What such cells get. It overrides `defaults`; an experiment's `set` and `grid` override it."""
+    """The settings that such cells get. They override `defaults` and earlier rules, and an experiment's `set`
+    and `grid` override them. One that is overridden in every cell is an error."""
 
 
 class Experiment(Strict):
     set: dict[str, Any] = {}
-    """Overrides `defaults` and `rules`."""
+    """Settings for all of its cells. They override `defaults` and `rules`."""
     grid: dict[str, Values] = {}
-    """The product of these lists gives the cells."""
+    """Settings, each with a list of values. There is one cell for each combination."""
     exclusive: bool = False
-    """Its energy feeds a table: its cells run alone, and keep stepping if they diverge."""
+    """Run its cells one at a time, so that their energy can be compared. They keep stepping if they
+    diverge."""
     optional: bool = False
-    """Run only when `--only experiment=NAME` asks for it."""
+    """Run it only when `--only experiment=NAME` asks for it."""
     evaluations: Evaluations = {}
     """Further ways to score this experiment's networks. One replaces the study's of the same name."""
     command: Arguments = ()
@@ -70,7 +74,8 @@ class Experiment(Strict):
     """Files, folders or patterns that the command reads, from the study's folder. A change to one makes its
     cells stale. They take the place of a repository's tracked files."""
     smoke: dict[str, Any] | None = None
-    """The values that `--smoke` gives to the command's keys, such as `{epochs: 1}`. It needs them."""
+    """The values that `--smoke` gives to the command's keys, such as `{epochs: 1}`. Without them, `--smoke`
+    refuses to run the command."""
 
     @model_validator(mode="after")
     def _of_one_kind(self) -> Self:
@@ -83,7 +88,7 @@ class Experiment(Strict):
 
 class Study(Strict):
     name: Annotated[str, Field(min_length=1, max_length=100)]
-    """What commands and results call it."""
+    """The name that commands and results use for the study."""
     title: str | None = None
     """The heading of its report."""
     description: str | None = None
@@ -93,26 +98,27 @@ class Study(Strict):
     inferred: list[Inferred] = []
     """What the paper leaves open, and how the study fills each gap. The report lists them."""
     requires: Annotated[Literal["gpu"] | None, Folded] = None
-    """Refuse to start on the CPU unless `--device cpu` or `--smoke` is given."""
+    """With `gpu`, the study does not start on the CPU unless `--device cpu` or `--smoke` is given."""
     params: dict[str, float] = {}
-    """Numbers for the study's SQL, which reads them from the one-row view `params`."""
+    """Numbers for the study's tables, by name. A column's `value` can name one, SQL reads them from the
+    one-row view `params`, and `--set params.NAME=VALUE` changes one."""
     grams_co2e_per_kwh: NonNegative | None = None
-    """The carbon intensity of your electricity. Without it, CO2e is NULL."""
+    """The carbon intensity of your electricity. Without it, `co2e_grams` is NULL."""
     defaults: dict[str, Any] = {}
-    """Settings for every cell."""
+    """Settings for every cell. Rules and experiments override them."""
     rules: list[Rule] = []
-    """Settings for some cells, such as those of one method. Each `when` sees the settings before any rule."""
+    """Settings for some of the cells, such as those of one method."""
     experiments: dict[str, Annotated[Experiment, BeforeValidator(lambda value: value or {})]] = {}
-    """What to run. A study with none can only be audited."""
+    """What to run, by name. A study with no experiments can only be audited."""
     evaluations: Evaluations = {}
-    """Further ways to score every trained network. They are no part of a cell's hash."""
+    """Further ways to score every trained network, by name. Adding or changing one trains nothing again."""
     tables: dict[str, Table] = {}
-    """The values to show and to check, by name. See tables.md."""
+    """The values to show and to check, by name. See [tables.md](tables.md)."""
     claims: dict[str, Claim] = {}
-    """Statements to test on the tables. See verdicts.md."""
+    """Statements to test on the tables, by name. See [verdicts.md](verdicts.md)."""
     figures: dict[str, Figure] = {}
-    """Charts for the report. See report.md."""
+    """Charts for the report, by name."""
     advice: Advice | None = None
-    """The tables that `repro advise` chooses from. See advise.md."""
+    """The tables that `repro advise` chooses from. See [edge.md](edge.md)."""
     next_steps: dict[str, str] = {}
     """Commands to suggest when a run ends, each with what it is for. They are only printed."""

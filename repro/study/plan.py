@@ -48,6 +48,21 @@ class Cell(Strict):
     """Where the command's numbers are. They are no part of its hash."""
 
     @property
+    def name(self) -> str:
+        """What messages call it: its id, but without a method that never runs."""
+        if self.command or self.settings["epochs"]:
+            return self.id
+        dataset, _method, rest = self.id.split("-", 2)
+        return f"{dataset}-{self.route}-{rest}"
+
+    @property
+    def route(self) -> str:
+        """How its network gets its weights: by its method or, with no epochs, pretrained or untrained."""
+        if self.settings["epochs"]:
+            return str(self.settings["method"])
+        return "pretrained" if self.weights or self.settings.get("pretrained") else "untrained"
+
+    @property
     def network(self) -> tuple[str, str] | None:
         """Its method and backbone."""
         return self.settings["method"], self.settings["backbone"]
@@ -287,5 +302,5 @@ def _values(cell: Cell, key: str) -> Sequence[Any]:
     if key == "experiment":
         return cell.experiments
     if key == "cell_id":
-        return [cell.id]
+        return [cell.id, cell.name]
     return [cell.settings[key]] if key in cell.settings else []

@@ -82,7 +82,8 @@ class StopAt(Strict):
     ) = None
     """The validation accuracy to reach, in per cent."""
     energy: Annotated[float, Field(gt=0), BeforeValidator(_joules)] | None = None
-    """The energy not to pass, such as 5Wh. The units are J, kJ, Wh and kWh, and a bare number is joules."""
+    """The energy that training must not exceed, such as 5Wh. The units are J, kJ, Wh and kWh, and a bare
+    number is joules."""
 
     @model_validator(mode="after")
     def _names_a_target(self) -> Self:
@@ -131,28 +132,36 @@ class Settings(Strict):
     seed: Count = 0
     """Decides the subset, the first weights, the order and the augmentation."""
     epochs: Count = 100
-    """Passes over the subset. 0 evaluates the untrained network."""
+    """The number of passes over the subset. With 0 no method runs, and the network is evaluated as it starts.
+    Messages then call the cell `pretrained` or `untrained`, though its `method` and its folder's name
+    stay."""
     stop_at: Annotated[StopAt | None, NEUTRAL] = None
-    """Ends training once a validation accuracy is reached, or before an energy is passed."""
+    """A validation accuracy or an energy at which training ends early, as in `{accuracy: 90}` or `{energy:
+    5Wh}`. With both, the first to be met ends it."""
     batch_size: BatchSize = 512
-    """Images a step, before they are made into views."""
+    """The number of images in a step, before they are made into views."""
     drop_last: bool = True
     """Skip an epoch's last batch if it is not full. A last batch of one image is always skipped."""
     image_size: Annotated[int, Field(le=1024)] = 32
-    """The side, in pixels, of what the network sees. With first weights the default is 0, their own size."""
+    """The side, in pixels, of what the network sees. With `pretrained` or `weights` the default is 0, which
+    stands for the size that those weights were trained at."""
     max_images: Annotated[Annotated[int, Field(ge=2)] | None, NEUTRAL] = None
     """Caps the subset, the unlabelled images, the kNN bank, and the validation and test sets."""
 
     pipeline: Annotated[Literal["fast", "reference"], Folded] = "fast"
-    """fast: batched on the device. reference: PIL in loader workers, eager."""
+    """`fast` augments whole batches on the device. `reference` augments each image with PIL in loader
+    workers, and runs the step eagerly."""
     precision: Annotated[Literal["auto", "fp32", "bf16"], Folded] = "auto"
-    """auto is bf16 in the fast pipeline where the device has it natively, and otherwise fp32."""
+    """`fp32`, `bf16` or `auto`. `auto` is bf16 in the fast pipeline where the device has it natively, and
+    otherwise fp32."""
     torch_compile: Annotated[bool | None, NEUTRAL] = None
-    """Compile the fast pipeline's step on a GPU. If left out, a long cell that is not exclusive does."""
+    """Compile the fast pipeline's step on a GPU. If left out, a cell is compiled when it is long and not
+    exclusive."""
     workers: Count = 8
     """The reference pipeline's loader workers, up to the cores that the process is allowed."""
     cudnn_benchmark: Annotated[bool, NEUTRAL] = False
-    """Let cuDNN time its kernels in the reference pipeline, as in the fast one. Else it is deterministic."""
+    """Let cuDNN time its kernels in the reference pipeline, as it does in the fast one. Otherwise it is
+    deterministic."""
     pin_memory: Annotated[bool, NEUTRAL] = False
     """The reference pipeline's loader pins its batches, and copies them to a GPU without waiting."""
 
@@ -173,16 +182,17 @@ class Settings(Strict):
     decay_bias_and_norm: bool = True
     """Apply weight decay, and LARS's scaling, to biases and normalisation layers too."""
     schedule: Annotated[Literal["cosine", "step", "constant"], Folded] = "cosine"
-    """How the learning rate moves, once an epoch."""
+    """How the learning rate changes from one epoch to the next: `cosine`, `step` or `constant`."""
     milestones: tuple[Size, ...] = ()
     """The epochs after which the step schedule decays."""
     lr_decay: Positive = 0.1
-    """The step schedule's factor."""
+    """The factor by which the step schedule multiplies the learning rate at each milestone."""
     warmup_epochs: Annotated[Count, NEUTRAL] = 0
     """Epochs over which the learning rate rises linearly."""
 
     transforms: Letters = "abcde"
-    """Any of a: crop, e: mirror, f: vertical flip, g: quarter turns, d: colour jitter, c: grey, b: blur."""
+    """The augmentation, as letters: a is a crop, e a mirror, f a vertical flip, g quarter turns, d colour
+    jitter, c grey and b blur."""
     crop_min_area: Share = 0.08
     """The smallest share of the image that a crop keeps."""
     jitter_probability: Probability = 0.8
@@ -198,18 +208,20 @@ class Settings(Strict):
     blur_radius: tuple[Positive, Positive] = (1.0, 1.0)
     """The range of the Gaussian blur's radius, in pixels."""
     pixel_mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
-    """Subtracted from each channel. A network's own is used, unless this or pixel_std is stated."""
+    """The value that is subtracted from each channel. A network's own is used, unless this or `pixel_std` is
+    stated."""
     pixel_std: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
-    """Divides each channel."""
+    """The value by which each channel is then divided."""
     stated_normalisation: Annotated[bool, NEUTRAL] = False
     """Use the default pixel_mean and pixel_std in place of a network's own. Stating them sets this."""
 
     knn_k: Size = 200
-    """Neighbours that vote, up to the size of the bank."""
+    """The number of neighbours that vote in the cell's own kNN evaluation, up to the size of the bank."""
     knn_temperature: Positive = 0.1
     """A vote weighs exp(similarity / temperature)."""
     knn_bank: Annotated[Literal["subset", "full"], Folded] = "subset"
-    """Whose labels vote: those of the subset that the cell may use, or the whole training set's."""
+    """The bank is the labelled images that may vote. `subset` is those whose labels the cell may use, and
+    `full` is the whole training set."""
     eval_every: Count = 10
     """Epochs between kNN evaluations. The last epoch is always evaluated; 0 evaluates no other."""
     geometry: Annotated[bool, NEUTRAL] = True
@@ -217,7 +229,8 @@ class Settings(Strict):
     embeddings: Annotated[Count, NEUTRAL] = 0
     """Test images whose final features and t-SNE coordinates are stored."""
     meter_warmup_epochs: Count = 1
-    """Epochs after each start or resume whose energy rows are marked `warmup`."""
+    """The number of epochs after each start or resume that count as warm-up, and so are left out of a mean
+    epoch's energy."""
 
     checkpoint_seconds: Annotated[NonNegative, RUN_ONLY] = 300
     """Seconds between checkpoints."""

@@ -19,18 +19,20 @@ Where = dict[str, Annotated[list[Any], BeforeValidator(_listed), Field(min_lengt
 
 class Margin(Strict):
     abs: NonNegative | None = None
-    """The largest difference, in the quantity's unit."""
+    """The largest difference from the printed value that passes, in the value's own unit."""
     rel: Annotated[Annotated[float, Field(ge=0, le=1)] | None, BeforeValidator(percent)] = None
-    """The largest difference, as a share of the reference: 0.2 or 20%."""
+    """The largest difference that passes, as a share of the printed value: 0.2 or 20%."""
 
 
 class Tolerance(Margin):
     digits: Decimals | bool | None = None
-    """Equal when rounded to this many decimals or, if `true`, to those that the reference prints."""
+    """A value passes if it equals the printed one when both are rounded to this many decimals. `true` stands
+    for the decimals that the reference prints."""
     ratio_to: dict[str, Any] | None = None
-    """With `abs` or `rel`: compare each value's ratio to the row with these keys, which is the anchor."""
+    """The keys of one row, the anchor, as in `{method: simclr}`. Each value is divided by the anchor's, and
+    `abs` or `rel` is applied to that ratio. It suits joules, which do not carry across machines."""
     rank: Annotated[float, Field(ge=-1, le=1)] | None = None
-    """The least Spearman correlation between the measured and the printed column. It is one further check."""
+    """The least Spearman correlation between the measured and the printed column. It adds one check."""
     ignore: bool = False
     """Show the column, but do not check it."""
 
@@ -52,33 +54,39 @@ class Tolerance(Margin):
 
 class Column(Strict):
     value: str | None = None
-    """A DuckDB expression over one cell. Its name if left out, and `NAME: EXPRESSION` is short for this."""
+    """A DuckDB expression over one cell. It may name the cell's settings and metrics, the columns of
+    `results` and the study's `params`. If left out, it is the column's name. `NAME: EXPRESSION` is short for
+    `NAME: {value: EXPRESSION}`."""
     evaluation: str | None = None
     """The evaluation whose metrics, labels and joules `value` reads, in place of the cell's own."""
     over_seeds: Literal["mean", "std"] = "mean"
-    """What is made of the seeds' values: their mean, or their sample standard deviation."""
+    """How the seeds' values become one: `mean`, or `std` for their sample standard deviation."""
     from_: Names | None = Field(None, alias="from")
     """The experiments behind this column, if they are not the table's."""
     keys: Names | None = None
-    """The keys that this column depends on, if not all. Rows that agree in them share one value and check."""
+    """The table's keys that this column depends on, if not all of them. Rows that agree in these keys share
+    one value and one check."""
     energy: bool | None = None
-    """Whether the rules for energy apply. If left out, they do when it depends on joules or times."""
+    """Whether the value is judged as an energy, which needs cells that ran alone on the same hardware and
+    meters. If left out, it is when it depends on joules or times."""
     component: Literal["gpu", "cpu", "ram", "board", "clock"] | None = None
-    """The one component that it reports, or `clock` for a time. That decides if it is headed measured."""
+    """The one component whose energy it reports (`gpu`, `cpu`, `ram` or `board`), or `clock` for a time. Its
+    heading then says measured or modelled by that component's meter alone."""
     assumes: str | None = None
-    """What it adds to the meter's readings, such as a constant power. Tables and verdicts repeat it."""
+    """In words, what `value` adds to the meter's readings, such as a constant power. Tables and verdicts
+    repeat it."""
     label: str | None = None
-    """The heading."""
+    """The column's heading, if not its name. The reference may use either."""
     unit: str | None = None
-    """The unit of the measured value."""
+    """The unit that is shown with the value. Nothing is converted, so `value` must give this unit."""
     decimals: Decimals | None = None
-    """Decimals to show. Checks use the unrounded value."""
+    """The number of decimals to show. Checks use the unrounded value."""
     spread: str | None = None
-    """Another column, to show after this one as ±."""
+    """The name of another column, which is shown after this one as its ±."""
     better: Literal["higher", "lower"] | None = None
-    """Which way is better. LaTeX sets the best value in bold."""
+    """Whether `higher` or `lower` is better. LaTeX then sets the best value in bold."""
     if_missed: str | None = None
-    """Why a reproduction may miss it. The report gives this beside a miss."""
+    """Why a reproduction may miss the printed value. The report gives this beside a miss."""
 
 
 def _column(given: Any) -> Any:
@@ -87,50 +95,61 @@ def _column(given: Any) -> Any:
 
 class BestOf(Strict):
     settings: Annotated[Names, Field(min_length=1)]
-    """The settings to choose, such as `lr`."""
+    """The settings to choose, such as `lr`. A chosen setting can be shown as a column, and is never
+    judged."""
     by: str
-    """An expression over one cell, as a column's `value` is. Its mean over the shared seeds decides."""
+    """What decides the choice: an expression over one cell, such as `validation_accuracy`. Its mean is taken
+    over the seeds that all of the row's configurations have."""
     better: Literal["higher", "lower"] = "higher"
-    """Which way is better."""
+    """Whether the `higher` or the `lower` mean of `by` wins."""
     evaluation: str | None = None
     """The evaluation whose metrics `by` reads."""
 
 
 class Table(Strict):
     title: str | None = None
-    """Its caption."""
+    """The table's caption."""
     from_: Names | None = Field(None, alias="from")
-    """The experiments behind it. All but the optional ones if left out."""
+    """The experiments whose cells it reads. If left out, it reads all but the optional ones."""
     keys: Names = ()
     """The settings that name a row. With `evaluation` among them, each named evaluation has a row."""
     columns: dict[str, Annotated[Column, BeforeValidator(_column)]] = {}
-    """Its values, by name. If left out, those that `tolerance` names."""
+    """Its columns, by name. If left out, it has those that `tolerance` names."""
     best_of: BestOf | None = None
-    """Choose one of each row's configurations, and give that one's values."""
+    """Where a row has several configurations (cells that differ in more than their seed), choose the best one
+    and give its values."""
     mean_over: Names = ()
-    """Settings whose configurations are averaged within each seed."""
+    """Settings to average over where a row has several values of them. The average is taken within each seed,
+    so they need the same seeds."""
     min_seeds: Annotated[int, Field(ge=1)] | None = None
-    """Judge a value once this many of its first seeds have finished, if the others are untried."""
+    """Judge a value once this many of its first seeds have finished, provided that no later seed has been
+    started and left unfinished."""
     sql: str = ""
-    """In place of `value`s: one SELECT over tables or views, or the name of a .sql file beside the study."""
+    """One SELECT over tables or views, in place of the columns' `value`s. It may be the name of a .sql file
+    beside the study."""
     where: Where = {}
-    """For SQL over tables alone: the rows that it sees and needs, as for a claim."""
+    """For `sql` that reads only other tables: keys, each with the value or values that a row must have. The
+    SQL sees and needs only those rows."""
     reference: str | None = None
-    """The printed values, as CSV, Markdown, HTML or LaTeX, relative to the study."""
+    """The file that holds the paper's printed table, relative to the study file. It ends in .csv, .tsv, .md
+    or .tex, and a .md file may hold HTML."""
     reference_heading: str | None = None
-    """The heading above the table, where the reference is a README with several."""
+    """The heading above the table, if the reference is a README with several tables."""
     ignore: Names = ()
-    """Headings or row names of the reference that are not read, such as a column of years."""
+    """Headings, row names or unreadable cells of the reference that are not read, such as a column of
+    years."""
     out_of_scope: Annotated[tuple[Where, ...], BeforeValidator(_listed)] = ()
-    """Printed rows that the study does not run, such as `{method: [vit, swin]}`. They are only listed."""
+    """Printed rows that the study does not run, such as `{method: [vit, swin]}`. They are listed, and never
+    judged."""
     tolerance: dict[str, Tolerance] = {}
-    """How each printed column is judged."""
+    """For each printed column, by name, how close the measured value must be."""
     across: Names = ()
-    """Keys whose values stand side by side, as groups of columns."""
+    """Keys whose values stand side by side as groups of columns, and not in rows."""
     labels: dict[str, str] = {}
-    """How to write the values of keys, such as `simclr: SimCLR`."""
+    """How to write keys and their values, such as `simclr: SimCLR`. The reference may use either form."""
     hidden: bool = False
-    """A step towards other tables, or a figure's points: `repro tables` prints it only when asked by name."""
+    """`repro tables` prints it only when asked for it by name. This suits a step towards other tables, or a
+    figure's points."""
 
     @property
     def declares_values(self) -> bool:
@@ -157,23 +176,27 @@ class Claim(Strict):
     section: str | None = None
     """Where the paper says it."""
     sql: str
-    """One SELECT over tables that gives `holds` or `value`, or the name of a .sql file beside the study."""
+    """One SELECT over tables, or the name of a .sql file beside the study. It gives one row, with either
+    `holds`, which is true or false, or a number `value`. A column `detail` is added to the reason."""
     where: Where = {}
     """Keys, each with the value or values that a row must have. The SQL sees and needs only those rows."""
     claimed: float | None = None
-    """The number that `value` is compared with."""
+    """The number that the paper states. The SQL's `value` is compared with it."""
     digits: Decimals | None = None
-    """The decimals that the paper gives `claimed` with, where trailing zeros would be lost."""
+    """The number of decimals that the paper gives `claimed` with. It is needed for a number such as 1.50,
+    whose last zero YAML drops."""
     about: bool = False
     """The paper calls the number approximate, so `audit` allows 10%."""
     tolerance: Margin | None = None
-    """What `verify` allows. The rounding of `claimed`, or 10% with `about`, if left out."""
+    """How far from `claimed` the measured value may be, as `{abs: 2}` or `{rel: 20%}`. If left out, `verify`
+    allows the rounding of `claimed`, or 10% with `about`."""
     audit_only: bool = False
-    """It is about the authors' own machine or arithmetic, so `verify` leaves it out."""
+    """The claim is about the authors' own machine or arithmetic, so `verify` leaves it out."""
     observation: bool = False
-    """It tries the authors' words on numbers that they were not about, so only `audit` shows it, unjudged."""
+    """The paper makes this claim about other numbers than those that the SQL reads, such as another data
+    set's. `audit` shows the outcome without judging it, and `verify` leaves it out."""
     if_missed: str | None = None
-    """Why a reproduction may miss it. The report gives this beside a miss."""
+    """Why a reproduction may miss the claim. The report gives this beside a miss."""
 
     @model_validator(mode="after")
     def _has_a_number(self) -> Self:

@@ -71,7 +71,7 @@ def _show_inside(value: Any) -> str:
 
 def nearest(name: object, valid: Iterable[str]) -> str:
     """A sentence that offers a valid name that is a slip of the pen away, or else lists them."""
-    names = sorted(valid)
+    names = sorted(set(valid))
     typed, folded = str(name).lower(), {valid.lower(): valid for valid in names}
     if close := difflib.get_close_matches(typed, folded, n=1, cutoff=NEAR):
         return f"Did you mean '{folded[close[0]]}'?"

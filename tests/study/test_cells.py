@@ -174,3 +174,12 @@ def test_a_further_seed_is_the_cell_that_it_would_be_alone(tmp_path):
         ).cells
 
     assert cells("[simclr, moco]", "[0, '7']")[-1] == cells("moco", "7")[0]
+
+
+def test_a_cell_with_no_epochs_is_not_named_after_its_method(tmp_path):
+    text = "{name: n, experiments: {main: {grid: {epochs: [0, 1], weights: [null, a.safetensors]}}}}"
+    plan = plan_of(tmp_path, text)
+    assert [cell.name.split("-")[1] for cell in plan.cells] == ["untrained", "pretrained", "simclr", "simclr"]
+    for cell in plan.cells:
+        assert cell.id.startswith("cifar10-simclr-")
+        assert plan.select([f"cell_id={cell.name}"]) == plan.select([f"cell_id={cell.id}"]) == [cell]

@@ -58,7 +58,11 @@ def test_a_target_is_shown_and_selected_as_it_is_typed(tmp_path):
         ("finetune, epochs: 20", "classifier", "11: the evaluation 'tuned' applies to no cell"),
         ("head:", "final:", "4: final"),
         ("{method: moco}", "{method: moco, keep_weights: false}", "15: the evaluation 'probe' cannot score"),
-        ("finetune, epochs", "linear, epochs", "11: 'epochs' is a key of another kind"),
+        (
+            "finetune, epochs",
+            "linear, epochs",
+            "11: unknown key 'epochs'. Choose from: dataset, kind, label_fraction, labels_per_class, norm",
+        ),
         ("finetune, epochs: 20", "linear, penalty: [1, true]", "11: penalty: "),
         ("epochs: 20", "epocs: 20", "11: unknown key 'epocs'. Did you mean 'epochs'?"),
     ],

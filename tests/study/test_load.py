@@ -6,6 +6,7 @@ import pytest
 from repro.errors import InputError
 from repro.study.bundled import bundled_studies, find_study
 from repro.study.load import load_plan
+from repro.validation import check_study
 from tests.support import plan_of
 
 STUDY = """\
@@ -52,13 +53,22 @@ tables:
             "study.yaml:12: dataset: cifar is not",
         ),
         ("tables:", "rules: [{when: {fraction: 20}, set: {}}]\ntables:", "study.yaml:12: fraction: 20 must"),
-        ("tables:", "rules: [{when: {seed: 7}, set: {lr: x}}]\ntables:", "study.yaml:12: lr: x must"),
+        (
+            "keys: [method]",
+            "ignore: year",
+            "study.yaml:16: `ignore` would change nothing without a `reference`",
+        ),
+        ("tables:", "rules: [{when: {seed: 1}, set: {lr: x}}]\ntables:", "study.yaml:12: lr: x must"),
         ("lr: 0.0005", "base_temperature: true", "study.yaml:5: base_temperature: true must be a number"),
         ("lr: 0.0005", "backbone: [resnet18]", "study.yaml:5: backbone takes one value here"),
         ("0.0005", "!!bool x", "not valid YAML"),
         ("[0, 1]", "[]", "study.yaml:11: seed"),
         ("[main]", "[mian]", "study.yaml:14: unknown experiment 'mian'. Did you mean 'main'?"),
-        ("[method]", "[methods]", "study.yaml:16: the key 'methods' is no setting"),
+        (
+            "[method]",
+            "[methods]",
+            "'methods' is not a setting, so it cannot be a key. Did you mean 'method'?",
+        ),
         ("keys: [method]", "reference: gone.csv", "study.yaml:16: There is no file"),
         (
             "keys: [method]",
@@ -73,7 +83,7 @@ tables:
 )
 def test_a_mistake_is_named_with_its_line(tmp_path, old, new, message):
     with pytest.raises(InputError, match=re.escape(message)):
-        plan_of(tmp_path, STUDY.replace(old, new))
+        check_study(plan_of(tmp_path, STUDY.replace(old, new)))
 
 
 @pytest.mark.parametrize(
@@ -134,3 +144,16 @@ def test_an_unknown_study_offers_a_bundled_one():
 def test_only_a_near_name_is_offered(tmp_path, name):
     with pytest.raises(InputError, match=f"unknown key '{name}'. Choose from"):
         plan_of(tmp_path, STUDY.replace("lr:", f"{name}:"))
+
+
+def test_an_unknown_key_lists_once_each_key_that_applies(tmp_path):
+    def choices(old, new):
+        with pytest.raises(InputError, match="Choose from") as error:
+            plan_of(tmp_path, STUDY.replace(old, new))
+        return str(error.value).partition("Choose from: ")[2].removesuffix(".").split(", ")
+
+    settings = choices("lr:", "qqq:")
+    assert "queue_size" in settings
+    assert "unlabelled_ratio" not in settings
+    keys = choices("tables:", "evaluations: {e: {kind: KNN, dataset: {folder: a, qqq: 1}}}\ntables:")
+    assert keys.count("folder") == 1
