@@ -15,24 +15,32 @@ class Figure(Strict):
     table: str
     """The table whose measured values are drawn."""
     kind: Annotated[Literal["line", "bar", "scatter"], Folded] = "line"
+    """The kind of chart: `line`, `bar` or `scatter`."""
     x: Names
-    """A key or a column. Several may name a bar together."""
+    """The key or column along the horizontal axis. In a bar figure, several may name a bar together."""
     y: Names
-    """Columns of numbers. In a line or scatter figure each has its own panels; in a bar they are stacked."""
+    """The columns of numbers to draw. In a line or scatter figure each has its own panels, and in a bar
+    figure they are stacked."""
     series: Names = ()
     """Keys or columns whose values get a colour each."""
     panels: Names = ()
     """Keys whose values get a panel each."""
     title: str | None = None
-    """The table's if left out."""
+    """The figure's title. If left out, it is the table's."""
     caption: str | None = None
+    """Text to show with the figure."""
     x_label: str | None = None
+    """The name of the `x` axis. If left out, it is the column's `label`, or the key's entry in the table's
+    `labels`."""
     y_label: str | None = None
+    """The name of the `y` axis. If left out, it is the column's `label`."""
     x_scale: Scale = "linear"
+    """Whether the `x` axis is `linear` or `log`."""
     y_scale: Scale = "linear"
-    """A logarithmic axis leaves out values that are not above 0, and the caption says so."""
+    """Whether the `y` axis is `linear` or `log`. A logarithmic axis leaves out values that are not above 0,
+    and the caption says so."""
     axes: bool = True
-    """Draw scales. Turn them off where coordinates mean nothing, as in t-SNE."""
+    """Draw the axes' scales. Turn them off where coordinates mean nothing, as in t-SNE."""
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
