@@ -38,6 +38,7 @@ def with_more_seeds(name: str, factor: int, folder: Path) -> Path:
     """A copy of a bundled study with `factor` times the seeds, and so the cells, in each experiment."""
     source, yaml = find_study(name), YAML(typ="safe")
     yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.default_flow_style = False
     study = yaml.load(source)
     for experiment in study["experiments"].values():
         if "seed" not in experiment.get("set", {}):

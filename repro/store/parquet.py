@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from repro.errors import InputError
 from repro.files import atomic
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 EPOCHS = pa.schema(
     {

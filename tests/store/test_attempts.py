@@ -165,10 +165,10 @@ def test_a_damaged_file_is_named(tmp_path, plan, keep):
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path, plan):
     path = stored_attempt(tmp_path, plan.cells[0]).folder / RECORD
-    pq.write_table(pq.read_table(path).replace_schema_metadata({"format_version": "3"}), path)
+    pq.write_table(pq.read_table(path).replace_schema_metadata({"format_version": "99"}), path)
     with pytest.raises(InputError, match="Upgrade repro"):
         StoredCells(plan, tmp_path)
     (tmp_path / "studies").mkdir()
-    (tmp_path / "studies" / "x.json").write_text(json.dumps({"format_version": 3}))
+    (tmp_path / "studies" / "x.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(InputError, match="Upgrade repro"):
         read_snapshots(tmp_path)
