@@ -25,7 +25,7 @@ class Method(nn.Module):
     """A way to train an encoder: its heads, the views that it needs, and its loss.
 
     `forward` takes one Batch for each of the options' streams. Whatever must survive a resume is a parameter
-    or a buffer.
+    or a buffer. `before_epoch`, `before_update` and `after_step` run without gradients.
 
         class Match(Method):
             Options = Settings
@@ -46,10 +46,10 @@ class Method(nn.Module):
         self.build()
 
     def build(self) -> None:
-        """Add heads and buffers."""
+        """Add heads and buffers, given `self.encoder`, `self.options` and the number `self.classes`."""
 
     def views(self) -> list[list[View]]:
-        """For each stream, the views to make of each image."""
+        """For each stream, the views to make of each image. By default, two with the study's augmentation."""
         return [[augmented_view(self.options)] * 2]
 
     def each_view(self, views: Sequence[Tensor], *layers: nn.Module) -> Iterator[Tensor]:
@@ -60,13 +60,20 @@ class Method(nn.Module):
         return each_view(views, *layers)
 
     def before_epoch(self, epoch: int) -> None:
-        """Called before each epoch, counted from 1, as for a schedule. A resume starts at a later epoch."""
+        """Called before each epoch, counted from 1, as for a schedule.
+
+        A resumed cell skips the earlier calls, so compute the schedule from `epoch` alone. If this changes
+        a module's plain attribute, the CUDA graph is recorded again.
+        """
 
     def before_update(self) -> None:
-        """Called between the backward pass and the update, as for clipping or dropping gradients."""
+        """Called between the backward pass and the update, as for clipping gradients.
+
+        A weight whose gradient is set to None is not updated.
+        """
 
     def after_step(self) -> None:
-        """Called after each update of the weights."""
+        """Called after each update of the weights, as to move a `frozen_copy` with `follow`."""
 
     def evaluated(self) -> nn.Module:
         """The encoder that is evaluated and exported."""
