@@ -81,7 +81,7 @@ def advise(
     from repro.results import load_all
 
     if printed and (spec is None or smoke or any(not o.startswith("params.") for o in overrides or ())):
-        raise InputError("--printed needs a SPEC as the paper ran it: no --smoke, and --set for params only.")
+        raise InputError("--printed needs a study as the paper ran it: no --smoke, and --set only params.")
     if printed and (memory or inferences):
         raise InputError("--memory and --inferences need runs of your own, not --printed tables.")
     if cost_files and inferences is None:

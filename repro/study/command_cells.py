@@ -4,7 +4,6 @@ import os
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +30,7 @@ def command_id(study: str, command: Sequence[str], settings: dict[str, Any], cwd
     )
 
 
-def _named(experiment: Experiment) -> list[str]:
+def named_keys(experiment: Experiment) -> list[str]:
     return placeholders((*experiment.command, experiment.cwd, *experiment.inputs))
 
 
@@ -48,21 +47,15 @@ class CommandCells:
 
     layers: Layers
 
-    @cached_property
-    def keys(self) -> dict[str, list[Any]]:
-        """Each key of those experiments, with the values that it has before any rule applies."""
-        keys: dict[str, list[Any]] = {}
-        defaults = self.layers.study.defaults
-        for experiment in self.layers.study.experiments.values():
-            values = {key: [defaults[key]] if key in defaults else [] for key in _named(experiment)}
-            values |= {key: [value] for key, value in experiment.set.items()} | experiment.grid
-            for key in values if experiment.command else ():
-                keys.setdefault(key, []).extend(values[key])
-        return keys
+    @property
+    def keys(self) -> set[str]:
+        """The keys of those experiments."""
+        scripts = [experiment for experiment in self.layers.study.experiments.values() if experiment.command]
+        return {key for one in scripts for key in (*named_keys(one), *one.set, *one.grid)}
 
     def cell(self, point: Layer, name: str, only_seed: bool) -> ScriptCell:
         experiment, at = self.layers.study.experiments[name], ("experiments", name)
-        named = set(_named(experiment))
+        named = set(named_keys(experiment))
         for key, values in experiment.grid.items():
             if len(values) > 1 and key not in placeholders((*experiment.command, experiment.cwd)):
                 message = (

@@ -122,7 +122,7 @@ class Expansion:
                 message = f"the study has {total:,} cells or more; the limit is {MAX_CELLS:,}."
                 raise self.layers.error(("experiments", name, "grid"), message)
         for index, layer in enumerate(layers):
-            free = set(self.commands.keys) if index < shared else set()
+            free = self.commands.keys if index < shared else set()
             for key, (_, location) in layer.items():
                 if key in self.settings or key in free:
                     continue

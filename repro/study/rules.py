@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from repro.study.cells import TrainedCells
-from repro.study.commands import placeholders
+from repro.study.command_cells import named_keys
 from repro.study.layers import Layer, Layers, layer_of
 from repro.study.source import Location
 from repro.study.values import matches, nearest, show
@@ -27,8 +27,7 @@ def check_rules(layers: Layers, trained: TrainedCells, settings: set[str]) -> No
             known[key][show(value)] = value
         entries = [entry for layer in layers.rules(unruled) for entry in layer.items()]
         merged = given | dict(entries) | point
-        named = placeholders((*experiment.command, experiment.cwd, *experiment.inputs))
-        read = named if experiment.command else trained.model(merged).model_fields
+        read = named_keys(experiment) if experiment.command else trained.model(merged).model_fields
         for key, (_, location) in entries:
             offered.add(location)
             if key in read:

@@ -170,7 +170,7 @@ def test_bad_questions_name_their_fault(ask):
         (("--accuracy=0.9",), "Write 90"),
         (("--accuracy=nan",), "such as 90"),
         (("--accuracy=90", "--label-watts=30"), "both"),
-        (("--accuracy=90", "--printed"), "needs a SPEC"),
+        (("--accuracy=90", "--printed"), "needs a study"),
         (("--accuracy=90", "--inference-cost=pi.json"), "needs --inferences"),
         (("--accuracy=90", "--inferences=1M"), "resnet18 at 32 pixels, since its cells kept no weights"),
     ]:
