@@ -64,7 +64,7 @@ def route(one: Candidate) -> str:
         return (
             f"pretrained, {one.settings['method']}" if is_pretrained(one.settings) else one.settings["method"]
         )
-    return "pretrained" if is_pretrained(one.settings) else "no training"
+    return "pretrained" if is_pretrained(one.settings) else "untrained"
 
 
 def _images(one: Candidate) -> str:

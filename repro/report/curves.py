@@ -31,11 +31,7 @@ Curves = Mapping[tuple[str, str], Points]
 
 def family(cell: Cell) -> str:
     """What a cell trains with: its method or, for a script, the experiment that has the command."""
-    if cell.command:
-        return cell.experiments[0]
-    if cell.settings["epochs"]:
-        return cell.settings["method"]
-    return "pretrained" if cell.settings.get("pretrained") or cell.weights else "no training"
+    return cell.experiments[0] if cell.command else cell.route
 
 
 def distinguishing(groups: Iterable[Sequence[Cell]]) -> list[str]:

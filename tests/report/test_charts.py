@@ -112,7 +112,7 @@ experiments: {main: {exclusive: true, grid: {epochs: [0, 3]}}}
 """
     (chart,) = pareto_charts(findings_of(tmp_path, text=text))
     legend = dict(chart.legend)
-    assert list(legend) == ["simclr", "no training"]
+    assert list(legend) == ["simclr", "untrained"]
     assert {trace.style.colour for trace in chart.panels[0].traces} == {s.colour for s in legend.values()}
 
 

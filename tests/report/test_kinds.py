@@ -179,14 +179,14 @@ def test_a_frozen_network_that_names_one_class_is_called_that(tmp_path, written)
     plan = write_study(tmp_path, text + "evaluations: {probe: {kind: linear}}")
     results = Results(fabricate(tmp_path, plan, adjust=always_the_first), tmp_path)
     grid = evaluations_grid(results)
-    assert list(map(str, grid.fields[0][:4])) == ["no training", "probe", "75.00†", "50.00"]
+    assert list(map(str, grid.fields[0][:4])) == ["untrained", "probe", "75.00†", "50.00"]
     (probe,) = classifiers(results)
     assert [list(map(str, row)) for row in probe.confusion.fields] == [
         ["a/b", "3", "0", "100.0"],
         ["c", "1", "0", "0.0"],
     ]
     assert (
-        "no training, seed 0, probe: accuracy 75.00% (balanced 50.00%), which naming"
+        "untrained, seed 0, probe: accuracy 75.00% (balanced 50.00%), which naming"
         in written(results.plan).text
     )
 
