@@ -28,7 +28,6 @@ experiments:
       seed: [0, 1]
 tables:
   accuracy:
-    sql: SELECT method, avg(accuracy) AS accuracy FROM results GROUP BY method
     keys: [method]
     reference: accuracy.csv
     tolerance:

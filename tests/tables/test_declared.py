@@ -303,9 +303,9 @@ def test_other_metrics_are_not(name):
 
 
 def test_two_cells_of_one_seed_never_share_a_row(tmp_path):
-    rules = [{"when": {"seed": 0, "method": "moco"}, "set": {"lr": 0.5}}]
+    rules, experiments = [{"when": {"seed": 0}, "set": {"lr": 0.5}}], {"a": {"set": {"lr": 0.1}}, "b": {}}
     with pytest.raises(InputError, match="two cells with the seed"):
-        scored_study(tmp_path, APART, {"t": MEANS}, grid={"lr": [0.1, 0.2]}, rules=rules)
+        scored_study(tmp_path, APART, {"t": MEANS}, experiments=experiments, rules=rules)
 
 
 def test_best_of_drops_no_candidate_for_lacking_the_evaluation(tmp_path):
