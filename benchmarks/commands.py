@@ -37,8 +37,8 @@ IN_PYTHON = {
 def with_more_seeds(name: str, factor: int, folder: Path) -> Path:
     """A copy of a bundled study with `factor` times the seeds, and so the cells, in each experiment."""
     source, yaml = find_study(name), YAML(typ="safe")
-    yaml.representer.sort_base_mapping_type_on_output = False
     yaml.default_flow_style = False
+    yaml.representer.sort_base_mapping_type_on_output = False
     study = yaml.load(source)
     for experiment in study["experiments"].values():
         if "seed" not in experiment.get("set", {}):
@@ -71,7 +71,7 @@ def made_up(folder: Path, names: Sequence[str], factor: int) -> list[str]:
 
 
 def time_commands(folder: Path, studies: Sequence[str], scratch: Path) -> None:
-    """A command that needs a SPEC gets the last study, and the others read them all."""
+    """A command that needs a STUDY gets the last study, and the others read them all."""
     cells, last, pack = len(list(folder.glob("runs/cells/*"))), studies[-1], str(scratch / "pack.zip")
     commands = (
         ["validate", *studies],

@@ -19,7 +19,7 @@ def audit(
 ) -> None:
     """Recompute a paper's claims from its own printed tables.
 
-    It needs no run. With no SPEC and no results, it audits the bundled papers.
+    It needs no run. With no STUDY and no results, it audits the bundled papers.
     """
     from repro.render import formats, listing, summary, terminal
     from repro.results import load, load_all

@@ -22,7 +22,7 @@ class Kind(StrEnum):
 
 def init(
     spec: Annotated[
-        str | None, typer.Argument(metavar="[SPEC]", help="A study to copy. A starter if left out.")
+        str | None, typer.Argument(metavar="[STUDY]", help="A study to copy. A starter if left out.")
     ] = None,
     kind: Annotated[
         Kind | None,
@@ -38,7 +38,7 @@ def init(
     from repro.study.source import read_text
 
     if spec and kind:
-        raise InputError("Give a SPEC to copy or the --kind of a starter, not both.")
+        raise InputError("Give a STUDY to copy or the --kind of a starter, not both.")
     path, out = find_study(spec) if spec else starter(kind or Kind.TRAINING), out.expanduser()
     study = out / path.name
     files = {study: f"# yaml-language-server: $schema={SCHEMA}\n{read_text(path)}"}

@@ -9,9 +9,9 @@ ARTIFACTS = Path("artifacts/runs")
 DATA = Path("data")
 
 SPEC_HELP = "A study file, or the name of a bundled study."
-Spec = Annotated[str, typer.Argument(metavar="SPEC", help=SPEC_HELP)]
+Spec = Annotated[str, typer.Argument(metavar="STUDY", help=SPEC_HELP)]
 OptionalSpec = Annotated[
-    str | None, typer.Argument(metavar="[SPEC]", help=f"{SPEC_HELP} By default, every study with results.")
+    str | None, typer.Argument(metavar="[STUDY]", help=f"{SPEC_HELP} By default, every study with results.")
 ]
 Artifacts = Annotated[
     Path, typer.Option("--artifacts", envvar="REPRO_ARTIFACTS", metavar="DIR", help="The results folder.")

@@ -13,7 +13,7 @@ Sql = Annotated[str, typer.Argument(metavar="SQL", help="One SELECT.")]
 StudyOption = Annotated[
     str | None,
     typer.Option(
-        "--study", metavar="SPEC", help="Read this study's cells and tables. By default, all stored cells."
+        "--study", metavar="STUDY", help="Read this study's cells and tables. By default, all stored cells."
     ),
 ]
 Out = Annotated[

@@ -46,7 +46,7 @@ def report(
     if not studies:
         root = results_folder(artifacts, published)
         print(
-            f"There are no results in {root}. Name a SPEC, or start with `repro run smoke`.", file=sys.stderr
+            f"There are no results in {root}. Name a STUDY, or start with `repro run smoke`.", file=sys.stderr
         )
         raise typer.Exit(Exit.INCOMPLETE)
 

@@ -117,7 +117,7 @@ def run(
         return
 
     def announce(gpu: bool) -> None:
-        # With no SPEC, `verify` reads what the volume holds, and needs no other mount.
+        # With no STUDY, `verify` reads what the volume holds, and needs no other mount.
         arguments = ["verify", "--artifacts", str(root)] if was_typed(context, "artifacts") else ["verify"]
         resume = [word for word in sys.argv[1:] if word != "--rerun"]
         needed = [data, Path(chosen.plan.path), *chosen.plugins]

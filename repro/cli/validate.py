@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def validate(
-    specs: Annotated[list[str], typer.Argument(metavar="SPEC...", help=SPEC_HELP)],
+    specs: Annotated[list[str], typer.Argument(metavar="STUDY...", help=SPEC_HELP)],
     overrides: Set = None,
     smoke: Smoke = False,
     plugins: Plugins = None,

@@ -37,7 +37,7 @@ def open_plans(
     plugins: list[Path] | None,
     with_published: bool = False,
 ) -> list[Plan]:
-    """The study that SPEC names or, without one, each variant stored in `root`. There may be none.
+    """The study that STUDY names or, without one, each variant stored in `root`. There may be none.
 
     Each comes with today's digests, so results that rest on anything older do not count. Plugins that a
     stored run used are recalled from its snapshot and never run, so reading results imports no torch.
@@ -45,7 +45,7 @@ def open_plans(
     snapshots = read_snapshots(root)
     roots = [published_folder(), root] if with_published else [root]
     if spec is None and (overrides or smoke):
-        raise InputError("--set and --smoke need a SPEC. Without one, every stored variant is read.")
+        raise InputError("--set and --smoke need a STUDY. Without one, every stored variant is read.")
     if spec is None:
         variants = stored_variants(snapshots)
         own = {(plan.heading, plan.origin) for plan in variants}
@@ -121,7 +121,7 @@ def _reopen(
                 load_registry(plugins, installed=False)  # its own fault, if it has one, says more
             raise InputError(
                 f"{error}\nThis is the file of the stored study {snapshot.heading}. Mend it, name another "
-                f"study as SPEC, or forget this one by deleting {root / 'studies' / stem(snapshot)}-*.json."
+                f"study as STUDY, or forget this one by deleting {root / 'studies' / stem(snapshot)}-*.json."
             ) from None
         renamed = plan.study.name != snapshot.study.name
         if not renamed or not any(

@@ -117,7 +117,7 @@ def with_later_settings(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def stored_variants(snapshots: list[Plan]) -> list[Plan]:
-    """What a command with no SPEC reads. A study that only moved is there once; namesakes are told apart."""
+    """What a command with no STUDY reads. A study that only moved is there once; namesakes are told apart."""
     plans = [with_stored_digests(plan, snapshots) for plan in snapshots]
     kept = [p for i, p in enumerate(plans) if not any(_is_same_study(p, later) for later in plans[i + 1 :])]
     headings = Counter(plan.heading for plan in kept)

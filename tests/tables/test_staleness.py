@@ -72,7 +72,7 @@ def current(plan, root):
 
 
 def readings(project, root=None):
-    """The experiments that count, which must be the same with a SPEC, without one and over all runs."""
+    """The experiments that count, which must be the same with a STUDY, without one and over all runs."""
     root = root or project / "runs"
     plans = [open_plans(spec, root, None, False, None)[0] for spec in (str(project / "study.yaml"), None)]
     first, *others = (current(plan, root) for plan in [*plans, all_runs(root)])
