@@ -5,8 +5,9 @@ title: What do labels buy, and what do they cost?
 defaults:
   dataset: digits       # cifar10 | eurosat | digits | {folder: PATH}
   backbone: resnet18
-  epochs: 8
+  epochs: 6
   batch_size: 64
+  drop_last: false      # so that a folder too small to fill a batch still trains
   lr: 0.02
   transforms: ad        # a: crop, b: blur, c: greyscale, d: colour jitter, e: flip
   crop_min_area: 0.6
@@ -27,7 +28,7 @@ tables:
     keys: [method, backbone, fraction]
     columns:            # each is computed in every cell, and then averaged over the seeds
       accuracy: accuracy
-      energy_wh: train_joules / 3600
+      energy_wh: {value: train_joules / 3600, label: Energy (Wh)}
       labels: labelled_images
 
 claims:
