@@ -1,6 +1,6 @@
 # A small study to edit. As it stands it needs no download, and takes a few minutes on a CPU.
 name: my_study
-title: What do labels buy, and what do they cost?
+title: What do labels buy, and what does training cost?
 
 defaults:
   dataset: digits       # cifar10 | eurosat | digits | {folder: PATH}
@@ -29,7 +29,6 @@ tables:
     columns:            # each is computed in every cell, and then averaged over the seeds
       accuracy: accuracy
       energy_wh: {value: train_joules / 3600, label: Energy (Wh)}
-      labels: labelled_images
 
 claims:
   labels_help:
