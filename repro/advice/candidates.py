@@ -48,7 +48,6 @@ class Inference:
     meters: str
     hardware: str | None
     file: str | None  # what `predict --json` wrote, or None if it was metered here
-    int8: bool = False
     shared: bool = False  # other programs may have added to it
     short: bool = False  # its window was too short for the sensor
 

@@ -22,9 +22,6 @@ from repro.study.registry import Registry, load_registry
 log = logging.getLogger(__name__)
 
 METER_SECONDS = 2.0
-INT8 = (
-    "its inference is that of an int8 model, which may be less accurate than this; `export --int8` scores it"
-)
 BRIEF = "its inference was metered too briefly for the sensor; see `predict --meter-seconds`"
 NO_VOTE = "Inference leaves out a kNN's vote, which cannot be exported."
 
@@ -120,9 +117,7 @@ class InferenceCosts:
 
 
 def _with_inference(candidate: Candidate, use: Inference) -> Candidate:
-    caveats = [
-        text for text, applies in ((INT8, use.int8), (UPPER_BOUND, use.shared), (BRIEF, use.short)) if applies
-    ]
+    caveats = [text for text, applies in ((UPPER_BOUND, use.shared), (BRIEF, use.short)) if applies]
     return replace(
         candidate,
         inference=use,
@@ -136,7 +131,6 @@ def _inference(
     readings: Iterable[Reading],
     hardware: str | None,
     file: str | None = None,
-    int8: bool = False,
 ) -> Inference:
     parts = sorted(in_total(list(readings)), key=lambda part: part.component)
     if joules is None:
@@ -148,7 +142,6 @@ def _inference(
         ", ".join(f"{p.component} {origin_of([p.measured])} by {p.source}" for p in parts),
         hardware,
         file,
-        int8,
         shared=any(part.shared for part in parts),
         short=any(part.short for part in parts),
     )
@@ -180,7 +173,10 @@ def _read(path: Path) -> tuple[Network, Inference]:
         raise InputError(
             f"--inference-cost: {path} has no cost. Run `repro predict` with --meter-seconds above 0."
         )
-    use = _inference(
-        cost.joules_per_image, cost.window.components.values(), cost.hardware, str(path), model.int8
-    )
+    if model.int8:
+        raise InputError(
+            f"--inference-cost: {path} is of an int8 model, whose accuracy the study has not measured. "
+            "Meter a model that was exported without --int8."
+        )
+    use = _inference(cost.joules_per_image, cost.window.components.values(), cost.hardware, str(path))
     return Network(model.backbone, model.image_size), use

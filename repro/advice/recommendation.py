@@ -76,8 +76,6 @@ class Recommendation:
         words = ["repro", "export", *self.study_arguments, "--only", f"cell_id={cell.id}"]
         if all(self.plan.study.experiments[name].optional for name in cell.experiments):
             words += ["--only", f"experiment={cell.experiments[0]}"]
-        if self.exportable.inference and self.exportable.inference.int8:
-            words.append("--int8")
         return shlex.join([*words, "--evaluation", self.exportable.evaluation, "--out", "model.onnx"])
 
 

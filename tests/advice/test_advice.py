@@ -595,7 +595,7 @@ def predicted(tmp_path):
 
 def test_inference_on_the_target_device_changes_the_answer(ask, predicted):
     advise = ask(networks, text=NETWORKS)
-    files = predicted("a.json", "resnet18", 0.5), predicted("b.json", "squeezenet", 0.1, True, "utf-16")
+    files = predicted("a.json", "resnet18", 0.5), predicted("b.json", "squeezenet", 0.1, False, "utf-16")
     (few,) = advise("--accuracy=50", "--inferences=1000", *files, "--json").json()["answers"]
     assert (few["best"]["backbone"], few["best"]["inference_energy"]) == ("resnet18", 500)
     flip = few["inference_flips"]["more"]
@@ -603,8 +603,6 @@ def test_inference_on_the_target_device_changes_the_answer(ask, predicted):
 
     (many,) = advise("--accuracy=50", "--inferences=1M", *files, "--json").json()["answers"]
     assert (many["best"]["backbone"], many["best"]["total_energy"]) == ("squeezenet", 108_200)
-    assert "int8" in many["best"]["caveats"][0]
-    assert "--int8" in many["export"]
     text = words(advise("--accuracy=50", "--inferences=1M", *files))
     assert "Below 10,000 inferences, the answer is supervised on resnet18" in text
     assert "measured on the device that ran `repro predict`" in text
@@ -620,6 +618,7 @@ def test_cost_files_that_cannot_be_ranked_are_refused(ask, predicted, tmp_path):
     for second, message in [
         (predicted("b.json", "resnet18", 0.2), "both of resnet18 at 32 pixels"),
         (predicted("c.json", "squeezenet", 0.2, source="rapl"), "different devices or meters"),
+        (predicted("q.json", "squeezenet", 0.1, int8=True), "is of an int8 model"),
         (predicted("d.json", "squeezenet", None), "unknown in"),
         (predicted("e.json", "squeezenet", -1), "is not what `repro predict --json` prints"),
         (f"--inference-cost={tmp_path / 'study.yaml'}", "is not what"),
