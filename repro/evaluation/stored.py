@@ -52,18 +52,18 @@ def score_attempt(
     last = [row for row in attempt.table("energy").to_pylist() if row["epoch"] == attempt.epochs_done]
     network.cache.cost_alone([row for row in last if row["phase"] in ("eval", "metrics")])
     if stale := to_rescore(attempt, cell, digests):
-        log.info("%s: computing %s again from its weights.", cell.id, ", ".join(sorted(stale)))
+        log.info("%s: computing %s again from its weights.", cell.name, ", ".join(sorted(stale)))
         attempt = _rescore(attempt, stale, network)
     waiting = {cell.evaluations[name].key: name for name in to_evaluate(attempt, cell, digests)}
     for name in waiting.values():
         asked = cell.evaluations[name]
         scored = network.on(load_data(cell.on(asked.dataset))) if asked.dataset else network
         stored = evaluate(attempt, asked, network, scored, metering)
-        log.info("%s: %s", cell.id, _summary(name, stored))
+        log.info("%s: %s", cell.name, _summary(name, stored))
         if cell.exclusive and stored.spoiled:
             log.warning(
                 "%s: the energy of '%s' is spoiled, because %s. A run on a quiet machine measures it again.",
-                *(cell.id, name, stored.spoiled),
+                *(cell.name, name, stored.spoiled),
             )
     return attempt
 

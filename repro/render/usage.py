@@ -12,7 +12,6 @@ from repro.energy.reading import Reading, in_total, origin_of
 from repro.energy.usage import Usage
 from repro.english import count, listed
 from repro.render.grid import Grid
-from repro.tables.seeds import CONFIDENCE, mean, noise_of_mean
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,8 @@ def mean_of(values: Sequence[float | None]) -> Mean | None:
         return None
     if len(known) == 1:
         return Mean(known[0])
+    from repro.tables.seeds import mean, noise_of_mean  # a single run is spared NumPy
+
     noise = noise_of_mean(known)
     return Mean(mean(known), *(noise.interval if noise and noise.interval else known[:2]))
 
@@ -139,7 +140,7 @@ def _ending(runs: list[Run], whole: list[Run]) -> list[str]:
     notes = []
     if len(whole) > 1:
         notes.append(
-            f"Times and energies are means of {len(whole)} runs with {CONFIDENCE:.0%} confidence intervals. "
+            f"Times and energies are means of {len(whole)} runs with 95% confidence intervals. "
             "Memory is the highest of any run."
         )
     if left := sum(run.left_running for run in runs):

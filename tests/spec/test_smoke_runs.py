@@ -51,13 +51,9 @@ def test_a_smoke_run_fills_every_table_and_claim(study, quick, real_data, tmp_pa
         assert {worker.perform(Request("train", job)).kind for job in jobs} == {"done"}
 
     results = Results(plan, tmp_path)
-    for values in results.measured.values():
+    for values in map(results.tables.get, plan.study.tables):
         assert values.rows
-        assert not any(
-            entry.comparability.missing or entry.fault
-            for row in values.rows
-            for entry in row.entries.values()
-        )
+        assert not any(entry.evidence.withholds for row in values.rows for entry in row.entries.values())
     checks = results.verify()
     assert {check.verdict for check in checks} == {"not_comparable"}
     unevaluated = {check.claim or check.column for check in checks if check.measured is None}

@@ -1,5 +1,6 @@
 import copy
 import dataclasses
+import inspect
 import math
 from collections import namedtuple
 
@@ -64,7 +65,7 @@ def meta_sgd(monkeypatch):
         assert all(tensor.is_meta for tensor in (lr, *parameters, *gradients, *buffers))
 
     monkeypatch.setattr(torch, "_fused_sgd_", fused)
-    monkeypatch.setitem(torch.optim.SGD._init_group.__globals__, "_device_dtype_check_for_fused", id)
+    monkeypatch.setattr(inspect.getmodule(torch.optim.SGD), "_device_dtype_check_for_fused", id)
 
 
 @pytest.mark.parametrize(
