@@ -30,6 +30,11 @@ experiments:
     exclusive: true
     set: {backbone: timm/vit_small_patch14_dinov2.lvd142m, pretrained: true, epochs: 0, image_size: 98}
 tables:
-  routes:
-    keys: [backbone, method, evaluation]
-    columns: {validation: validation_accuracy, test: accuracy}
+  trained_here:
+    from: [scratch, self_supervised]
+    keys: [method, evaluation]
+    columns: &scores {validation: validation_accuracy, test: accuracy}
+  pretrained:
+    from: [resnet, mobilenet, dino]
+    keys: [backbone, evaluation]
+    columns: *scores

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 import typer
+from ruamel.yaml import YAML
 
 from repro.cli.app import app
 from tests.docs.pages import PAGES, blocks_of, commands_in, comment_of, name_of
@@ -91,3 +92,11 @@ def test_a_reader_can_follow_the_page(page, tmp_path, monkeypatch):
                     )
                     ran += 1
     assert ran
+
+
+def test_the_readmes_study_is_the_tutorials():
+    readme, tutorial = (
+        [YAML(typ="safe").load(text) for language, text in blocks_of(page) if language == "yaml"]
+        for page in FOLLOWED
+    )
+    assert len(readme) == 1 and readme == tutorial
