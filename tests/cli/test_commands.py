@@ -89,8 +89,8 @@ def test_a_study_from_start_to_verdict(tmp_path):
         ("epochs", "epocs", "mini.yaml:2: unknown key 'epocs'"),
         ("seed:", "method:", "mini.yaml:8: the key 'method' is repeated"),
         ("0.2", "20", "mini.yaml:5: fraction: 20"),
-        ("avg(accuracy)", "avg(acuracy)", "acuracy"),
-        ("FROM results", "FROM read_csv('accuracy.csv')", "mini.yaml:"),
+        ("keys: [method]", "keys: [method]\n    columns: {accuracy: acuracy}", "acuracy"),
+        ("keys: [method]", "keys: [method]\n    sql: FROM read_csv('accuracy.csv')", "mini.yaml:"),
         ("name: mini", "name: mini\nrequires: gpu", "--gpus all"),
     ],
 )
@@ -191,6 +191,7 @@ def test_a_terminal_gets_bars_and_an_estimate_stores_nothing(tmp_path):
 @pytest.mark.real_data
 def test_a_shortened_table_i_on_real_cifar10_is_not_comparable(real_data):
     options = ["fama2025", "--smoke", "--only", "backbone=resnet18", "--only", "method=simclr"]
+    options += ["--only", "experiment=accuracy", "--only", "fraction=0.2"]
     assert repro("run", *options, "--data", real_data, "--device", "cpu").returncode == 0
     assert "67.32" in repro("tables", *options).stdout
     done = repro("verify", *options, "--json")

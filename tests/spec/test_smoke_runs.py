@@ -53,9 +53,10 @@ def test_a_smoke_run_fills_every_table_and_claim(study, quick, real_data, tmp_pa
     results = Results(plan, tmp_path)
     for values in map(results.tables.get, plan.study.tables):
         assert values.rows
-        assert not any(entry.evidence.withholds for row in values.rows for entry in row.entries.values())
+        withheld = {name for row in values.rows for name, e in row.entries.items() if e.evidence.withholds}
+        assert withheld <= {"energy_std"}  # one metered epoch has no spread
     checks = results.verify()
     assert {check.verdict for check in checks} == {"not_comparable"}
     unevaluated = {check.claim or check.column for check in checks if check.measured is None}
-    # Every data share is cut to the same images, so this one ratio of accuracy lost is 0 / 0.
-    assert unevaluated <= {"double_loss_without_negatives"}
+    # Every data share is cut to the same images, so one ratio is 0 / 0. And one seed has no spread.
+    assert unevaluated <= {"double_loss_without_negatives", "energy_is_steady_over_seeds"}
