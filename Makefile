@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint bench test-gpu test-container test-slurm test-install test-versions
+.PHONY: install demo test test-slow lint bench test-gpu test-container test-slurm test-install test-versions
 
 install: $(READY)
 
@@ -18,7 +18,10 @@ demo: $(READY)
 	@$(BIN)/repro verify spec/smoke.yaml > /dev/null  # only for its exit status
 
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder -m "not gpu"
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder -m "not gpu and not slow"
+
+test-slow: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -153,6 +153,7 @@ def test_a_plugin_gets_both_pipelines_and_its_results_open_without_it(tmp_path):
     assert json.loads(repro("status", study, "--json").stdout)["counts"] == {"finished": 1, "stale": 1}
 
 
+@pytest.mark.slow
 def test_changed_images_never_reuse_old_results(tmp_path):
     rng = np.random.default_rng(0)
 
@@ -189,6 +190,7 @@ def test_a_terminal_gets_bars_and_an_estimate_stores_nothing(tmp_path):
 
 
 @pytest.mark.real_data
+@pytest.mark.slow
 def test_a_shortened_table_i_on_real_cifar10_is_not_comparable(real_data):
     options = ["fama2025", "--smoke", "--only", "backbone=resnet18", "--only", "method=simclr"]
     options += ["--only", "experiment=accuracy", "--only", "fraction=0.2"]

@@ -21,7 +21,7 @@ from repro.cli.app import app
 from tests.docs.pages import PAGES, blocks_of, commands_in, comment_of, name_of
 from tests.support import CHECKOUT
 
-FOLLOWED = [page for page in PAGES if name_of(page) in ("README.md", "docs/tutorial.md")]
+README, TUTORIAL = CHECKOUT / "README.md", CHECKOUT / "docs" / "tutorial.md"
 PROGRAMS = {"repro", "python", "mkdir", "cp", "cat", "echo", "ls"}
 NEEDS_MORE = re.compile(r"\bon a GPU|\bdownloads\b", re.IGNORECASE)
 SAVED_AS = re.compile(r"(?:#|--) ([\w/-]+\.\w+)\n")
@@ -57,7 +57,7 @@ def statuses_of(command, words):
     return {0, 1, 3} if on_a_paper else {0}
 
 
-@pytest.mark.parametrize("page", FOLLOWED, ids=name_of)
+@pytest.mark.parametrize("page", [README, pytest.param(TUTORIAL, marks=pytest.mark.slow)], ids=name_of)
 def test_a_reader_can_follow_the_page(page, tmp_path, monkeypatch):
     for name in ("spec", "examples"):
         shutil.copytree(CHECKOUT / name, tmp_path / name)
@@ -97,6 +97,6 @@ def test_a_reader_can_follow_the_page(page, tmp_path, monkeypatch):
 def test_the_readmes_study_is_the_tutorials():
     readme, tutorial = (
         [YAML(typ="safe").load(text) for language, text in blocks_of(page) if language == "yaml"]
-        for page in FOLLOWED
+        for page in (README, TUTORIAL)
     )
     assert len(readme) == 1 and readme == tutorial
