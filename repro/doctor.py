@@ -17,7 +17,6 @@ import pynvml
 from repro.data import cache, catalog
 from repro.energy import memo, sysfs
 from repro.energy.family import Family
-from repro.energy.models import SOURCES
 from repro.energy.neighbours import gpu_neighbours, why_not_quiet
 from repro.energy.nvml import Gpu
 from repro.energy.power_command import PowerCommand, typed_command
@@ -148,13 +147,13 @@ def _host_energy() -> Iterator[Finding]:
         yield Finding("board energy", "warning", f"unknown: {fault}", remedy)
     elif board:
         yield Finding("board energy", "ok", "measured (ina3221); it contains GPU, CPU and RAM")
-    for component, model in SOURCES.items():
+    for component in ("cpu", "ram"):
         check = f"{component} energy"
         try:
             sysfs.rapl(component)
             yield Finding(check, "ok", "measured (rapl)")
         except SensorError as error:
-            detail = f"modelled ({model}): {error}"
+            detail = f"modelled: {error}"
             # Most hosts have no DRAM counter, and the CPU's remedy serves for both.
             if board or typed_command() or component == "ram":
                 yield Finding(check, "ok", detail)

@@ -8,7 +8,6 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, Self
 
 from repro.energy.family import Family, exists, memory_fields
@@ -22,7 +21,6 @@ PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 KILL_SECONDS = 10.0  # a process that is stuck in a driver cannot be killed at all
 IDLE_SECONDS = 1.0  # how long what a command leaves running must rest before it is taken for a daemon
 BUSY_CORES = 0.02
-MISSED = "a process ignores SIGCHLD and perf is not allowed, so its short-lived workers' time may be missed"
 
 
 class CommandMeter(JobMeter):
@@ -93,11 +91,7 @@ class CommandMeter(JobMeter):
         with self._lock:
             first, *others = self._untaken if self._opened_at is None else [*self._untaken, self.split()]
             self._untaken = []
-        usage = sum(others, first)
-        if self._family.may_miss_time:
-            host = [replace(r, note=r.note or MISSED) if r.component == "cpu" else r for r in usage.host]
-            return replace(usage, host=tuple(host))
-        return usage
+        return sum(others, first)
 
     def reap(self) -> int | None:
         """Collect the processes that have ended, without blocking, and give the command's exit status.
@@ -121,6 +115,11 @@ class CommandMeter(JobMeter):
         """The PIDs of the tree's live processes, which may outlast the command itself."""
         with self._lock:
             return self._family.pids()
+
+    @property
+    def had_copies(self) -> bool:
+        """Whether several copies of one program have run at once, as ranks or workers do."""
+        return self._family.had_copies
 
     def send_signal(self, number: int) -> None:
         """Signal every process of the tree, even one that has left the command's session."""

@@ -18,6 +18,7 @@ SECONDS_BETWEEN_WALKS_FOR_EACH_SPENT = 500
 
 @dataclass(frozen=True)
 class Stat:
+    program: bytes
     parent: int
     cpu_seconds: float  # with that of the children that it has waited for
     ended: bool  # a zombie, which nobody has waited for yet
@@ -38,6 +39,8 @@ class Family:
         self._clock_start = 0.0
         self.may_miss_time = False
         """Whether a member's children can have come and gone without being counted."""
+        self.had_copies = False
+        """Whether two copies of one program have been seen to run at once."""
 
     def forget(self) -> None:
         """Leave out every descendant that is there now, and all that it goes on to start."""
@@ -52,7 +55,7 @@ class Family:
     def count_next_child(self) -> None:
         """Have the kernel count the time of what this thread starts next, which /proc may never show."""
         self.close()
-        self._clock_start, self._clock, self.may_miss_time = self.cpu_seconds(), TaskClock.open(), False
+        self._clock_start, self._clock = self.cpu_seconds(), TaskClock.open()
 
     def close(self) -> None:
         if self._clock:
@@ -159,6 +162,9 @@ class Family:
                 self._descendants[pid] = newcomers.pop(pid)
         if not self._clock:
             self.may_miss_time |= any(stat.ignores_children for stat in self._descendants.values())
+            self.may_miss_time |= self._with_self and signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
+        programs = [stat.program for stat in self._descendants.values() if not stat.ended]
+        self.had_copies |= len(set(programs)) < len(programs)
         return steady
 
 
@@ -174,13 +180,15 @@ def memory_fields(pid: int, file: str) -> dict[str, int]:
 
 
 def _stat(pid: int) -> Stat | None:
-    fields = _read(pid, "stat").rpartition(b")")[2].split()  # the name before it may hold anything
+    name, _, rest = _read(pid, "stat").rpartition(b")")  # the name may hold anything
+    fields = rest.split()
     if not fields or fields[0] == b"X":  # its time has already passed to its parent
         return None
     # A process whose first thread has ended also shows as a zombie, while its other threads run on.
     ended = fields[0] == b"Z" and int(fields[17]) <= 1
     ignores_children = bool(int(fields[30]) & 1 << (signal.SIGCHLD - 1))
-    return Stat(int(fields[1]), sum(map(int, fields[11:15])) / TICKS_A_SECOND, ended, ignores_children)
+    cpu_seconds = sum(map(int, fields[11:15])) / TICKS_A_SECOND
+    return Stat(name.partition(b"(")[2], int(fields[1]), cpu_seconds, ended, ignores_children)
 
 
 def _read(pid: int, file: str) -> bytes:

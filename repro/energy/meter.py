@@ -5,6 +5,7 @@ import statistics
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from time import monotonic, sleep
 from typing import Self
 
@@ -22,6 +23,10 @@ from repro.energy.usage import Usage
 CENSUS_SECONDS = 1.0
 IDLE_SAMPLES = 5
 ADJOINING_SECONDS = 0.1  # one update of a GPU's counter
+MISSED = (
+    "a process ignores SIGCHLD, so only perf can count its short-lived workers. Use `repro measure` or "
+    "`repro run` with kernel.perf_event_paranoid at 2 or less, and under Docker with --cap-add PERFMON"
+)
 
 
 class BaseMeter:
@@ -212,6 +217,7 @@ class JobMeter(BaseMeter):
             for card in self._cards:
                 card.forget_job()
             self.claim(gpu_uuids)
+            self._family.may_miss_time = self._family.had_copies = False
             self._census()
             self._open()
             self._started_at, self._peak_bytes = monotonic(), 0
@@ -244,6 +250,11 @@ class JobMeter(BaseMeter):
         now, gpus, host = self._close()
         self._cpu_seconds = self._family.cpu_seconds()
         self._census()
+        if self._family.may_miss_time:
+            host = [
+                replace(one, joules=None, note=MISSED) if one.component == "cpu" and not one.measured else one
+                for one in host
+            ]
         cards = [card.usage(reading) for card, reading in zip(self._cards, gpus, strict=True)]
         peak_bytes, self._peak_bytes = self._peak_bytes, 0
         return now, Usage(

@@ -3,6 +3,7 @@
 Each charges the job its share of the host's rated power, so that a neighbour adds nothing to it.
 """
 
+import math
 from collections.abc import Callable
 
 import psutil
@@ -12,13 +13,15 @@ from repro.energy.sensors import Absent, Sensor, SensorError
 from repro.machine import host
 
 SOURCES = {"cpu": "codecarbon_cpu_time", "ram": "codecarbon_ram_resident"}
+# A virtual machine does not show how many threads share its CPU's rating, so it gets CodeCarbon's usual one.
+VIRTUAL_THREAD_WATTS, VIRTUAL_SOURCE = 4.0, "codecarbon_vcpu_time"
 
 
 class LinearModel(Sensor):
     """Constant watts for each second on a clock, which need not be the wall's."""
 
-    def __init__(self, component: str, watts: float, clock: Callable[[float], float]) -> None:
-        super().__init__(component, SOURCES[component], measured=False)
+    def __init__(self, component: str, source: str, watts: float, clock: Callable[[float], float]) -> None:
+        super().__init__(component, source, measured=False)
         self._watts, self._clock = watts, clock
         self._counted_to = 0.0
 
@@ -35,7 +38,7 @@ class MemoryModel(LinearModel):
     """Watts in proportion to the memory that the job holds. Each sample of that stands until the next."""
 
     def __init__(self, watts_a_byte: float) -> None:
-        super().__init__("ram", watts_a_byte, self._byte_seconds)
+        super().__init__("ram", SOURCES["ram"], watts_a_byte, self._byte_seconds)
         self._bytes, self._sampled_at, self._earlier = 0, 0.0, 0.0
 
     def hold(self, resident_bytes: int, now: float) -> None:
@@ -53,4 +56,7 @@ def model(component: str, cpu_seconds: Callable[[], float]) -> Sensor:
         return Absent(component, str(error))
     if component == "ram":
         return MemoryModel(rated.ram_watts / host.host_memory_bytes())
-    return LinearModel("cpu", rated.cpu_watts / (psutil.cpu_count() or 1), lambda now: cpu_seconds())
+    source, watts = SOURCES["cpu"], rated.cpu_watts / (psutil.cpu_count() or 1)
+    if host.is_virtual() and not math.isclose(watts, VIRTUAL_THREAD_WATTS):
+        source, watts = VIRTUAL_SOURCE, VIRTUAL_THREAD_WATTS
+    return LinearModel("cpu", source, watts, lambda now: cpu_seconds())

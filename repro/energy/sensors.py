@@ -14,6 +14,7 @@ UPDATE_SECONDS = {
     "power_command": 1.0,  # as a wall plug does
     "rapl": 0.001,
     "codecarbon_cpu_time": 0.01,  # the kernel reports another process's CPU time in ticks of this length
+    "codecarbon_vcpu_time": 0.01,
     "codecarbon_ram_resident": 0.01,  # memory is sampled, so a job of a few moments is hardly seen
     "none": 0.0,
 }

@@ -47,6 +47,11 @@ def cpu_name() -> str:
     return os.uname().machine
 
 
+def is_virtual() -> bool:
+    """Whether the CPU says that it runs under a hypervisor."""
+    return any(line.startswith("flags") and " hypervisor" in line for line in _lines(ROOT / "proc/cpuinfo"))
+
+
 def _cgroups(controller: str) -> Iterator[Path]:
     """The folders of this process's cgroup and of its visible parents, whose limits bind it too."""
     paths = {}

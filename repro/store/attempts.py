@@ -118,6 +118,7 @@ class Attempt:
     script_edits: list[str] = field(default_factory=list)  # the tracked files that differ from that commit
     watched: str | None = None  # JSON: the digest of each file that it may have read
     written: str | None = None  # JSON: the digest in which it left each file that changed while it ran
+    script_workers: bool | None = None  # whether several copies of one program ran at once
 
     @property
     def finished(self) -> bool:

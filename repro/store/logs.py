@@ -28,7 +28,9 @@ WORKERS = ("rank", "local_rank", "global_rank", "fold", "seed")  # each of which
 
 _NUMBER = re.compile(r"(?:\B[-+])?\d*\.?\d+(?:[eE][-+]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}\b)-?\d+,\d+(?:[eE][-+]?\d+)?%?")  # 1,234 may be either
-_COUNTER = re.compile(rf"\b(epoch|{'|'.join(STEPS + WORKERS)})[\s:=#'\"\[(]*(\d*\.?\d+)(?:/\d+)?")
+_COUNTED = r"""[\s:=#'"\[(]*(\d*\.?\d+)(?:/\d+)?"""
+_PLACE = re.compile(rf"\b(epoch|{'|'.join(STEPS)}){_COUNTED}")
+_COUNTER = re.compile(rf"\b(epoch|{'|'.join(STEPS + WORKERS)}){_COUNTED}")
 _PROGRESS = re.compile(r"[\[|][\s:,\]]*(\d+) */ *\d|batch\W*(\d+)")  # "[10/50]", or the count beside a bar
 _SPLIT = re.compile(rf"(?<![a-z])({'|'.join(SPLITS)})(?![a-z])")
 _REACH = 500  # how many characters of its line are read on each side of a match
@@ -80,15 +82,25 @@ def _printed_number(text: str) -> float | str:
     return as_number(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
 
 
-def pattern_rows(text: str, pattern: str) -> list[Row]:
-    """A row for each match, with its number under "" and what its line says about it."""
+def pattern_rows(text: str, pattern: str, from_above: bool = False) -> list[Row]:
+    """A row for each match, with its number under "" and what its line says about it.
+
+    With `from_above`, a line that names no epoch or step belongs to the last that the log has named.
+    """
     rows: list[Row] = []
+    above: Row = {}
     lines, end = text.replace("\r", "\n"), 0
     for whole, caught in _matches(lines, pattern):
-        end = (start := lines.index(whole, end)) + len(whole)
+        start = lines.index(whole, end)
+        if from_above:
+            named = dict(_PLACE.findall(lines[end:start].lower()))
+            above |= {word: float(number) for word, number in named.items()}
+        end = start + len(whole)
         before = lines[max(0, start - _REACH) : start].rpartition("\n")[2]
         after = lines[end : end + _REACH].partition("\n")[0]
         row = _labels(before + whole, after)
+        if row.keys().isdisjoint(("epoch", *STEPS)):
+            row |= {"epoch": above["epoch"]} if "epoch" in above else above
         redraws = text.endswith("\r", 0, start - len(before))
         if redraws and row.keys() & {"epoch", *STEPS} and rows and rows[-1] == row | {"": rows[-1][""]}:
             rows.pop()

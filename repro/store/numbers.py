@@ -79,7 +79,8 @@ def numbers_of(attempt: Attempt, cell: Cell) -> Numbers:
                 _check_split(name, *filed_by_split(rows := _declared_rows(attempt, metric)))
             else:
                 _check_split(name, rows := filed, unsure)
-            _read(numbers, name, metric, rows, "" if metric.pattern else metric.column or name)
+            column = "" if metric.pattern else metric.column or name
+            _read(numbers, name, metric, rows, column, bool(attempt.script_workers))
         except ValueError as error:
             numbers.values.pop(name, None)  # a best accuracy that was derived
             numbers.withheld[name] = without_home(f"{name} is withheld: {error}")
@@ -182,12 +183,14 @@ def _declared_rows(attempt: Attempt, metric: Metric) -> list[Row]:
             return logs.table_rows(text, path.suffix)
     except (OSError, ValueError) as error:
         raise ValueError(f"{name} cannot be read: {getattr(error, 'strerror', error)}.") from None
-    if rows := logs.pattern_rows(text, metric.pattern):
+    if rows := logs.pattern_rows(text, metric.pattern, bool(attempt.script_workers)):
         return rows
     raise ValueError(f"the pattern '{metric.pattern}' matches nothing in {name}. {logs.end_of(path)}")
 
 
-def _read(numbers: Numbers, name: str, metric: Metric, rows: Sequence[Row], column: str) -> None:
+def _read(
+    numbers: Numbers, name: str, metric: Metric, rows: Sequence[Row], column: str, workers: bool
+) -> None:
     """Add a metric's curve and value to `numbers`. A ValueError says why it has no value."""
     rows = _rows_of(column, metric, rows)
     if logs.UNREADABLE in rows[-1]:
@@ -197,7 +200,7 @@ def _read(numbers: Numbers, name: str, metric: Metric, rows: Sequence[Row], colu
         hint = r" For a decimal comma, let the group be ([\d,]+)." if comma else ""
         raise ValueError(f"its last value, {last[:60]!r}, is not a number.{hint}")
     rows = [row for row in rows if isinstance(row.get(column), float)]
-    scale, rivals = 1 if metric.scale is None else metric.scale, _last_rows(rows)
+    scale, rivals = 1 if metric.scale is None else metric.scale, _last_rows(rows, workers)
     values = [float(row[column]) * scale for row in rows]
     if len(values) > 1:
         numbers.curves[name] = curve(rows, values)
@@ -234,11 +237,12 @@ def _rows_of(column: str, metric: Metric, rows: Sequence[Row]) -> list[Row]:
     raise ValueError(f"{source} has no '{column}'. {nearest(column, known)}")
 
 
-def _last_rows(rows: Sequence[Row]) -> list[Row]:
+def _last_rows(rows: Sequence[Row], workers: bool) -> list[Row]:
     """The rows that could each be the result: those of the last epoch and step, and each worker's last."""
     place = _place(rows[-1])
     found = list(takewhile(lambda row: _place(row) == place, reversed(rows)))
-    if place == (None, None):  # each is then later than the one before, unless a word tells them apart
+    # One process reports one thing after another, unless a word tells them apart. Several may be ranks.
+    if place == (None, None) and not workers:
         found = list({_labels(row, words=True): row for row in reversed(found)}.values())
     found += {_labels(row, words=False): row for row in rows}.values()
     chosen = set(map(id, found))

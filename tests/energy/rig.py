@@ -105,6 +105,7 @@ class Rig:
         monkeypatch.setattr(neighbours, "monotonic", lambda: self.now)
         monkeypatch.setattr(neighbours, "sleep", self.wait)
         monkeypatch.setattr(models, "ratings", lambda: RATINGS)
+        monkeypatch.setattr(models.host, "is_virtual", lambda: False)
         monkeypatch.setattr(psutil, "cpu_count", lambda: self.cores)
         monkeypatch.setattr(psutil, "cpu_times", self._host_times)
         monkeypatch.setenv("XDG_CACHE_HOME", str(root / "cache"))

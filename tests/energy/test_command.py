@@ -191,7 +191,7 @@ def test_the_facts_are_those_of_the_gpu_in_use(rig, meter):
 
 
 @pytest.mark.parametrize("perf", [True, False])
-def test_short_workers_that_nobody_waits_for_are_counted_or_else_named(monkeypatch, perf):
+def test_short_workers_that_nobody_waits_for_are_counted_or_else_unknown(monkeypatch, perf):
     script = """
 import os, signal, time
 signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -212,4 +212,8 @@ for _ in range(20):
         meter.launch([sys.executable, "-S", "-c", script])
         meter.follow(lambda: time.sleep(0.02), stopping=lambda: False)
         usage = meter.take()
-    assert usage.cpu_seconds > 0.38 if perf else "may be missed" in usage.components["cpu"].note
+    cpu = usage.components["cpu"]
+    if perf:
+        assert usage.cpu_seconds > 0.38 and usage.joules > 0
+    else:
+        assert cpu.measured or (usage.joules is None and "only perf can count" in cpu.note)

@@ -33,6 +33,13 @@ def test_the_cpu_model_charges_the_jobs_own_time_whatever_the_hosts_load(rig, mo
     assert (cpu.source, cpu.measured) == ("codecarbon_cpu_time", False)
 
 
+def test_a_virtual_machines_few_threads_do_not_share_the_whole_chips_rating(rig, monkeypatch):
+    monkeypatch.setattr(host, "is_virtual", lambda: True)
+    monkeypatch.setattr(Family, "cpu_seconds", lambda self: 2 * rig.now)
+    cpu = rig.window(Meter(None, lambda: None), 10, step=1)["cpu"]
+    assert (cpu.joules, cpu.source) == (approx(10 * 2 * 4), "codecarbon_vcpu_time")
+
+
 def test_the_cpu_model_follows_real_work_and_forgets_an_abandoned_window(rig):
     def spin(seconds):
         end = time.process_time() + seconds

@@ -13,8 +13,8 @@ from repro.store.numbers import Curve, numbers_of
 from repro.study.plan import ScriptCell
 
 
-def read(root, reported=(), printed="", file="", **metrics):
-    attempt = Attempt(root / "cells" / "c" / "a", "c", "{}", "", "", "")
+def read(root, reported=(), printed="", file="", workers=False, **metrics):
+    attempt = Attempt(root / "cells" / "c" / "a", "c", "{}", "", "", "", script_workers=workers)
     cell = ScriptCell(id="c", settings={}, experiments=(), exclusive=False, command=["x"], metrics=metrics)
     lines = [line if isinstance(line, str) else json.dumps(line) for line in reported]
     texts = {attempt.folder / logs.REPORTED: "\n".join(lines), attempt.folder / logs.LOG: printed}
@@ -137,6 +137,25 @@ def test_lines_that_could_each_be_the_result_are_withheld(tmp_path, printed, hin
     assert (f"`where: {{{hint}}}`" if hint else "`take: mean`") in message
     metric |= {"where": declared} if declared else {"take": "mean"}
     assert read(tmp_path, printed=printed, accuracy=metric).values["accuracy"] == 80
+
+
+@pytest.mark.parametrize(
+    ("printed", "alone", "with_workers"),
+    [
+        ("acc 70\nacc 90\n", 90, None),
+        ("acc 90\nacc 90\n", 90, 90),
+        ("Epoch 1\nacc 5\nEpoch 1\nacc 6\nEpoch 2\nacc 70\nEpoch 2\nacc 90\n", 90, None),
+        ("Train Epoch: 1 [0/50]\nacc 70\nTrain Epoch: 2 [0/50]\nacc 90\n", 90, 90),
+        ("step 500\nacc 70\nstep 1000\nacc 90\n", 90, 90),
+    ],
+)
+def test_lines_of_several_processes_are_successive_only_if_the_log_says_so(
+    tmp_path, printed, alone, with_workers
+):
+    for workers, expected in ((False, alone), (True, with_workers)):
+        numbers = read(tmp_path, printed=printed, workers=workers, accuracy={"pattern": r"acc (\d+)"})
+        assert numbers.values.get("accuracy") == expected
+        assert expected or "several values (70 and 90), as when ranks" in numbers.withheld["accuracy"]
 
 
 def test_a_keras_history_does_not_give_its_training_accuracy_for_the_result(tmp_path):

@@ -93,7 +93,7 @@ class Commands(ExitStack):
             try:
                 self.launch(job, meter, attempt.folder.absolute())
                 seen = self.follow(meter, reports, look_for_python=not python)
-                status = meter.reap()
+                status, attempt.script_workers = meter.reap(), meter.had_copies
             finally:
                 _end_processes(meter)
                 for name in (logs.LOG, logs.REPORTED):
