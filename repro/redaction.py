@@ -23,10 +23,11 @@ def has_credential(words: Iterable[str]) -> bool:
 
 @cache
 def _homes(own: str) -> re.Pattern[str]:
-    homes = [r"/(?:home|Users)/[\w.@-]+", "/root"]
+    homes = [r"(?:home|Users)/[\w.@-]+", "root"]
     if own.count("/") > 1:  # a container's user may be at home in / or /tmp
-        homes.insert(0, re.escape(own))
-    return re.compile(rf"(?<![\w.~}}-])(?:{'|'.join(homes)})(?![\w.@-])")
+        homes.insert(0, re.escape(own.removeprefix("/")))
+    # A pattern that begins with a fixed character is searched for many times faster.
+    return re.compile(rf"/(?<![\w.~}}-]/)(?:{'|'.join(homes)})(?![\w.@-])")
 
 
 def without_home(value: Any) -> Any:

@@ -7,16 +7,17 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from repro.english import count, listed
 from repro.errors import InputError
+from repro.processes import in_parallel
 from repro.store.attempts import Attempt
 from repro.store.cells import StoredCells
 from repro.store.index import Index
-from repro.store.plans import all_runs, matching_plans, open_plans
+from repro.store.plans import Opened, all_runs, announced, matching_plans, plan_openers, warn_once
 from repro.study.bundled import published_folder
 from repro.study.plan import Plan
 from repro.study.values import nearest, show
@@ -39,6 +40,7 @@ log = logging.getLogger(__name__)
 ARTIFACTS = "artifacts/runs"
 
 Location = str | os.PathLike[str]
+Answer = TypeVar("Answer")
 Overrides = Mapping[str, Any] | Sequence[str] | None
 
 
@@ -230,9 +232,9 @@ def load(
     if spec is None:
         if overrides or smoke:
             raise InputError("Overrides and smoke need a study. Without one, all runs are read.")
-        root = results_folder(artifacts, published)
+        root = results_folder(artifacts, published, with_published)
         return Results(all_runs(root, _paths(plugins), with_published), root, with_published)
-    (results,) = load_all(
+    (results,) = Studies(
         spec,
         artifacts=artifacts,
         published=published,
@@ -240,42 +242,62 @@ def load(
         overrides=overrides,
         smoke=smoke,
         plugins=plugins,
-    )
+    ).load()
     return results
 
 
-def load_all(
-    spec: Location | None = None,
-    *,
-    artifacts: Location | None = None,
-    published: bool = False,
-    with_published: bool = False,
-    overrides: Overrides = None,
-    smoke: bool = False,
-    plugins: Location | Sequence[Location] | None = None,
-    only: Sequence[str] | None = None,
-) -> list[Results]:
+class Studies:
     """The named study or, with none, each stored variant of each study that has a cell in `only`."""
-    if published and with_published:
-        raise InputError("--published reads the published results alone, so leave out --with-published.")
-    root = results_folder(artifacts, published)
-    if isinstance(overrides, Mapping):
-        overrides = [f"{key}={json.dumps(value, default=os.fspath)}" for key, value in overrides.items()]
-    elif isinstance(overrides, str):
-        overrides = [overrides]
-    name = None if spec is None else os.fspath(spec)
-    plans = open_plans(name, root, list(overrides or ()), smoke, _paths(plugins), with_published)
-    return [Results(plan, root, with_published) for plan in matching_plans(plans, only or ())]
+
+    def __init__(
+        self,
+        spec: Location | None = None,
+        *,
+        artifacts: Location | None = None,
+        published: bool = False,
+        with_published: bool = False,
+        overrides: Overrides = None,
+        smoke: bool = False,
+        plugins: Location | Sequence[Location] | None = None,
+        only: Sequence[str] | None = None,
+    ) -> None:
+        self.root = results_folder(artifacts, published, with_published)
+        self._with_published, self._plugins, self._only = with_published, _paths(plugins), only or ()
+        if isinstance(overrides, Mapping):
+            overrides = [f"{key}={json.dumps(value, default=os.fspath)}" for key, value in overrides.items()]
+        elif isinstance(overrides, str):
+            overrides = [overrides]
+        name = None if spec is None else os.fspath(spec)
+        self._openers = plan_openers(name, self.root, overrides or (), smoke, self._plugins, with_published)
+
+    def load(self) -> list[Results]:
+        plans = announced([opener() for opener in self._openers], self._plugins)
+        return [Results(plan, self.root, self._with_published) for plan in matching_plans(plans, self._only)]
+
+    def map(self, work: Callable[[Results], Answer]) -> list[Answer]:
+        """What `work` makes of each study, on a core of its own. The answers must be fit to pickle."""
+        if self._only or self._plugins:  # these are checked against all the studies together
+            return list(map(work, self.load()))
+
+        def answer(opener: Callable[[], Opened]) -> tuple[Sequence[str], Answer]:
+            plan, _ = opener()
+            return plan.notices, work(Results(plan, self.root, self._with_published))
+
+        answers = in_parallel(answer, self._openers)
+        warn_once(notice for notices, _ in answers for notice in notices)
+        return [one for _, one in answers]
 
 
 def _paths(given: Location | Sequence[Location] | None) -> list[Path]:
     return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(path) for path in given or ()]
 
 
-def results_folder(artifacts: Location | None, published: bool) -> Path:
+def results_folder(artifacts: Location | None, published: bool, with_published: bool = False) -> Path:
     """The published results, or else `artifacts`, REPRO_ARTIFACTS or the usual folder, in that order."""
     if not published:
         return Path(artifacts or os.environ.get("REPRO_ARTIFACTS") or ARTIFACTS).expanduser()
+    if with_published:
+        raise InputError("--published reads the published results alone, so leave out --with-published.")
     if artifacts is not None and results_folder(artifacts, False) != results_folder(None, False):
         raise InputError("--published and --artifacts name two results folders. Give one of them.")
     return published_folder()

@@ -78,7 +78,7 @@ def advise(
     from repro.render import formats
     from repro.render.hints import study_arguments
     from repro.render.terminal import show
-    from repro.results import load_all
+    from repro.results import Studies
 
     if printed and (spec is None or smoke or any(not o.startswith("params.") for o in overrides or ())):
         raise InputError("--printed needs a study as the paper ran it: no --smoke, and --set only params.")
@@ -88,7 +88,7 @@ def advise(
         raise InputError("--inference-cost needs --inferences, such as 1M.")
     inference_costs = InferenceCosts(cost_files or (), plugins or ())
     answers, left_out = [], []
-    for results in load_all(
+    for results in Studies(
         spec,
         artifacts=artifacts,
         published=published,
@@ -97,7 +97,7 @@ def advise(
         smoke=smoke,
         plugins=plugins,
         only=only,
-    ):
+    ).load():
         plan = results.plan
         groups, reasons = gather(results, only or (), printed)
         cost = label_cost(plan.study.params, watts, seconds)

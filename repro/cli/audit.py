@@ -22,14 +22,14 @@ def audit(
     It needs no run. With no STUDY and no results, it audits the bundled papers.
     """
     from repro.render import formats, listing, summary, terminal
-    from repro.results import load, load_all
+    from repro.results import Studies, load
     from repro.study.bundled import bundled_studies
     from repro.verdicts.checks import exit_status
     from repro.verdicts.scorecard import scorecard
 
-    studies = load_all(
+    studies = Studies(
         spec, artifacts=artifacts, published=published, overrides=overrides, smoke=smoke, plugins=plugins
-    )
+    ).load()
     if not studies:
         bundled = (load(name, artifacts=artifacts, plugins=plugins) for name in bundled_studies())
         studies = [study for study in bundled if study.plan.study.citation]

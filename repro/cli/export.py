@@ -45,14 +45,14 @@ def export(
     from repro.data import catalog
     from repro.deploy.export import check_out, export_model
     from repro.store.cells import StoredCells
-    from repro.store.plans import open_plans
+    from repro.store.plans import open_plan
     from repro.study.registry import load_registry
     from repro.study.values import show
 
     if out:
         check_out(out := out.expanduser(), int8)
     root = artifacts.expanduser()
-    (plan,) = open_plans(spec, root, overrides, smoke, plugins)
+    plan = open_plan(spec, root, overrides or (), smoke, plugins or ())
     cell, *others = plan.select(only or ())
     if others:
         choices = {key: {show(c.settings.get(key)): 0 for c in (cell, *others)} for key in cell.settings}

@@ -15,7 +15,7 @@ def merge(
     """Add other people's results to yours. It checks everything first, replaces nothing and runs nothing."""
     from repro.english import count
     from repro.results import write_index
-    from repro.store.attempts import read_attempts
+    from repro.store.index import Index
     from repro.store.merging import merge_into
 
     root = artifacts.expanduser()
@@ -23,6 +23,6 @@ def merge(
     write_index(root)
     attempts = {tuple(name.split("/")[1:3]) for name in added if name.startswith("cells/")}
     print(f"Added {count(len(added), 'file')} of {count(len(attempts), 'attempt')} to {root}.")
-    cells = {cell for cell, _ in attempts}
-    if repeated := sum(sum(a.finished for a in read_attempts(root, cell)) > 1 for cell in cells):
+    history = Index(root).attempts({cell for cell, _ in attempts})
+    if repeated := sum(sum(attempt.finished for attempt in own) > 1 for own in history.values()):
         print(f"More than one result is now stored for {count(repeated, 'cell')}. See `repro verify`.")

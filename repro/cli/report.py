@@ -1,6 +1,7 @@
 """`repro report`."""
 
 import logging
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +14,7 @@ from repro.errors import Exit, InputError
 log = logging.getLogger(__name__)
 
 OUT = Path("report.html")
+FOOTER = re.compile(rb"<footer>Written on \S+ by repro ")
 Out = Annotated[
     Path, typer.Option("--out", metavar="FILE", help="The HTML file. PDFs go to a folder beside it.")
 ]
@@ -29,12 +31,14 @@ def report(
     artifacts: options.Artifacts = options.ARTIFACTS,
 ) -> None:
     """Write verdicts, tables and figures as one HTML file, and the figures as PDF."""
-    from repro.results import load_all, results_folder
+    from repro.results import Studies
 
     out = out.expanduser()
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out names a file that ends in .html, such as {OUT}, not '{out}'.")
-    studies = load_all(
+    if out == OUT and out.is_file() and not FOOTER.search(out.read_bytes()):
+        raise InputError(f"{OUT} is here already, and repro did not write it. Delete it, or use --out.")
+    stored = Studies(
         spec,
         artifacts=artifacts,
         published=published,
@@ -43,10 +47,10 @@ def report(
         smoke=smoke,
         plugins=plugins,
     )
-    if not studies:
-        root = results_folder(artifacts, published)
+    if not (studies := stored.load()):
         print(
-            f"There are no results in {root}. Name a STUDY, or start with `repro run smoke`.", file=sys.stderr
+            f"There are no results in {stored.root}. Name a STUDY, or start with `repro run smoke`.",
+            file=sys.stderr,
         )
         raise typer.Exit(Exit.INCOMPLETE)
 

@@ -53,13 +53,9 @@ def status(
     """Show each cell's state."""
     from repro.execution.states import FINISHED, cell_states
     from repro.results import results_folder
-    from repro.store.plans import open_plans
+    from repro.store.plans import open_plan
 
-    if published and with_published:
-        raise InputError(
-            "--published leaves your own results out, and --with-published counts them. Give one."
-        )
-    root = results_folder(artifacts, published)
+    root = results_folder(artifacts, published, with_published)
     prediction = None
     if estimate:
         from repro.execution.chosen import ChosenCells
@@ -74,7 +70,7 @@ def status(
         for name, option in {"device": "--device", "data": "--data", "per_device": "--jobs"}.items():
             if was_typed(context, name):
                 raise InputError(f"{option} needs --estimate. Without it, `status` only reads the results.")
-        (plan,) = open_plans(spec, root, overrides, smoke, plugins)
+        plan = open_plan(spec, root, overrides or (), smoke, plugins or ())
         selected = plan.select(only or ())
         if shard is not None:
             from repro.execution.shards import shard_of

@@ -45,12 +45,12 @@ def tables(
 ) -> None:
     """Print a study's tables, measured beside printed."""
     from repro.render import formats, listing, summary, terminal
-    from repro.results import load_all, results_folder
+    from repro.results import Studies, results_folder
     from repro.study.values import nearest
 
     if measured and form in (Format.csv, Format.json):
         raise InputError(f"--measured lays out text, markdown or latex. In {form}, each number has a column.")
-    studies = load_all(
+    studies = Studies(
         spec,
         artifacts=artifacts,
         published=published,
@@ -59,7 +59,7 @@ def tables(
         smoke=smoke,
         plugins=plugins,
         only=only,
-    )
+    ).load()
     chosen = [(study, summary.chosen_tables(study, names or (), only or ())) for study in studies]
     if measured:
         chosen = [(study, [values for values in group if values.table.cells]) for study, group in chosen]

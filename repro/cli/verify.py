@@ -1,6 +1,7 @@
 """`repro verify`."""
 
 import sys
+from typing import Any
 
 import typer
 
@@ -21,10 +22,11 @@ def verify(
 ) -> None:
     """Judge each printed value and claim against what was measured."""
     from repro.render import formats, listing, summary, terminal
-    from repro.results import load_all, results_folder
+    from repro.results import Results, Studies
     from repro.verdicts.checks import exit_status
+    from repro.verdicts.scorecard import combined
 
-    studies = load_all(
+    studies = Studies(
         spec,
         artifacts=artifacts,
         published=published,
@@ -34,23 +36,23 @@ def verify(
         plugins=plugins,
         only=only,
     )
-    judged = [(study, study.verify(only or ())) for study in studies]
-    checks = [check for _, group in judged for check in group]
+
+    def judge(results: Results) -> tuple[summary.Verified, dict[str, Any]]:
+        described = {
+            "study": results.plan.heading,
+            "unchecked": results.unchecked(),
+            "notices": results.notices,
+            "alternatives": listing.alternative_records(results.alternatives() if as_json else []),
+        }
+        return summary.verified(results, results.verify(only or ()), only or (), everything), described
+
+    judged = studies.map(judge)
+    checks = [check for study, _ in judged for check in study.checks]
     if as_json:
-        described = [
-            {
-                "study": study.plan.heading,
-                "unchecked": study.unchecked(),
-                "notices": study.notices,
-                "alternatives": listing.alternative_records(study.alternatives()),
-            }
-            for study in studies
-        ]
-        card = listing.verified_scorecard(judged, bool(only))
-        print(formats.as_json(listing.as_record(checks, card) | {"studies": described}))
-    elif studies:
-        terminal.show(*summary.verification(judged, only or (), everything))
-    if not studies:
-        root = results_folder(artifacts, published)
-        print(f"There are no results in {root}. Start with `repro run smoke`.", file=sys.stderr)
+        record = listing.as_record(checks, combined(study.card for study, _ in judged))
+        print(formats.as_json(record | {"studies": [described for _, described in judged]}))
+    elif judged:
+        terminal.show(*summary.verification([study for study, _ in judged], everything))
+    if not judged:
+        print(f"There are no results in {studies.root}. Start with `repro run smoke`.", file=sys.stderr)
     raise typer.Exit(exit_status(checks))

@@ -17,7 +17,6 @@ from repro.verdicts.scorecard import COUNTED, Scorecard, counted, scorecard
 
 Judged = Sequence[tuple[Results, Sequence[Check]]]
 
-OPEN_CHOICE = "the paper also allows"  # in the reason of a failure that an unmeasured reading may excuse
 FINDINGS = (Verdict.FAIL, Verdict.INCONCLUSIVE)
 SHORT_REMARK = 30
 KIND_NAMES = {"parameters": "parameter counts", "other": "other values"}
@@ -62,22 +61,18 @@ def as_record(checks: Sequence[Check], card: Scorecard) -> dict[str, Any]:
     return {"checks": list(map(check_record, checks)), "scorecard": card.record()}
 
 
-def verified_scorecard(judged: Judged, selection: bool = False) -> Scorecard:
-    """Whole studies have as many contradicted claims as `audit` finds, though `verify` skips some of them."""
-    card = scorecard(check for _, checks in judged for check in checks)
-    skipped = sum(
-        check.verdict == Verdict.FAIL and results.plan.study.claims[str(check.claim)].audit_only
-        for results, checks in judged
-        if checks and not selection
-        for check in results.audit()
-    )
+def verified_scorecard(results: Results, checks: Sequence[Check], selection: bool = False) -> Scorecard:
+    """A whole study has as many contradicted claims as `audit` finds, though `verify` skips some of them."""
+    card, claims = scorecard(checks), results.plan.study.claims
+    audit = results.audit() if checks and not selection else []
+    skipped = sum(check.verdict == Verdict.FAIL and claims[str(check.claim)].audit_only for check in audit)
     return replace(card, contradicted=card.contradicted + skipped)
 
 
 def open_choices(checks: Sequence[Check]) -> list[str]:
     """Sentences on the misses that may be no fault of the paper's."""
     sentences, checks = [], counted(checks)
-    if failures := sum(c.verdict == Verdict.FAIL and OPEN_CHOICE in c.reason for c in checks):
+    if failures := sum(c.verdict == Verdict.FAIL and c.unmeasured_reading for c in checks):
         sentences.append(
             f"{count(failures, 'failure')} may come from a choice that the paper leaves open, "
             "whose other reading was not measured."

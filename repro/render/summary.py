@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from repro.english import count, listed
 from repro.render.grid import Field, Grid
@@ -27,43 +27,51 @@ from repro.results import Results
 from repro.tables.records import selected_rows
 from repro.tables.values import TableValues
 from repro.verdicts.checks import JUDGED, Check, Verdict
-from repro.verdicts.scorecard import counted, scorecard
+from repro.verdicts.scorecard import Scorecard, combined, counted, scorecard
 
 FEW_CHECKS = 10
 FEW_ROWS = 10
 MOST_REASONS = 4
 
 
-def verification(
-    judged: Judged, only: Sequence[str] = (), everything: bool = False, lists_all: str = "--all"
-) -> Iterator[Block]:
-    """What failed in each study, then a line for each other verdict, then one scorecard."""
-    for results, checks in sorted(judged, key=lambda pair: not scorecard(pair[1]).total[Verdict.FAIL]):
-        findings = [check for check in checks if check.verdict in FINDINGS and not check.repeats]
-        findings.sort(key=lambda check: (not check.decides, check.verdict))
-        shown = checks if everything else findings
-        yield Field(results.plan.heading, "title")
-        for grid in (
-            *value_grids(results.plan.study, shown),
-            *claim_grids(results.plan.study, shown, "measured"),
-        ):
-            yield from (grid, "")
-        yield from _folded(results, counted(checks), only)
-        yield from notices(results)
-        if not results.plan.cells:
-            yield Paragraph(
-                f"This study has no experiments. `{command(results, 'audit')}` checks its claims."
-            )
-        elif everything or any(table.out_of_scope for table in results.lineage.tables.values()):
-            yield from (Paragraph(sentence, "note") for sentence in results.unchecked())
-        yield ""
-    card = verified_scorecard(judged, bool(only))
+@dataclass(frozen=True)
+class Verified:
+    """A study's checks, with their count and what is printed of them."""
+
+    checks: list[Check]
+    card: Scorecard
+    blocks: list[Block]
+
+
+def verified(results: Results, checks: list[Check], only: Sequence[str], everything: bool) -> Verified:
+    """What failed, and then a line for each other verdict."""
+    findings = [check for check in checks if check.verdict in FINDINGS and not check.repeats]
+    findings.sort(key=lambda check: (not check.decides, check.verdict))
+    study, shown = results.plan.study, checks if everything else findings
+    blocks: list[Block] = [Field(results.plan.heading, "title")]
+    for grid in (*value_grids(study, shown), *claim_grids(study, shown, "measured")):
+        blocks += [grid, ""]
+    blocks += [*_folded(results, counted(checks), only), *notices(results)]
+    if not results.plan.cells:
+        blocks.append(
+            Paragraph(f"This study has no experiments. `{command(results, 'audit')}` checks its claims.")
+        )
+    elif everything or any(table.out_of_scope for table in results.lineage.tables.values()):
+        blocks += (Paragraph(sentence, "note") for sentence in results.unchecked())
+    return Verified(checks, verified_scorecard(results, checks, bool(only)), [*blocks, ""])
+
+
+def verification(studies: Sequence[Verified], everything: bool, lists_all: str = "--all") -> Iterator[Block]:
+    """Each study's findings, with those that have a failure first, and then one scorecard."""
+    for study in sorted(studies, key=lambda study: not study.card.total[Verdict.FAIL]):
+        yield from study.blocks
+    card = combined(study.card for study in studies)
     if card.total:
         yield scorecard_grid(card)
     else:
         yield from (Paragraph(sentence, "note") for sentence in uncounted(card))
     more = f" Use {lists_all} to list them." if card.total and not everything else ""
-    yield from map(Paragraph, open_choices([check for _, checks in judged for check in checks]))
+    yield from map(Paragraph, open_choices([check for study in studies for check in study.checks]))
     yield Paragraph(f"{headline(card)}.{more}", "title")
 
 
@@ -208,7 +216,7 @@ def show_results(results: Results, only: Sequence[str] = ()) -> None:
             blocks.append("")
         few = len(checks) <= FEW_CHECKS and any(check.verdict in JUDGED for check in checks)
         blocks += verification(
-            [(results, checks)], only, few, f"`{command(results, 'verify', '--all', only=only)}`"
+            [verified(results, checks, only, few)], few, f"`{command(results, 'verify', '--all', only=only)}`"
         )
     else:
         blocks += notices(results)

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
 
 from repro.english import count, listed
 from repro.render.wording import name_label, seeds_note
@@ -13,7 +16,7 @@ from repro.report.chart import Chart, Panel, Style, Trace, Wording
 from repro.results import Results
 from repro.study.plan import Cell
 from repro.tables.database import plain
-from repro.tables.seeds import mean, noise_of_mean
+from repro.tables.seeds import intervals_of_means
 
 FEW_CELLS = 12
 FEW_POINTS = 5
@@ -23,8 +26,26 @@ MOST_MEASURES = 12
 MOST_POINTS = 1000
 BY_SCRIPT = "These are the numbers that the script reported."
 
-Points = Mapping[float, tuple[float, float]]
-"""A curve's x and y, by the epoch or step at which its seeds are averaged."""
+
+@dataclass(frozen=True)
+class Points:
+    """The finite points of a curve."""
+
+    at: NDArray[np.float64]
+    """The epochs or steps, in order, at which its seeds are averaged."""
+    x: NDArray[np.float64]
+    y: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, at: ArrayLike, values: ArrayLike) -> Self:
+        """Of several values at one place, the last counts."""
+        places, last = np.unique(np.array(at, dtype=float)[::-1], return_index=True)
+        y = np.array(values, dtype=float)[::-1][last]
+        places = places[finite := np.isfinite(y)]
+        return cls(places, places, y[finite])
+
+
+NO_POINTS = Points.of([], [])
 Curves = Mapping[tuple[str, str], Points]
 """A cell's curves, by the labels of their y and x axes."""
 
@@ -72,43 +93,48 @@ def trained_groups(results: Results) -> Iterator[tuple[str, list[Cell]]]:
 
 def _mean_trace(style: Style, seeds: Sequence[Points]) -> Trace | None:
     """The mean of the seeds' points, at the epochs that all of them have, with its interval."""
-    epochs = [e for e in seeds[0] if all(e in seed and math.isfinite(seed[e][1]) for seed in seeds)]
-    if not epochs:
+    epochs = reduce(np.intersect1d, (seed.at for seed in seeds))
+    if not len(epochs):
         return None
     epochs = epochs[:: -math.ceil(len(epochs) / MOST_POINTS)][::-1]  # thinned, but never of the last
     if len(epochs) <= FEW_POINTS:
         style = Style(style.colour, style.marker or 0, style.dash)
-    ys = [[seed[epoch][1] for seed in seeds] for epoch in epochs]
-    xs = [mean([seed[epoch][0] for seed in seeds]) for epoch in epochs]
-    intervals = [noise.interval if noise else None for noise in map(noise_of_mean, ys)]
-    return Trace(style, xs, list(map(mean, ys)), intervals=intervals, band=True)
-
-
-def by_epoch(table: pa.Table, measure: str) -> dict[float, float]:
-    pairs = zip(table["epoch"].to_pylist(), table[measure].to_pylist(), strict=True)
-    return {epoch: value for epoch, value in pairs if value is not None}
+    xs = np.array([seed.x[seed.at.searchsorted(epochs)] for seed in seeds])
+    ys = np.array([seed.y[seed.at.searchsorted(epochs)] for seed in seeds])
+    return Trace(style, xs.mean(0).tolist(), ys.mean(0).tolist(), intervals=intervals_of_means(ys), band=True)
 
 
 def _reported(results: Results, cell: Cell) -> Curves:
     curves = results.tables.measurements.numbers(cell.id).curves if cell.command else {}
     return {
-        (name_label({}, name), curve.axis.capitalize()): {x: (x, y) for x, y in curve.points}
+        (name_label({}, name), curve.axis.capitalize()): Points.of(*zip(*curve.points, strict=True))
         for name, curve in curves.items()
     }
 
 
+def epoch_axes(cell: Cell, measure: str) -> tuple[str, str]:
+    return measure.capitalize() if cell.command else MEASURES[measure], "Epoch"
+
+
 def _of_epochs(cell: Cell, table: pa.Table) -> Curves:
+    epochs = table["epoch"].to_pylist()
     return {
-        (name.capitalize() if cell.command else label, "Epoch"): {x: (x, y) for x, y in values.items()}
-        for name, label in MEASURES.items()
-        if (values := by_epoch(table, name))
+        epoch_axes(cell, name): Points.of(epochs, table[name].to_pylist())
+        for name in MEASURES
+        if table[name].null_count < len(table)
     }
 
 
-def learning_curves(results: Results) -> list[Chart]:
+def stored_curves(results: Results) -> dict[str, Curves]:
+    """The loss and accuracy in the stored epochs of each cell that is drawn."""
+    cells = {cell.id: cell for _, group in trained_groups(results) for cell in group}
+    return {name: _of_epochs(cell, results.attempts[name].table("epochs")) for name, cell in cells.items()}
+
+
+def learning_curves(results: Results, stored: Mapping[str, Curves]) -> list[Chart]:
     charts, attempts = list[Chart](), results.attempts
     for name, cells in trained_groups(results):
-        curves = {c.id: _reported(results, c) or _of_epochs(c, attempts[c.id].table("epochs")) for c in cells}
+        curves = {cell.id: _reported(results, cell) or stored[cell.id] for cell in cells}
         title = "Progress in training" + f", in the experiment “{name}”" * bool(name)
         planned = [c for c in results.plan.cells if name in ("", *c.experiments)]
         notes = []
@@ -187,7 +213,9 @@ def curve_charts(
 
     def panel(y_label: str, x_label: str, name: str) -> Panel:
         traces = (
-            _mean_trace(styles.of(line[0].id), [curves[cell.id].get((y_label, x_label), {}) for cell in line])
+            _mean_trace(
+                styles.of(line[0].id), [curves[cell.id].get((y_label, x_label), NO_POINTS) for cell in line]
+            )
             for line in lines
             if together or family(line[0]) == name
         )

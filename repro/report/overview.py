@@ -69,7 +69,7 @@ def _miss(results: Results, check: Check) -> tuple[str | None, Miss]:
 def overview(results: Results, checks: Sequence[Check], audit: Sequence[Check]) -> Overview:
     """A study with no experiments has only its audit to count."""
     plan, attempts = results.plan, results.attempts
-    card = verified_scorecard([(results, checks)]) if plan.cells else scorecard(audit)
+    card = verified_scorecard(results, checks) if plan.cells else scorecard(audit)
     misses: dict[str, list[Miss]] = {}
     for check in checks:
         if check.verdict in FINDINGS and not check.repeats:

@@ -11,16 +11,17 @@ import jinja2
 
 from repro.english import count
 from repro.files import atomic
+from repro.processes import forked_pool
 from repro.redaction import without_home
 from repro.render import listing
 from repro.render.summary import alternatives_grids, withheld_logs
 from repro.render.wording import noise
-from repro.report.curves import learning_curves, running_curves
+from repro.report.curves import learning_curves, running_curves, stored_curves
 from repro.report.declared import declared_charts
 from repro.report.evaluations import classifiers, evaluations_grid
 from repro.report.overview import overview
 from repro.report.pareto import pareto_charts
-from repro.report.pictures import Pictures, drawing_in_parallel
+from repro.report.pictures import Pictures
 from repro.report.provenance import trace_back
 from repro.report.spending import energy_curves
 from repro.report.statement import compute_statement
@@ -28,14 +29,14 @@ from repro.report.tables import report_table
 from repro.results import Results
 from repro.study.bundled import published_folder
 from repro.tables.figures import check_figures
-from repro.verdicts.scorecard import COUNTED, scorecard
+from repro.verdicts.scorecard import COUNTED, combined, scorecard
 
 
 def _chapter(results: Results, pictures: Pictures) -> dict[str, Any]:
     plan = results.plan
     check_figures(results.lineage)
     checks, audit = results.verify(), results.audit()
-    checked = {check.table for check in checks}
+    checked, curves = {check.table for check in checks}, stored_curves(results)
     return {
         "results": results,
         "plan": plan,
@@ -60,9 +61,9 @@ def _chapter(results: Results, pictures: Pictures) -> dict[str, Any]:
         "audit_card": scorecard(audit),
         "evaluations": evaluations_grid(results),
         "figures": pictures.add(plan, declared_charts(results) if plan.cells else []),
-        "curves": pictures.add(plan, learning_curves(results)),
+        "curves": pictures.add(plan, learning_curves(results, curves)),
         "running": pictures.add(plan, running_curves(results)),
-        "spending": pictures.add(plan, energy_curves(results)),
+        "spending": pictures.add(plan, energy_curves(results, curves)),
         "fronts": pictures.add(plan, pareto_charts(results)),
         "provenance": trace_back(results),
     }
@@ -80,12 +81,13 @@ def write_report(studies: Sequence[Results], out: Path) -> list[Path]:
     environment.filters |= {"counted": count, "figure": listing.figure, "headline": listing.headline}
     environment.globals |= {"noise": noise, "uncounted": listing.uncounted, "Footnotes": listing.Footnotes}
     environment.globals["likely_cause"] = listing.likely_cause
-    with drawing_in_parallel() as pictures:
+    with forked_pool() as pool:  # before the results fill this process's memory
+        pictures = Pictures(pool)
         chapters = [_chapter(results, pictures) for results in studies]
         files = pictures.files()
     page = environment.get_template("report.html").render(
         chapters=chapters,
-        card=listing.verified_scorecard([(chapter["results"], chapter["checks"]) for chapter in chapters]),
+        card=combined(listing.verified_scorecard(one["results"], one["checks"]) for one in chapters),
         verdicts=COUNTED,
         kind_names=listing.KIND_NAMES,
         release=version("edge-ssl-repro"),

@@ -1,24 +1,16 @@
 """A report's charts, drawn in other processes while this one computes the rest."""
 
 import base64
-import gc
-import multiprocessing
-import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from repro.machine.host import allowed_cores
-from repro.processes import die_with_parent
 from repro.redaction import without_home
 from repro.render.formats import latex
 from repro.report.chart import Chart
 from repro.report.drawing import draw
 from repro.study.cells import slug
 from repro.study.plan import Plan
-
-MOST_PROCESSES = 4  # more would wait for their charts
 
 
 @dataclass(frozen=True)
@@ -67,23 +59,3 @@ class Pictures:
             files[f"{stem}.txt"] = f"{caption}\n".encode(errors="replace")
             files[f"{stem}.tex"] = f"\\caption{{{latex(caption)}}}\n".encode(errors="replace")
         return files
-
-
-@contextmanager
-def drawing_in_parallel() -> Iterator[Pictures]:
-    # Forked, since a new process would spend longer on importing matplotlib than on a small report.
-    context = multiprocessing.get_context("fork")
-    pool = ProcessPoolExecutor(min(allowed_cores(), MOST_PROCESSES), context, _follow_the_parent)
-    try:
-        gc.freeze()  # a child that collected one of this process's DuckDB connections would crash
-        pool.submit(int)  # forks now, before the results fill this process's memory
-        gc.unfreeze()
-        yield Pictures(pool)
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _follow_the_parent() -> None:
-    """Leave Ctrl-C to the parent, and end if it is killed."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    die_with_parent()

@@ -9,7 +9,7 @@ from repro.english import count, listed
 from repro.render.wording import how_many_seeds, in_words, unit_for
 from repro.results import Results
 from repro.store.attempts import Attempt
-from repro.store.evaluations import StoredEvaluation, evaluation_of
+from repro.store.evaluations import StoredEvaluation
 from repro.study.bundled import published_folder
 from repro.study.settings import JOULES
 from repro.tables.energy import summarise
@@ -51,7 +51,7 @@ def _cost(results: Results, finished: list[Attempt]) -> list[str]:
     for attempt in finished:
         cell = stored.cells[attempt.cell_id]
         names = {kind.key: name for name, kind in cell.evaluations.items()}  # two may share one record
-        found = (evaluation_of(attempt, cell, name, stored.digests) for name in names.values())
+        found = (stored.evaluations_of(attempt)[name] for name in names.values())
         evaluations += (one for one in found if isinstance(one, StoredEvaluation))
     spent = [*(summaries[attempt.folder] for attempt in finished), *map(_spent_on, evaluations)]
     known = [one["total_joules"] for one in spent if one["total_joules"] is not None]

@@ -89,7 +89,7 @@ class StoredCells:
     def __init__(self, plan: Plan, root: Path | None = None, published: Path | None = None) -> None:
         self.plan, self._published = plan, published
         self.cells = {cell.id: cell for cell in plan.cells}
-        indexes = [Index(folder) for folder in (published, root) if folder]
+        indexes = self._indexes = [Index(folder) for folder in (published, root) if folder]
         found = [index.attempts(self.cells) for index in indexes]
         self.energy = {folder: summary for index in indexes for folder, summary in index.energy.items()}
         """What has been summed of each attempt's energy, by its folder."""
@@ -149,12 +149,17 @@ class StoredCells:
 
     def evaluations(self, cell: str) -> dict[str, StoredEvaluation | Missing]:
         """Each evaluation of a finished cell, or why there is none."""
-        attempt = self.attempts[cell]
-        if attempt.folder not in self._evaluations:
-            self._evaluations[attempt.folder] = evaluations_of(attempt, self.cells[cell], self.digests)
-        found = self._evaluations[attempt.folder]
+        found = self.evaluations_of(self.attempts[cell])
         if self._latest:  # a cell may have been trained again only to get these
             return self._latest.evaluations(cell) | {
                 n: e for n, e in found.items() if isinstance(e, StoredEvaluation)
             }
         return found
+
+    def evaluations_of(self, attempt: Attempt) -> dict[str, StoredEvaluation | Missing]:
+        """Those of any finished attempt, whether or not it counts."""
+        if attempt.folder not in self._evaluations:
+            records = next(filter(None, (index.records(attempt) for index in self._indexes)), None)
+            cell = self.cells[attempt.cell_id]
+            self._evaluations[attempt.folder] = evaluations_of(attempt, cell, self.digests, records)
+        return self._evaluations[attempt.folder]

@@ -16,6 +16,10 @@ from repro.study.evaluations import Kind, is_current
 from repro.study.plan import Cell
 
 PHASE = "evaluation"
+EVALUATIONS = "evaluations"  # their folder in an attempt
+
+Records = Mapping[str, dict[str, Any]]
+"""The row of each of an attempt's stored evaluations, by its key."""
 
 EVALUATION = pa.schema(
     {
@@ -93,7 +97,7 @@ def accuracy_in_words(metrics: Iterable[Mapping[str, Any]]) -> str | None:
 
 
 def record_path(attempt: Attempt, evaluation: Kind) -> Path:
-    return attempt.folder / "evaluations" / f"{evaluation.key}.parquet"
+    return attempt.folder / EVALUATIONS / f"{evaluation.key}.parquet"
 
 
 def weights_path(attempt: Attempt, evaluation: Kind) -> Path:
@@ -110,9 +114,7 @@ def lacks_weights(attempt: Attempt, needs_heads: bool) -> str | None:
     return None
 
 
-def _read(path: Path) -> StoredEvaluation | None:
-    if not path.exists():
-        return None
+def _read(path: Path) -> StoredEvaluation:
     try:
         (row,) = read_table(path).to_pylist()
         return StoredEvaluation(**row)
@@ -120,12 +122,19 @@ def _read(path: Path) -> StoredEvaluation | None:
         raise DamagedError(path, "it is not a whole evaluation", alone=True) from error
 
 
+def read_records(attempt: Attempt) -> Records:
+    return {path.stem: vars(_read(path)) for path in (attempt.folder / EVALUATIONS).glob("[!.]*.parquet")}
+
+
 def evaluation_of(
-    attempt: Attempt, cell: Cell, name: str, digests: Mapping[str, str]
+    attempt: Attempt, cell: Cell, name: str, digests: Mapping[str, str], records: Records | None = None
 ) -> StoredEvaluation | Missing:
-    """One of the cell's evaluations of a finished attempt."""
+    """One of the cell's evaluations of a finished attempt. With its `records`, no file is opened."""
     evaluation = cell.evaluations[name]
-    stored = _read(record_path(attempt, evaluation))
+    if records is None:
+        stored = _read(path) if (path := record_path(attempt, evaluation)).exists() else None
+    else:
+        stored = StoredEvaluation(**row) if (row := records.get(evaluation.key)) else None
     scored, changed = cell.on(evaluation.dataset), None
     images = digests.get(scored.subjects()["data_digest"]) if evaluation.dataset else None
     used = json.loads(stored.revisions) if stored else {}
@@ -147,10 +156,10 @@ def evaluation_of(
 
 
 def evaluations_of(
-    attempt: Attempt, cell: Cell, digests: Mapping[str, str]
+    attempt: Attempt, cell: Cell, digests: Mapping[str, str], records: Records | None = None
 ) -> dict[str, StoredEvaluation | Missing]:
     """For each of the cell's evaluations, what is stored for a finished attempt, or why nothing is."""
-    return {name: evaluation_of(attempt, cell, name, digests) for name in cell.evaluations}
+    return {name: evaluation_of(attempt, cell, name, digests, records) for name in cell.evaluations}
 
 
 def to_evaluate(attempt: Attempt, cell: Cell, digests: Mapping[str, str]) -> list[str]:

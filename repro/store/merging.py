@@ -6,7 +6,8 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.resources.abc import Traversable
 from pathlib import Path, PurePosixPath
 from typing import cast
@@ -14,6 +15,7 @@ from typing import cast
 from repro.english import count
 from repro.errors import InputError
 from repro.files import atomic
+from repro.processes import in_parallel, in_parts
 from repro.store.attempts import PROGRESS, RECORD, Attempt, read_attempts, stored_cells
 from repro.store.format1 import attempt_row
 from repro.store.packs import CHECKSUMS, PACKED, checksum, files_of, read_pack, shareable
@@ -22,25 +24,33 @@ from repro.store.snapshots import read_snapshot
 
 log = logging.getLogger(__name__)
 
+FILES_IN_A_PART = 1000
+WRITERS = 8  # most of their time goes into waiting for the disk
+
 
 def merge_into(root: Path, sources: Sequence[Path]) -> list[str]:
     """Add what `root` lacks, after checking every source. Returns the names of the files that were added."""
-    with ExitStack() as stack:
-        added: dict[str, Traversable] = {}
-        for source in sources:
-            for name, file in _checked_files(source, stack).items():
-                if not (earlier := (root / name) if (root / name).exists() else added.get(name)):
-                    added[name] = file
-                elif not name.endswith(f"/{PROGRESS}") and not _same(earlier, file):
-                    raise InputError(
-                        f"{name} in {source} differs from {earlier}, so nothing was merged. "
-                        "Delete the one that is out of date, or merge into another folder."
-                    )
-        # A record vouches for the rest of its attempt, so a merge that is cut short leaves none half there.
-        for name in sorted(added, key=_is_record):
-            with atomic(root / name) as scratch, added[name].open("rb") as data, scratch.open("wb") as copy:
-                shutil.copyfileobj(data, copy)
+    added: dict[str, Traversable] = {}
+    for source in sources:
+        for name, file in _checked_files(source).items():
+            if not (earlier := (root / name) if (root / name).exists() else added.get(name)):
+                added[name] = file
+            elif not name.endswith(f"/{PROGRESS}") and not _same(earlier, file):
+                raise InputError(
+                    f"{name} in {source} differs from {earlier}, so nothing was merged. "
+                    "Delete the one that is out of date, or merge into another folder."
+                )
+    # A record vouches for the rest of its attempt, so a merge that is cut short leaves none half there.
+    with ThreadPoolExecutor(WRITERS) as pool:
+        for records in (False, True):
+            names = [name for name in added if _is_record(name) == records]
+            list(pool.map(lambda name: _copy(added[name], root / name), names))
     return list(added)
+
+
+def _copy(file: Traversable, to: Path) -> None:
+    with atomic(to) as scratch, file.open("rb") as data, scratch.open("wb") as copy:
+        shutil.copyfileobj(data, copy)
 
 
 def _is_record(name: str) -> bool:
@@ -56,12 +66,12 @@ def _same(one: Traversable, other: Traversable) -> bool:
     )
 
 
-def _checked_files(source: Path, stack: ExitStack) -> Mapping[str, Traversable]:
+def _checked_files(source: Path) -> Mapping[str, Traversable]:
     try:
         is_pack = not source.is_dir() or (source / CHECKSUMS).exists()
-        files = read_pack(source, stack) if is_pack else _folder_files(source)
-        for name in filter(PACKED.fullmatch, files):
-            _check(name, files, source)
+        files = read_pack(source) if is_pack else _folder_files(source)
+        parts = in_parts(list(filter(PACKED.fullmatch, files)), FILES_IN_A_PART)
+        in_parallel(lambda names: list(map(partial(_check, files, source), names)), parts)
     except (OSError, ValueError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"Cannot read {source}: {getattr(error, 'strerror', None) or error}.") from None
     return files
@@ -78,7 +88,7 @@ def _folder_files(source: Path) -> dict[str, Path]:
     return {name: source / name for name in names}
 
 
-def _check(name: str, files: Mapping[str, Traversable], source: Path) -> None:
+def _check(files: Mapping[str, Traversable], source: Path, name: str) -> None:
     """A file that could not be read would stop every reading command in the folder that it joins."""
     path, file = PurePosixPath(name), cast(Path, files[name])  # these readers only call `read_bytes`
     try:

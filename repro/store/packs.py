@@ -10,8 +10,7 @@ import os
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any, cast
@@ -21,8 +20,10 @@ import pyarrow.parquet as pq
 
 from repro.errors import InputError
 from repro.files import atomic
+from repro.processes import forked_pool
 from repro.redaction import has_credential, redacted
-from repro.store.attempts import CHECKPOINT, LIVE_EPOCHS, Attempt, read_attempts
+from repro.store.attempts import CHECKPOINT, LIVE_EPOCHS, Attempt
+from repro.store.index import Index
 from repro.store.parquet import read_table
 from repro.store.snapshots import save_snapshot
 from repro.study.commands import SCRIPTS
@@ -51,14 +52,20 @@ def write_pack(plan: Plan, root: Path, staged: Path, out: Path) -> list[Attempt]
     save_snapshot(staged / RESULTS, plan)
     files = {path.relative_to(staged).as_posix(): path for path in staged.rglob("*") if path.is_file()}
     files |= {f"study/{name}": plan.folder / name for name in _study_files(plan)}
-    attempts = [a for cell in plan.cells for a in read_attempts(root, cell.id) if a.status != "running"]
+    history = Index(root).attempts([cell.id for cell in plan.cells])
+    attempts = [attempt for own in history.values() for attempt in own if attempt.status != "running"]
     for attempt in attempts:
         files |= {f"{RESULTS}/{name}": root / name for name in files_of(attempt) if PACKED.fullmatch(name)}
     _check_size(out, [path.stat().st_size for path in files.values()])
-    with atomic(out) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as pack:
-        checksums = ""
-        for name, path in sorted(files.items()):
-            pack.writestr(name, content := shareable(path))
+    names, checksums = sorted(files), ""
+    with (
+        forked_pool() as pool,
+        atomic(out) as scratch,
+        zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as pack,
+    ):
+        contents = pool.map(shareable, map(files.__getitem__, names), chunksize=64)
+        for name, content in zip(names, contents, strict=True):
+            pack.writestr(name, content)
             checksums += f"{hashlib.sha256(content).hexdigest()}  {name}\n"
         pack.writestr(CHECKSUMS, checksums)
     return attempts
@@ -97,12 +104,23 @@ def shareable(path: Path) -> bytes:
     if path.suffix != ".parquet":
         return content if path.suffix == ".pdf" else redacted(content, os.environ)
     table = read_table(path)
-    texts = table.select([field.name for field in table.schema if "string" in str(field.type)]).to_pydict()
-    if (clean := _redacted(texts)) == texts:
+    texts = [field.name for field in table.schema if _has_text(field.type)]
+    # A table of many rows repeats a few texts, which are all that need be searched.
+    values = [
+        table[name].unique() if len(table) > 1 and pa.types.is_string(table[name].type) else table[name]
+        for name in texts
+    ]
+    if _redacted(found := [column.to_pylist() for column in values]) == found:
         return content
+    clean = _redacted(table.select(texts).to_pydict())
     sink = pa.BufferOutputStream()
     pq.write_table(pa.table(table.to_pydict() | clean, table.schema), sink, write_page_checksum=True)
     return sink.getvalue().to_pybytes()
+
+
+@cache
+def _has_text(kind: pa.DataType) -> bool:
+    return "string" in str(kind)
 
 
 def _redacted(value: Any) -> Any:
@@ -113,12 +131,12 @@ def _redacted(value: Any) -> Any:
     return list(map(_redacted, value)) if isinstance(value, list) else value
 
 
-@lru_cache  # a column repeats its texts
+@lru_cache(maxsize=4096)  # the cells of a study share most of their texts
 def _redacted_text(text: str) -> str:
     return redacted(text.encode(errors="surrogateescape"), {}).decode(errors="surrogateescape")
 
 
-def read_pack(source: Path, stack: ExitStack) -> Mapping[str, Traversable]:
+def read_pack(source: Path) -> Mapping[str, Traversable]:
     """The files of a pack's results folder, by name, once every checksum holds. It may have been unzipped."""
     files: Mapping[str, Traversable]
     if source.is_dir():
@@ -127,7 +145,7 @@ def read_pack(source: Path, stack: ExitStack) -> Mapping[str, Traversable]:
         files = {path.relative_to(source).as_posix(): path for path in paths}
     else:
         _check_size(source, [source.stat().st_size])
-        pack = stack.enter_context(zipfile.ZipFile(source))
+        pack = zipfile.ZipFile(io.BytesIO(source.read_bytes()))  # so that what is checked is what is merged
         _check_size(source, [member.file_size for member in pack.infolist()])
         files = {name: zipfile.Path(pack, name) for name in pack.namelist() if not name.endswith("/")}
     if CHECKSUMS not in files:

@@ -64,6 +64,9 @@ class DamagedError(InputError):
             remedy = "delete it and `repro run` will compute it again"
         super().__init__(f"{path} is damaged ({cause}). Restore it from a copy, or {remedy}.")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InputError, self.args  # as which it reaches another process
+
 
 def check_version(version: object, path: Path) -> None:
     if version not in range(1, FORMAT_VERSION + 1):

@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from repro.errors import InputError
@@ -29,51 +30,64 @@ from repro.study.registry import PluginRecord, Registry, load_registry
 log = logging.getLogger(__name__)
 
 
-def open_plans(
+Opened = tuple[Plan, Registry]
+
+
+def plan_openers(
     spec: str | None,
     root: Path,
-    overrides: list[str] | None,
+    overrides: Sequence[str],
     smoke: bool,
-    plugins: list[Path] | None,
+    plugins: Sequence[Path],
     with_published: bool = False,
-) -> list[Plan]:
-    """The study that STUDY names or, without one, each variant stored in `root`. There may be none.
+) -> list[Callable[[], Opened]]:
+    """A function that opens the study that STUDY names or, without one, each variant stored in `root`.
 
-    Each comes with today's digests, so results that rest on anything older do not count. Plugins that a
+    Each plan comes with today's digests, so results that rest on anything older do not count. Plugins that a
     stored run used are recalled from its snapshot and never run, so reading results imports no torch.
     """
     snapshots = read_snapshots(root)
     roots = [published_folder(), root] if with_published else [root]
-    if spec is None and (overrides or smoke):
+    if spec is not None:
+        path = find_study(spec)
+        return [lambda: _current(_open(path, root, snapshots, overrides, smoke, plugins), roots)]
+    if overrides or smoke:
         raise InputError("--set and --smoke need a STUDY. Without one, every stored variant is read.")
-    if spec is None:
-        variants = stored_variants(snapshots)
-        own = {(plan.heading, plan.origin) for plan in variants}
-        variants += [
-            s for folder in roots[:-1] for s in read_snapshots(folder) if (s.heading, s.origin) not in own
-        ]
-        opened = [_reopen(snapshot, root, snapshots, plugins or ()) for snapshot in variants]
-    else:
-        opened = [_open(find_study(spec), root, snapshots, overrides or (), smoke, plugins or ())]
-    return _current(opened, roots, plugins or ())
+    variants = stored_variants(snapshots)
+    own = {(plan.heading, plan.origin) for plan in variants}
+    variants += [s for one in roots[:-1] for s in read_snapshots(one) if (s.heading, s.origin) not in own]
+
+    def reopen(variant: Plan) -> Opened:
+        return _current(_reopen(variant, root, snapshots, plugins), roots)
+
+    return [partial(reopen, variant) for variant in variants]
 
 
-def _current(
-    opened: Sequence[tuple[Plan, Registry]], roots: Sequence[Path], plugins: Sequence[Path]
-) -> list[Plan]:
-    plans = [plan for plan, _ in opened]
+def open_plan(spec: str, root: Path, overrides: Sequence[str], smoke: bool, plugins: Sequence[Path]) -> Plan:
+    (opener,) = plan_openers(spec, root, overrides, smoke, plugins)
+    return announced([opener()], plugins)[0]
+
+
+def _current(opened: Opened, roots: Sequence[Path]) -> Opened:
+    plan, registry = opened
     for root in roots:
-        plans = [
-            with_current_digests(plan, registry, root)
-            for plan, (_, registry) in zip(plans, opened, strict=True)
-        ]
-    for notice in dict.fromkeys(notice for plan in plans for notice in plan.notices):
-        log.warning("%s", notice)
+        plan = with_current_digests(plan, registry, root)
+    return plan, registry
+
+
+def announced(opened: Sequence[Opened], plugins: Sequence[Path]) -> list[Plan]:
+    """The plans, after a warning of each of their notices and of each plugin that none of them uses."""
+    warn_once(notice for plan, _ in opened for notice in plan.notices)
     for plugin in plugins:
         if not any(_uses(plan, registry, plugin) for plan, registry in opened):
             load_registry([plugin], installed=False)  # a file that is no plugin is an error in any case
             log.warning("--plugin %s changes nothing: no cell here uses its methods or backbones.", plugin)
-    return plans
+    return [plan for plan, _ in opened]
+
+
+def warn_once(notices: Iterable[str]) -> None:
+    for notice in dict.fromkeys(notices):
+        log.warning("%s", notice)
 
 
 def _uses(plan: Plan, registry: Registry, plugin: Path) -> bool:
@@ -99,15 +113,13 @@ def _open(
     overrides: Sequence[str],
     smoke: bool,
     plugins: Sequence[Path],
-) -> tuple[Plan, Registry]:
+) -> Opened:
     recalled = _recalled(snapshots, root, origin_of(path, root), path.absolute())
     plan, registry = load_with_plugins(path, overrides, smoke, plugins, recalled)
     return with_stored_digests(located(plan, root), snapshots), registry
 
 
-def _reopen(
-    snapshot: Plan, root: Path, snapshots: list[Plan], plugins: Sequence[Path]
-) -> tuple[Plan, Registry]:
+def _reopen(snapshot: Plan, root: Path, snapshots: list[Plan], plugins: Sequence[Path]) -> Opened:
     """A stored variant as its files are today or, where they are gone, as it was."""
     reason = f"{snapshot.path} is not where it was"
     if path := study_file(snapshot, root):
@@ -167,7 +179,7 @@ def all_runs(root: Path, plugins: Sequence[Path] | None = None, with_published: 
         opened.append((plan.model_copy(update={"cells": tuple(planned.values())}), registry))
     cells: dict[str, Cell] = {}
     digests: dict[str, str] = {}
-    for plan in _current(opened, roots, plugins or ()):
+    for plan in announced([_current(one, roots) for one in opened], plugins or ()):
         for cell in plan.cells:
             cells[cell.id] = scoped = _scoped(cell, plan.origin, cells.get(cell.id))
             names = zip(_digest_keys(cell), _digest_keys(scoped), strict=True)

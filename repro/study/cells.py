@@ -38,8 +38,10 @@ def cell_ids(settings: Settings) -> Callable[[int], str]:
     words = "-".join(map(slug, (name, settings.method, settings.backbone)))
     prefix = f"{words}-{settings.fraction * 100:g}pct-{settings.epochs}ep"
 
+    before, after = json.dumps(canonical | {"seed": "\0"}, sort_keys=True).split(r'"seed": "\u0000"', 1)
+
     def cell_id(seed: int) -> str:
-        text = json.dumps(canonical | {"seed": float(seed)}, sort_keys=True)
+        text = f'{before}"seed": {float(seed)}{after}'
         return f"{prefix}-s{seed}-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
 
     return cell_id

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
@@ -79,8 +80,7 @@ class Kind(Strict):
     @property
     def key(self) -> str:
         """A file name that stands for all that it asks for. What the study calls it is no part of that."""
-        asked = json.dumps(self.model_dump(mode="json", exclude_none=True), sort_keys=True)
-        return f"{self.kind}-{hashlib.sha256(asked.encode()).hexdigest()[:12]}"
+        return _key(self)
 
     @property
     def revisions(self) -> dict[str, int]:
@@ -103,6 +103,12 @@ class Kind(Strict):
     def shrunk(self) -> Self:
         """What `--smoke` leaves of it."""
         return self
+
+
+@cache  # thousands of cells may have the same evaluation
+def _key(evaluation: Kind) -> str:
+    asked = json.dumps(evaluation.model_dump(mode="json", exclude_none=True), sort_keys=True)
+    return f"{evaluation.kind}-{hashlib.sha256(asked.encode()).hexdigest()[:12]}"
 
 
 class Labelled(Kind):

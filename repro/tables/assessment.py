@@ -38,6 +38,12 @@ def assess(measurements: Measurements, cells: Collection[str], scored: bool) -> 
             remarks.append("from the published results")
         if len(stored.states[cell.id].results) > 1:
             remarks.append("a cell was repeated")
+    starts = {
+        (stored.cells[c].network, stored.cells[c].weights, stored.attempts[c].weights_digest) for c in ids
+    }
+    known = [(network, file) for network, file, digest in starts if digest]
+    if len(set(known)) < len(known):
+        problems.append(caveat("its cells started from different downloads of the pretrained weights"))
     diverged = frozenset(cell for cell in ids if stored.attempts[cell].status == "diverged")
     return Evidence(
         ids,

@@ -1,5 +1,6 @@
 """Configurations: the cells that differ only in their seed."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ class Configurations:
         # A rule may give one seed a setting of its own, such as embeddings to store.
         by_seed = (key for rule in plan.study.rules if "seed" in rule.when for key in rule.set)
         self._ignored = dict.fromkeys(["seed", "keep_weights", *by_seed])
+        self._names: dict[str, str] = {}
 
     def _of(self, cell: Cell) -> dict[str, Any]:
         if not cell.command:
@@ -31,5 +33,7 @@ class Configurations:
         """Each configuration's cells, in the order in which they come."""
         groups: dict[str, list[Cell]] = {}
         for cell in cells:
-            groups.setdefault(repr(sorted(self._of(cell).items())), []).append(cell)
+            if cell.id not in self._names:
+                self._names[cell.id] = sys.intern(repr(sorted(self._of(cell).items())))
+            groups.setdefault(self._names[cell.id], []).append(cell)
         return list(groups.values())

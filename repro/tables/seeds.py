@@ -9,7 +9,7 @@ import math
 import zlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -48,15 +48,32 @@ def _chance(cells: frozenset[str], seeds: int) -> tuple[NDArray[np.float64], NDA
     return generator.standard_normal((DRAWS, seeds)), generator.chisquare(seeds - 1, DRAWS)
 
 
+@cache
+def _critical_t(seeds: int) -> float:
+    """How many standard errors a mean's interval reaches to each side."""
+    from scipy.special import stdtrit  # a study with one seed is spared the import
+
+    return float(stdtrit(seeds - 1, TAILS[1]))
+
+
+def intervals_of_means(values: NDArray[np.float64]) -> list[Interval | None]:
+    """The interval of `noise_of_mean` for each column of an array that has a row for each seed."""
+    if (seeds := len(values)) == 1:
+        return [None] * values.shape[1]
+    centres, halves = values.mean(0), _critical_t(seeds) * values.std(0, ddof=1) / math.sqrt(seeds)
+    ends = zip((centres - halves).tolist(), (centres + halves).tolist(), strict=True)
+    return [
+        interval if spread else None for interval, spread in zip(ends, np.ptp(values, axis=0), strict=True)
+    ]
+
+
 def noise_of_mean(values: Sequence[float], cells: Collection[str] = ()) -> Noise | None:
     """None if the seeds agree. The interval of [61, 62, 63] is about (59.5, 64.5)."""
     if min(values) == max(values):
         return None
-    from scipy.special import stdtrit  # a study with one seed is spared the import
-
     centre, seeds = mean(values), len(values)
     error = deviation(values) / math.sqrt(seeds)
-    half = float(stdtrit(seeds - 1, TAILS[1])) * error
+    half = _critical_t(seeds) * error
 
     def draws() -> NDArray[np.float64]:
         normal, chi_squared = _chance(frozenset(cells), seeds)

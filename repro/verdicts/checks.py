@@ -59,6 +59,8 @@ class Check:
     """An earlier table prints the same value, so this is no new evidence."""
     alternative: str | None = None
     """The other reading of the paper under which it would pass, if that kept it from failing."""
+    unmeasured_reading: bool = field(default=False, repr=False)
+    """It fails, and the paper allows another reading that was not measured."""
     miss: float | None = field(default=None, repr=False)
     """How far a judged value is from the printed one, as a multiple of its tolerance."""
     diverged: bool = field(default=False, repr=False)

@@ -74,9 +74,8 @@ def excused(check: Check, other: Check, alternative: Alternative) -> Check:
             replace(check, alternative=alternative.name), f"it passes with {reading} ({shown})"
         )
     if other.verdict in (Verdict.NOT_RUN, Verdict.STALE):
-        return replace(
-            check, reason=f"{check.reason}; the paper also allows {reading}, which was not measured"
-        )
+        reason = f"{check.reason}; the paper also allows {reading}, which was not measured"
+        return replace(check, reason=reason, unmeasured_reading=True)
     return check
 
 

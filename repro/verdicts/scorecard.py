@@ -48,6 +48,19 @@ class Scorecard:
         }
 
 
+def combined(cards: Iterable[Scorecard]) -> Scorecard:
+    cards = list(cards)
+    kinds = {
+        kind: sum((card.kinds.get(kind, Counter()) for card in cards), Counter[Verdict]()) for kind in KINDS
+    }
+    return Scorecard(
+        {kind: counts for kind, counts in kinds.items() if counts},
+        repeats=sum(card.repeats for card in cards),
+        contradicted=sum(card.contradicted for card in cards),
+        observations=sum(card.observations for card in cards),
+    )
+
+
 def counted(checks: Iterable[Check]) -> list[Check]:
     """The checks that are each one piece of evidence."""
     return [check for check in checks if check.decides and not check.repeats]

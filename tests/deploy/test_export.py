@@ -23,7 +23,7 @@ from repro.errors import InputError
 from repro.store.attempts import WEIGHTS
 from repro.store.cells import StoredCells
 from repro.store.evaluations import evaluations_of
-from repro.store.plans import open_plans
+from repro.store.plans import open_plan
 from repro.study.evaluations import Finetune
 from repro.study.registry import load_registry
 from repro.training.catalog import build_method
@@ -66,7 +66,7 @@ def folder(tmp_path_factory):
 
 
 def finished(folder, method):
-    (plan,) = open_plans(str(folder / "study.yaml"), folder / "runs", None, False, None)
+    plan = open_plan(str(folder / "study.yaml"), folder / "runs", (), False, ())
     (cell,) = plan.select([f"method={method}"])
     return StoredCells(plan, folder / "runs").attempts[cell.id], cell, plan.digests
 

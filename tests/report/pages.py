@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+from repro.report import curves, spending
+
 STUDY = """
 name: mini
 defaults: {dataset: cifar10, epochs: 2, meter_warmup_epochs: 0}
@@ -79,3 +81,11 @@ def read_page(path):
     page = Page()
     page.feed(path.read_text(encoding="utf-8"))
     return page
+
+
+def learning_curves(results):
+    return curves.learning_curves(results, curves.stored_curves(results))
+
+
+def energy_curves(results):
+    return spending.energy_curves(results, curves.stored_curves(results))

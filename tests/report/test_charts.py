@@ -3,13 +3,11 @@ import math
 import pytest
 
 from repro.errors import InputError
-from repro.report.curves import learning_curves
 from repro.report.declared import declared_charts
 from repro.report.drawing import draw
 from repro.report.pareto import pareto_charts
-from repro.report.spending import energy_curves
 from repro.results import Results
-from tests.report.pages import PRINTED, STUDY, by_share
+from tests.report.pages import PRINTED, STUDY, by_share, energy_curves, learning_curves
 from tests.tables.fabricate import CPU_HOST, fabricate
 from tests.tables.studies import EXPERIMENTS, repro, write_study
 

@@ -7,16 +7,15 @@ import pytest
 
 from repro.accuracy import accuracy_metrics
 from repro.report import page
-from repro.report.curves import learning_curves, running_curves
+from repro.report.curves import running_curves
 from repro.report.evaluations import classifiers, evaluations_grid
 from repro.report.provenance import trace_back
-from repro.report.spending import energy_curves
 from repro.report.statement import compute_statement
-from repro.results import Results, load_all
+from repro.results import Results, Studies
 from repro.store import logs
 from repro.store.attempts import LIVE_EPOCHS, Attempt, metric_rows, new_folder
 from repro.store.parquet import EPOCHS, write_rows
-from tests.report.pages import read_page
+from tests.report.pages import energy_curves, learning_curves, read_page
 from tests.tables.fabricate import fabricate
 from tests.tables.studies import AS_PRINTED, EXPERIMENTS, MINI, repro, write_study
 
@@ -111,7 +110,7 @@ def test_it_says_when_only_a_snapshot_was_read_and_names_no_folder(tmp_path, wri
     (folder := tmp_path / "my secret").mkdir()
     fabricate(tmp_path, write_study(folder))
     (folder / "study.yaml").unlink()
-    (results,) = load_all(artifacts=tmp_path)
+    (results,) = Studies(artifacts=tmp_path).load()
     text = written(results.plan).text
     assert "from its snapshot" in text and "study.yaml is not where it was" in text
     assert "secret" not in text
@@ -228,7 +227,7 @@ def test_a_repeat_stays_visible_and_all_that_was_spent_is_added_up(tmp_path, wri
 
 
 def test_published_cells_are_marked_and_are_no_part_of_the_cost(tmp_path):
-    (results,) = load_all("fama2025", artifacts=tmp_path, with_published=True)
+    (results,) = Studies("fama2025", artifacts=tmp_path, with_published=True).load()
     assert {row[3].text.rpartition(", ")[2] for row in trace_back(results).cells.fields} == {"published"}
     assert compute_statement(results) == ""
 

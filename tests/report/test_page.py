@@ -40,8 +40,8 @@ def written(tmp_path_factory):
 def test_a_killed_report_leaves_no_drawing_process():
     code = """
 import multiprocessing, os
-from repro.report.pictures import drawing_in_parallel
-with drawing_in_parallel():
+from repro.processes import forked_pool
+with forked_pool():
     print(len(multiprocessing.active_children()), flush=True)
     os.kill(os.getpid(), 9)
 """
@@ -158,6 +158,16 @@ def test_with_no_results_a_paper_gets_its_audit_and_no_figure(tmp_path, capsys):
     assert (page.drawings, list(tmp_path.iterdir())) == ([], [out])
 
 
+def test_by_default_only_an_earlier_report_is_replaced(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = tmp_path / "report.html"
+    page.write_text("<p>My own page</p>")
+    assert "repro did not write it" in repro(capsys, "report", "smoke").err
+    assert page.read_text() == "<p>My own page</p>"
+    page.unlink()
+    assert [repro(capsys, "report", "smoke").status for _ in range(2)] == [0, 0]
+
+
 def test_out_cannot_overwrite_a_study(tmp_path, capsys):
     write_study(tmp_path)
     assert repro(capsys, "report", "smoke", "--out", tmp_path / "study.yaml").status == 2
@@ -174,7 +184,7 @@ def test_each_paper_s_figures_are_drawn_and_shortened_runs_say_so(
     tmp_path, monkeypatch, study, figures, expected
 ):
     for slow in ("learning_curves", "energy_curves", "pareto_charts"):
-        monkeypatch.setattr(f"repro.report.page.{slow}", lambda results: [])
+        monkeypatch.setattr(f"repro.report.page.{slow}", lambda *_: [])
     plan = load_plan(find_study(study), (), True)
     cells = [c for c in plan.cells if c.settings["method"] == "simclr" and c.settings["fraction"] >= 0.4]
     cells += [c for c in plan.cells if "tsne" in c.experiments and c not in cells]

@@ -12,7 +12,7 @@ from repro.execution.scripts.packages import python_among, python_named
 from repro.redaction import has_credential, redacted, without_home
 from repro.store.cells import StoredCells
 from repro.store.numbers import numbers_of
-from repro.store.plans import open_plans
+from repro.store.plans import open_plan
 from tests.scripts.test_scripts import run, select
 from tests.support import stored_attempt
 
@@ -62,7 +62,7 @@ def project(tmp_path):
 
 
 def stored(folder):
-    (plan,) = open_plans(str(folder / "study.yaml"), folder / "runs", None, False, None)
+    plan = open_plan(str(folder / "study.yaml"), folder / "runs", (), False, ())
     return StoredCells(plan, folder / "runs")
 
 
@@ -111,6 +111,15 @@ def test_a_folder_of_inputs_may_be_written_to_and_a_named_file_is_watched(projec
         assert not stored(project).attempts
         (project / name).write_text(before)
         assert len(stored(project).attempts) == 2
+
+
+@pytest.mark.parametrize(("joiner", "expected"), [("&", None), (";", 90)])
+def test_unnamed_ranks_are_not_taken_for_epochs(project, joiner, expected):
+    rank = f"{sys.executable} -S -c 'import sys, time; time.sleep(0.8); print(*sys.argv[1:])' acc"
+    command = ["sh", "-c", f"{rank} 70 {joiner} {rank} 90; wait"]
+    write(project, command=command, set={}, grid={}, metrics={"accuracy": {"pattern": r"acc (\d+)"}})
+    assert run(project).finished == 1
+    assert values(project, "accuracy") == [expected]
 
 
 def test_settings_that_change_during_a_run_fail_the_cell(project):

@@ -4,7 +4,7 @@ import pytest
 
 import repro
 from repro.errors import InputError
-from repro.results import Results, write_index
+from repro.results import Results, Studies, write_index
 from repro.store import index
 from tests.tables.fabricate import fabricate
 from tests.tables.studies import APART, MEANS, column, leads, scored_study, verdicts
@@ -152,6 +152,24 @@ def test_the_index_changes_no_value_and_yields_to_the_files(tmp_path, monkeypatc
     assert column(Results(results.plan, results.root), "t", "accuracy") == [1, expected[1]["accuracy"]]
 
 
+def test_the_index_holds_evaluations_and_yields_to_their_files(tmp_path, monkeypatch):
+    tables = {"t": {"columns": {"probe": {"value": "accuracy", "evaluation": "probe"}}}}
+    results = scored_study(tmp_path, {"moco": [70, 71]}, tables, evaluations={"probe": {"kind": "linear"}})
+    expected = results.table("t").to_pylist()
+    monkeypatch.setattr(index, "FEWEST_CELLS", 0)
+    monkeypatch.setattr(index, "CELLS_IN_A_PART", 1)
+    write_index(results.root)
+    with monkeypatch.context() as patch:
+        patch.setattr("repro.store.evaluations.read_table", None)
+        assert Results(results.plan, results.root).table("t").to_pylist() == expected
+    record = next(results.root.glob("cells/*/*/evaluations/*.parquet"))
+    record.write_bytes(b"changed in place")
+    with pytest.raises(InputError, match="not a whole evaluation"):
+        Results(results.plan, results.root).table("t")
+    record.unlink()
+    assert column(Results(results.plan, results.root), "t", "probe") == [None]
+
+
 def test_a_first_attempt_that_lacks_an_evaluation_still_counts(tmp_path):
     def first(cell, outcome):
         outcome.record["accuracy"] = 50
@@ -167,3 +185,20 @@ def test_a_first_attempt_that_lacks_an_evaluation_still_counts(tmp_path):
     )
     fabricate(results.root, results.plan, adjust=lambda cell, outcome: outcome.record.update(accuracy=70))
     assert verdicts(Results(results.plan, results.root)) == {"both": "inconclusive", "probe": "pass"}
+
+
+@pytest.mark.parametrize(("digests", "verdict"), [("aa", "pass"), ("ab", "not_comparable")])
+def test_seeds_that_began_from_different_downloads_are_not_pooled(tmp_path, digests, verdict):
+    def downloaded(cell, outcome):
+        outcome.record["weights_digest"] = digests[cell.settings["seed"]]
+
+    claims = {"good": "SELECT accuracy > 0 AS holds FROM t"}
+    results = scored_study(tmp_path, {"moco": [70, 71]}, {"t": MEANS}, claims, downloaded)
+    assert verdicts(results) == {"good": verdict}
+
+
+def test_studies_that_are_judged_side_by_side_give_their_own_checks(monkeypatch):
+    monkeypatch.setattr("repro.processes.allowed_cores", lambda: 2)
+    studies = Studies(published=True)
+    expected = [results.verify() for results in studies.load()]
+    assert len(expected) > 1 and studies.map(Results.verify) == expected

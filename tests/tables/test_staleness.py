@@ -13,8 +13,9 @@ from PIL import Image
 import repro
 from repro.errors import InputError
 from repro.execution.preflight import prepare_jobs
+from repro.results import Studies
 from repro.store.cells import StoredCells
-from repro.store.plans import all_runs, open_plans
+from repro.store.plans import all_runs
 from repro.store.snapshots import located, save_snapshot
 from repro.study.load import load_with_plugins
 from repro.study.methods import METHODS
@@ -36,6 +37,10 @@ FILES = [Path(__file__).with_name("declared.pt")]
 BACKBONES = {"mine": lambda: 1}
 """
 ALL = {"plugin", "weights", "script"}
+
+
+def open_plans(spec, root, plugins=None):
+    return [results.plan for results in Studies(spec, artifacts=root, plugins=plugins).load()]
 
 
 def finish(study, root, plugins=()):
@@ -74,7 +79,7 @@ def current(plan, root):
 def readings(project, root=None):
     """The experiments that count, which must be the same with a STUDY, without one and over all runs."""
     root = root or project / "runs"
-    plans = [open_plans(spec, root, None, False, None)[0] for spec in (str(project / "study.yaml"), None)]
+    plans = [open_plans(spec, root)[0] for spec in (str(project / "study.yaml"), None)]
     first, *others = (current(plan, root) for plan in [*plans, all_runs(root)])
     assert all(other == first for other in others)
     assert not (project / "ran").exists()
@@ -130,7 +135,7 @@ def test_the_first_formats_plugin_results_open_and_are_stale_beside_the_plugin(t
     study, root, plugin = frozen / "study.yaml", frozen / "runs", frozen / "plugin.py"
 
     def counted(plugins=None, spec=None):
-        (plan,) = open_plans(spec, root, None, False, plugins)
+        (plan,) = open_plans(spec, root, plugins)
         return [attempt.plugin_digest for attempt in StoredCells(plan, root).attempts.values()]
 
     old = hashlib.sha256(plugin.read_bytes()).hexdigest()[:16]
@@ -142,18 +147,18 @@ def test_the_first_formats_plugin_results_open_and_are_stale_beside_the_plugin(t
 
 def test_a_command_with_no_spec_reads_the_files_again(project):
     edit(project / "t.csv", "68.0", "86.0")
-    (plan,) = open_plans(None, project / "runs", None, False, None)
+    (plan,) = open_plans(None, project / "runs")
     assert (plan.references, plan.notices) == ({"t": "accuracy\n86.0\n"}, ())
     edit(project / "study.yaml", "epochs: 0", "epochs: 1")
-    assert current(open_plans(None, project / "runs", None, False, None)[0], project / "runs") == {"script"}
+    assert current(open_plans(None, project / "runs")[0], project / "runs") == {"script"}
     edit(project / "study.yaml", "epochs", "epocs")
     with pytest.raises(InputError, match=r"(?s)unknown key 'epocs'.*stored study mine"):
-        open_plans(None, project / "runs", None, False, None)
+        open_plans(None, project / "runs")
 
 
 def test_results_alone_open_and_say_what_was_not_checked(project, tmp_path):
     root = shutil.copytree(project / "runs", tmp_path / "sent" / "runs")
-    (plan,) = open_plans(None, root, None, False, None)
+    (plan,) = open_plans(None, root)
     assert current(plan, root) == ALL
     said = " ".join(plan.notices)
     assert all(word in said for word in ("from its snapshot", "p.py", "start.pt", "trainer", "photos"))
@@ -170,20 +175,20 @@ def test_a_copy_of_the_project_is_held_to_its_own_files(project, tmp_path):
     copy = shutil.copytree(project, tmp_path / "copy")
     edit(copy / "p.py", "1", "2")
     assert (readings(project), readings(copy)) == (ALL, ALL - {"plugin"})
-    (plan,) = open_plans(str(copy / "study.yaml"), project / "runs", None, False, None)
+    (plan,) = open_plans(str(copy / "study.yaml"), project / "runs")
     assert current(plan, project / "runs") == ALL - {"plugin"}
 
 
 def test_a_plugin_that_is_named_is_never_ignored(project, caplog):
     moved = (project / "p.py").rename(project / "moved.py")
     edit(moved, "1", "2")
-    (plan,) = open_plans(None, project / "runs", None, False, [moved])
+    (plan,) = open_plans(None, project / "runs", [moved])
     assert current(plan, project / "runs") == ALL - {"plugin"}
     edit(moved, "mine", "other")
-    open_plans(None, project / "runs", None, False, [moved])
+    open_plans(None, project / "runs", [moved])
     assert "moved.py changes nothing" in caplog.text
     with pytest.raises(InputError, match="not a Python file"):
-        open_plans(None, project / "runs", None, False, [project / "nothing.py"])
+        open_plans(None, project / "runs", [project / "nothing.py"])
 
 
 def test_results_outside_the_home_folder_do_not_name_it(project, tmp_path, monkeypatch):
