@@ -8,6 +8,7 @@ from functools import partial
 from repro.english import count, listed
 from repro.render.grid import Field, Grid
 from repro.render.wording import (
+    assumptions,
     brief,
     how_many_seeds,
     key_label,
@@ -296,9 +297,11 @@ def notes(values: TableValues, measured_only: bool = False) -> list[str]:
     lines += remarks(values, values.table.columns)
     if values.table.out_of_scope:
         lines.append(f"Out of scope: {'; '.join(map(values.table.describe, values.table.out_of_scope))}.")
-    for column in shown_columns(values.table):
-        if column.declared.assumes and any(not r.entries[column.name].evidence.awaited for r in values.rows):
-            lines.append(f"{column_label(column)} assumes {column.declared.assumes}.")
+    lines += assumptions(
+        (column_label(column), column.declared.assumes)
+        for column in shown_columns(values.table)
+        if any(not row.entries[column.name].evidence.awaited for row in values.rows)
+    )
     return list(dict.fromkeys(lines))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from fractions import Fraction
 from typing import Any
 
-from repro.english import count
+from repro.english import count, listed
 from repro.study.settings import JOULES
 from repro.study.values import show
 
@@ -55,6 +55,15 @@ def seeds_note(seeds: Iterable[int | None], interval: str = "Brackets hold") -> 
     if known == {1}:
         return ["Each value is from one seed, so it has no interval."]
     return [f"{interval} the 95% confidence interval over n = {how_many_seeds(known - {1})}."]
+
+
+def assumptions(columns: Iterable[tuple[str, str | None]]) -> list[str]:
+    """Given each column's label and what it assumes, a sentence for each assumption."""
+    assuming: dict[str, list[str]] = {}
+    for label, text in columns:
+        if text:
+            assuming.setdefault(text, []).append(label)
+    return [f"{listed(own)} {'assume' if own[1:] else 'assumes'} {text}." for text, own in assuming.items()]
 
 
 def sentence(clause: str) -> str:

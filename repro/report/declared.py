@@ -7,7 +7,7 @@ from typing import Any
 from repro.english import count, listed
 from repro.errors import InputError
 from repro.render.layout import remarks
-from repro.render.wording import brief, seeds_note
+from repro.render.wording import assumptions, brief, seeds_note
 from repro.report.chart import Chart, Panel, Style, Trace, Wording
 from repro.results import Results
 from repro.study.figures import Figure
@@ -260,13 +260,7 @@ class Drawing:
         if self.meter:
             where, pipeline = self.meter
             notes.append(f"Meters: {where}." + (f" Pipeline: {pipeline}." if pipeline else ""))
-        assuming: dict[str, list[str]] = {}
-        for column in self.columns:
-            if column.declared.assumes:
-                assuming.setdefault(column.declared.assumes, []).append(self._label(column.name))
-        for text, labels in assuming.items():
-            notes.append(f"{listed(labels)} {'assumes' if len(labels) == 1 else 'assume'} {text}.")
-        return notes
+        return notes + assumptions((self._label(c.name), c.declared.assumes) for c in self.columns)
 
 
 def _caveats(entry: Entry) -> list[str]:

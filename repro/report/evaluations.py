@@ -9,13 +9,14 @@ from repro.english import count
 from repro.render.grid import Field, Grid
 from repro.render.layout import entry_field, evidence_notes, without_unrun
 from repro.render.summary import FEW_ROWS
-from repro.render.wording import seeds_note, sentence
+from repro.render.wording import seeds_note, sentence, unit_for
 from repro.report.chart import Wording
 from repro.report.curves import distinguishing, family
 from repro.report.tables import shortened
 from repro.results import Results
 from repro.study.evaluations import FINAL
 from repro.study.plan import Cell
+from repro.study.settings import JOULES
 from repro.tables.evidence import Status, energy_origin
 from repro.tables.names import OF_EVALUATION, gives
 from repro.tables.planning import PLAIN
@@ -28,8 +29,8 @@ COLUMNS = {
     "alignment": ("alignment", 4),
     "vci": ("VCI", 4),
     "total_labels": ("labels in all", 0),
-    "joules": ("its energy ({})", 1),
-    "joules_with_training": ("with training ({})", 1),
+    "joules": ("its energy ({})", None),
+    "joules_with_training": ("with training ({})", None),
 }
 MOST_MATRICES, MOST_CLASSES, MOST_MISTAKES = 40, 20, 15
 
@@ -57,7 +58,9 @@ def evaluations_grid(results: Results) -> Grid:
     """A row for each evaluation of each configuration with a finished cell."""
     groups = results.lineage.configurations.group(cell for cell in results.plan.cells if cell.evaluations)
     groups = [group for group in groups if any(cell.id in results.attempts for cell in group)]
-    names, found = _names(results, groups), _entries(results, groups)
+    totals = results.tables.means("total_joules", groups) if groups else []
+    unit = unit_for(min((entry.value for entry in totals if entry.value), default=0))
+    names, found = _names(results, groups), _entries(results, groups, JOULES[unit])
     entries = [entry for row in found.values() for entry in row.values()]
     several_seeds = any((entry.seeds or 0) > 1 for entry in entries)
     rows, notes = [], seeds_note(entry.seeds for entry in entries)
@@ -71,7 +74,7 @@ def evaluations_grid(results: Results) -> Grid:
             notes.insert(0, "† Naming the commonest class would reach this.")
         rows.append([Field(names[number]), Field(name), *fields])
     metered = [(PLAIN, entry.evidence) for entry in entries if entry.evidence.sources]
-    unit = f"J, {energy_origin(metered)}" if metered else "J"
+    unit = f"{unit}, {energy_origin(metered)}" if metered else unit
     headings = ["trained with", "evaluation", *(heading.format(unit) for heading, _ in COLUMNS.values())]
     notes += evidence_notes(entry.evidence for entry in entries)
     problems = (problem for entry in entries for problem in entry.evidence.own_problems)
@@ -80,8 +83,10 @@ def evaluations_grid(results: Results) -> Grid:
     return shortened(without_unrun(grid, "Not run") if len(rows) > FEW_ROWS else grid)
 
 
-def _entries(results: Results, groups: list[list[Cell]]) -> dict[tuple[int, str], dict[str, Entry]]:
-    """The values of each evaluation, by the number of its configuration and its name."""
+def _entries(
+    results: Results, groups: list[list[Cell]], unit: float
+) -> dict[tuple[int, str], dict[str, Entry]]:
+    """Each evaluation's values, by the number of its configuration and its name. `unit` is in joules."""
     found: dict[tuple[int, str], dict[str, Entry]] = {}
     for name in dict.fromkeys(name for group in groups for name in group[0].evaluations):
         kinds = {
@@ -89,7 +94,8 @@ def _entries(results: Results, groups: list[list[Cell]]) -> dict[tuple[int, str]
         }
         for value in (*COLUMNS, "majority_accuracy"):
             numbers = [n for n, kind in kinds.items() if value in OF_EVALUATION or gives(kind, value)]
-            entries = results.tables.means(value, [groups[n] for n in numbers], name) if numbers else []
+            sql = f"{value} / {unit}" if value.startswith("joules") else value
+            entries = results.tables.means(sql, [groups[n] for n in numbers], name) if numbers else []
             for number, entry in zip(numbers, entries, strict=True):
                 if entry.value is not None or not value.endswith("_accuracy"):  # older results lack these
                     found.setdefault((number, name), {})[value] = entry

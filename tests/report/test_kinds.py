@@ -66,10 +66,10 @@ def test_an_evaluation_has_its_score_labels_and_cost(tmp_path):
     grid = evaluations_grid(Results(fabricate(tmp_path, plan, adjust=one_is_missing), tmp_path))
     # At 200 W, training is 2 s to start, epochs of 15 and 10 s, 1 s of kNN and 3 s of metrics.
     assert [list(map(str, row)) for row in grid.fields] == [
-        ["simclr", "probe", "50.50 [44.15, 56.85] n=2", "100", "2000.0 n=1", "8200.0 n=1"],
+        ["simclr", "probe", "50.50 [44.15, 56.85] n=2", "100", "0.5556 n=1", "2.278 n=1"],
         ["moco", "probe", "not run", "not run", "not run", "not run"],
     ]
-    assert grid.headings[-1] == "with training (J, partly modelled)"
+    assert grid.headings[-1] == "with training (Wh, partly modelled)"
 
 
 def test_the_data_and_each_set_up_are_described_once(tmp_path, written):
