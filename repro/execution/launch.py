@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -67,7 +67,9 @@ def run_here(chosen: ChosenCells, options: Options, announce: Callable[[bool], N
     """
     root, stop = chosen.root, Stop(options.budget_seconds)
     check_commands(chosen.plan, chosen.cells, options.allow_commands)
-    with _when_no_cell_is_exclusive(root, stop):
+    with stop:
+        host_lock = _wait_for_host(root, stop)
+    with host_lock:
         if stop.due:
             log.info("Stopped before any cell began.")
             return Summary(root, left=len(chosen.cells))
@@ -184,7 +186,8 @@ def run_submitted(job: Job, device: str, tensorboard: bool) -> Summary:
 def estimate_here(chosen: ChosenCells, options: Options) -> tuple[Plan, dict[str, Any]]:
     """The plan with its current digests, and what its unfinished cells would cost on this machine."""
     # With no lock there to wait for, none is made: a reading command writes nothing among the results.
-    with _when_no_cell_is_exclusive(chosen.root, Stop()) if has_host_lock(chosen.root) else nullcontext():
+    # Signals are not caught during the wait, so Ctrl-C ends the command before it times anything.
+    with _wait_for_host(chosen.root, Stop()) if has_host_lock(chosen.root) else nullcontext():
         devices, cards = _devices(chosen, options.device)
         plan, jobs = chosen.prepare()
         pending = [job for job in _own(plan, jobs, chosen, options) if not job.result()]
@@ -204,22 +207,15 @@ def _devices(chosen: ChosenCells, typed: str | None) -> tuple[list[str], list[Ca
         return devices, tried.result() if tried and devices == likely else check_gpus(devices)
 
 
-@contextmanager
-def _when_no_cell_is_exclusive(root: Path, stop: Stop) -> Iterator[None]:
-    """Hold the host's lock: trying a GPU or decoding images would spoil another run's exclusive cell."""
+def _wait_for_host(root: Path, stop: Stop) -> AbstractContextManager[object]:
+    """Take the host's lock: trying a GPU or decoding images would spoil another run's exclusive cell."""
     if not os.access(root, os.W_OK):  # no run can have begun there
-        yield
-        return
+        return nullcontext()
     if not (lock := lock_host(root, exclusive=False)):
         log.info("Waiting for an exclusive cell of another run on this host.")
-        with stop:
-            while not stop.due and not (lock := lock_host(root, exclusive=False)):
-                time.sleep(POLL_SECONDS)
-    try:
-        yield
-    finally:
-        if lock:
-            lock.close()
+        while not stop.due and not (lock := lock_host(root, exclusive=False)):
+            time.sleep(POLL_SECONDS)
+    return lock or nullcontext()
 
 
 def _fetch_and_record(chosen: ChosenCells, options: Options) -> tuple[Plan, list[Job]]:

@@ -1,4 +1,5 @@
 import json
+import signal
 from unittest.mock import Mock
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from repro.errors import InputError
 from repro.execution import launch, memory, preflight, runner
 from repro.execution.durations import parse_seconds
+from repro.execution.locks import lock_host
 from repro.execution.states import cell_states
 from repro.execution.summary import Summary
 from repro.store.attempts import WEIGHTS, metric_rows
@@ -94,6 +96,19 @@ def test_a_spoiled_evaluation_is_redone_on_a_quiet_machine_without_training(tmp_
     (again,) = launch._pending(chosen, [job], lambda: [])
     assert (again.trained().folder, again.epochs_left()) == (attempt.folder, 0)
     assert cell_states(plan, [cell], tmp_path)[0].state == "trained"
+
+
+def test_ctrl_c_ends_an_estimate_that_waits_for_an_exclusive_cell(tmp_path, monkeypatch):
+    chosen = launch.ChosenCells.load(write_study(tmp_path), tmp_path, tmp_path)
+    monkeypatch.setattr(launch, "time", Mock(sleep=lambda _: signal.raise_signal(signal.SIGINT)))
+    monkeypatch.setattr(launch, "_devices", lambda *_: pytest.fail("It went on beside the exclusive cell."))
+    # A shell's background job inherits SIGINT as ignored.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with lock_host(tmp_path, exclusive=True), pytest.raises(KeyboardInterrupt):
+            launch.estimate_here(chosen, launch.Options("cpu"))
+    finally:
+        signal.signal(signal.SIGINT, earlier)
 
 
 def test_the_closing_line_says_whose_accuracy_it_gives(tmp_path):
