@@ -237,12 +237,9 @@ class Runner:
         with slot.held:
             if outcome.kind == "done":
                 took = show_seconds(time.monotonic() - slot.began)
-                self.progress.end(job, _describe(job, outcome.value, took))
-                if reason := job.spoiled():
-                    self.progress.say(
-                        f"The energy of {job.cell.name} is spoiled: {reason}. No verdict will use it, and a "
-                        "later run on a quiet machine measures it again."
-                    )
+                # The summary of the run gives the reason and the remedy.
+                remark = "; its energy is spoiled" if job.spoiled() else ""
+                self.progress.end(job, _describe(job, outcome.value, took) + remark)
                 if self.queue:
                     self.check_card(slot.device, try_kernel=False)
                 return

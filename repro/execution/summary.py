@@ -45,7 +45,7 @@ class Summary:
         if self.spoiled:
             lines.append(f"The energy of {count(len(self.spoiled), 'exclusive cell')} is spoiled:")
             lines += [f"  {cell}: {reason}" for cell, reason in self.spoiled.items()]
-            lines.append("Run the same command on a quiet machine to measure it again.")
+            lines.append("No verdict uses it. Run the same command on a quiet machine to measure it again.")
         counts = [f"{self.finished} finished", f"{len(self.failed)} failed", f"{self.left} left"]
         if self.diverged:
             counts.insert(1, f"{len(self.diverged)} diverged")

@@ -192,7 +192,9 @@ def test_a_spoiled_cell_is_announced_and_redone_once_a_run_on_a_quiet_machine(tm
     (cell,) = select(tmp_path).cells
     monkeypatch.setattr("repro.execution.jobs.why_spoiled", lambda _: "another process used the GPU")
     assert list(run(tmp_path).spoiled) == [cell.id]
-    assert f"The energy of {cell.id} is spoiled: another process used the GPU" in capsys.readouterr().err
+    printed = capsys.readouterr()
+    assert "; its energy is spoiled" in printed.err and "another process" not in printed.err
+    assert f"{cell.id}: another process used the GPU" in printed.out
     for busy, attempts in ((["it is loaded"], 1), ([], 2)):
         monkeypatch.setattr(launch, "why_not_quiet", lambda _, busy=busy: busy)
         assert run(tmp_path).exit_status == 0
