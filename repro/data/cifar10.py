@@ -15,8 +15,9 @@ from PIL import Image
 from repro.data.download import Mirror, Remote
 from repro.data.pixels import decode
 from repro.data.places import places
-from repro.data.raw import Example, Pictures, RawDataset, Splits, pixel_key, split_digest
+from repro.data.raw import NO_LABEL, Example, Pictures, RawDataset, Splits, pixel_key, split_digest
 from repro.errors import InputError
+from repro.study.datasets import Folder
 
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 IMAGE_SIZE = 32
@@ -118,15 +119,13 @@ def _files(path: Path) -> tuple[list[Path], list[str]]:
 
 
 def _read_parquet(file: Path) -> _Images:
-    import pyarrow.parquet as pq
+    from repro.data.parquet_images import ParquetImages
 
-    split = "test" if file.name.startswith("test") else "train"
-    with file.open("rb") as stream, pq.ParquetFile(stream) as table:
-        if not {"img", "label"} <= set(table.schema_arrow.names):
-            raise ValueError("it lacks the columns img and label")
-        for batch in table.iter_batches(1000, columns=["img", "label"]):
-            for record in batch.to_pylist():
-                yield decode(bytes(record["img"]["bytes"])), record["label"], split
+    rows = ParquetImages([file], Folder(folder=str(file.parent), image_column="img", label_column="label"))
+    for split, images in rows.parts.items():
+        for image in images:
+            label = rows.labels.get(image, NO_LABEL)  # a class's name, if the file lists them
+            yield decode(rows.content(image)), CLASSES.index(label) if label in CLASSES else int(label), split
 
 
 def _read_archive(file: Path) -> _Images:

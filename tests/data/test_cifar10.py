@@ -1,4 +1,5 @@
 import io
+import json
 import os
 import pickle
 import struct
@@ -83,6 +84,14 @@ def shuffled_shards(folder):
     return folder
 
 
+def named_classes(folder):
+    """As on the hub, where each file lists the names of the labels."""
+    about = json.dumps({"info": {"features": {"label": {"names": cifar10.CLASSES}}}})
+    for file in list(hub(folder).iterdir()):
+        pq.write_table(pq.read_table(file).replace_schema_metadata({"huggingface": about}), file)
+    return folder
+
+
 def snapshot(folder):
     repository = folder / "datasets--uoft-cs--cifar10"
     links = repository / "snapshots" / "0b27" / "plain_text"
@@ -109,6 +118,7 @@ def saved_again(folder):
         (hub, "cifar10/plain_text"),
         (snapshot, "hub"),
         (shuffled_shards, "cifar10"),
+        (named_classes, "cifar10"),
         (saved_again, "CIFAR-10"),
     ],
 )
