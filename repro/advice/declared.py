@@ -185,13 +185,11 @@ def check_advice(lineage: Lineage) -> None:
             raise _not_metered(plan, name, declared.energy)
         if (unit := energy.declared.unit) in JOULES and unit != declared.unit:
             raise InputError(f"{place}: '{declared.energy}' of '{name}' is in {unit}, not {declared.unit}.")
-        for key in table.rows:
+        for key in () if table.choice else table.rows:
             mixed = varying([cells[cell].settings for cell in accuracy.cells(key)])
-            for setting in (
-                s for s in (*NAMING, "label_fraction", "epochs") if s in mixed and not table.choice
-            ):
+            if named := [setting for setting in (*NAMING, "label_fraction", "epochs") if setting in mixed]:
                 raise InputError(
-                    f"{place}: a row of '{name}' mixes cells that differ in '{setting}'. "
+                    f"{place}: a row of '{name}' mixes cells that differ in '{named[0]}'. "
                     f"Make it a key, or give the column '{declared.accuracy}' its own `from`."
                 )
     if advice.printed and not any(lineage.tables[name].declared.reference for name in advice.tables):

@@ -5,12 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from repro.advice.candidates import (
-    NAMING,
-    Candidate,
-    Grounds,
-    varying,
-)
+from repro.advice.candidates import NAMING, Candidate, Grounds, varying
 from repro.advice.declared import check_advice, from_tables
 from repro.advice.runs import from_runs
 from repro.errors import InputError

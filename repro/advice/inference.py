@@ -127,10 +127,7 @@ def _with_inference(candidate: Candidate, use: Inference) -> Candidate:
 
 
 def _inference(
-    joules: float | None,
-    readings: Iterable[Reading],
-    hardware: str | None,
-    file: str | None = None,
+    joules: float | None, readings: Iterable[Reading], hardware: str | None, file: str | None = None
 ) -> Inference:
     parts = sorted(in_total(list(readings)), key=lambda part: part.component)
     if joules is None:

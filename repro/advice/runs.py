@@ -43,7 +43,7 @@ FACTS = (
 Means = Mapping[str, Entry]
 
 
-def facts(results: Results, configurations: Sequence[Sequence[Cell]], evaluation: str = FINAL) -> list[Means]:
+def facts(results: Results, configurations: Sequence[Sequence[Cell]], evaluation: str) -> list[Means]:
     """For each configuration, what every candidate needs to know of it."""
     columns = [results.tables.means(name, configurations, evaluation) for name in FACTS]
     return [dict(zip(FACTS, entries, strict=True)) for entries in zip(*columns, strict=True)]
@@ -115,7 +115,7 @@ def measured_candidate(
     energy: Evidence,
     column: Column,
     joules: Fraction,
-    evaluation: str = FINAL,
+    evaluation: str,
 ) -> Candidate:
     """`cells` gave the accuracy and `means`, and `metered` gave the joules of training."""
     settings, validation = common_settings(cells), means["validation_accuracy"]

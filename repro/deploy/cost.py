@@ -24,9 +24,9 @@ def inference_cost(
     attempt: Attempt,
     cell: Cell,
     digests: Mapping[str, str],
-    evaluation: str | None,
-    load_registry: Callable[[], Registry] = Registry,
-    seconds: float = 1.0,
+    evaluation: str,
+    load_registry: Callable[[], Registry],
+    seconds: float,
 ) -> "Cost":
     """Export the model, and meter it on this machine as `repro predict` does, on an image of noise.
 

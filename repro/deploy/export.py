@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 FORMATS = (".safetensors", ".onnx")
 
 
-def check_out(out: Path, int8: bool = False) -> None:
+def check_out(out: Path, int8: bool) -> None:
     if out.is_dir():
         raise InputError(f"--out {out} is a folder. Name a file, such as model.onnx or backbone.safetensors.")
     if out.suffix.lower() not in FORMATS:
@@ -41,8 +41,8 @@ def export_model(
     cell: Cell,
     digests: Mapping[str, str],
     out: Path,
-    evaluation: str | None = None,
-    load_registry: Callable[[], Registry] = Registry,
+    evaluation: str | None,
+    load_registry: Callable[[], Registry],
     int8_data: Callable[[Cell, int], "Dataset"] | None = None,
 ) -> list[Path]:
     """Export a cell, with the classifier of an evaluation. Returns the files written.

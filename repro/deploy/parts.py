@@ -103,21 +103,21 @@ def default_classifier(attempt: Attempt, cell: Cell, digests: Mapping[str, str])
     found = {name: evaluation_of(attempt, cell, name, digests) for name in names}
     names = [name for name in names if getattr(found[name], "state", None) != "impossible"] or names
     evaluations = {name: named_classifier(attempt, cell, digests, name) for name in names}
-    best = names[0]
-    if len(names) > 1:
-        accuracies = {}
-        for name in names:
-            stored = found[name]
-            assert isinstance(stored, StoredEvaluation)
-            for row in stored.metrics:
-                if (row["split"], row["metric"]) == ("validation", "accuracy"):
-                    accuracies[name] = row["value"]
-        if not accuracies:
-            raise InputError(
-                f"{cell.name} has the classifiers {listed(names)}, and no validation images to choose on. "
-                "Name one with --evaluation."
-            )
-        best = max(accuracies, key=accuracies.__getitem__)
+    if len(names) == 1:
+        return names[0], evaluations[names[0]]
+    accuracies = {
+        name: row["value"]
+        for name, stored in found.items()
+        if isinstance(stored, StoredEvaluation)
+        for row in stored.metrics
+        if (row["split"], row["metric"]) == ("validation", "accuracy")
+    }
+    if not accuracies:
+        raise InputError(
+            f"{cell.name} has the classifiers {listed(names)}, and no validation images to choose on. "
+            "Name one with --evaluation."
+        )
+    best = max(accuracies, key=accuracies.__getitem__)
     return best, evaluations[best]
 
 

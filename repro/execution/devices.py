@@ -79,9 +79,7 @@ def choose_devices(typed: str | None, plan: Plan) -> list[str]:
 
     seen = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if seen:
-        for device in devices:
-            if int(device.removeprefix("cuda:")) >= seen:
-                raise InputError(f"--device {device}: torch sees {count(seen, 'GPU')}, numbered from cuda:0.")
+        _check_numbers(devices, seen, "torch sees")
         return devices or ["cuda:0"]
     # A GPU that torch cannot use is a fault to mend, and no reason to train on the CPU in silence.
     installed = gpu_is_installed()
@@ -104,12 +102,14 @@ def choose_command_devices(typed: str | None, plan: Plan) -> list[str]:
             f"{plan.study.name} is to run on a GPU, and none is in sight. Check `nvidia-smi` and "
             "CUDA_VISIBLE_DEVICES, and in Docker add `--gpus all`. Or run it with --device cpu."
         )
+    _check_numbers(devices, seen, "this machine shows")
+    return devices or [ANY_DEVICE]
+
+
+def _check_numbers(devices: Sequence[str], seen: int, who_sees: str) -> None:
     for device in devices:
         if int(device.removeprefix("cuda:")) >= seen:
-            raise InputError(
-                f"--device {device}: this machine shows {count(seen, 'GPU')}, numbered from cuda:0."
-            )
-    return devices or [ANY_DEVICE]
+            raise InputError(f"--device {device}: {who_sees} {count(seen, 'GPU')}, numbered from cuda:0.")
 
 
 def _visible_gpus() -> list[str]:

@@ -57,7 +57,7 @@ class Job(ABC):
         """The files and folders that it reads, which a container must be given."""
 
     @abstractmethod
-    def worker_config(self, device: str, threads: int | None = None, named: bool = True) -> WorkerConfig:
+    def worker_config(self, device: str, threads: int | None, named: bool = True) -> WorkerConfig:
         """The worker that it needs on a device, which the user may or may not have `named`.
 
         `threads` is its share of the cores if it runs beside other cells, and None if it runs alone.
@@ -148,7 +148,7 @@ class TrainingJob(Job):
         named = (self.data_dir, *folders, self.weights, *self.plugins)
         return [self.study_folder, *(Path(path) for path in named if path)]
 
-    def worker_config(self, device: str, threads: int | None = None, named: bool = True) -> WorkerConfig:
+    def worker_config(self, device: str, threads: int | None, named: bool = True) -> WorkerConfig:
         # Alone, the reference pipeline allocates as an ordinary script would.
         keep_memory = device == "cpu" and (threads is not None or self.cell.settings["pipeline"] == "fast")
         return WorkerConfig(device, threads or allowed_cores(), keep_memory=keep_memory)

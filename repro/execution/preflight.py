@@ -37,32 +37,27 @@ def known_sizes(cells: Sequence[Cell]) -> list[tuple[Cell, DataSizes]]:
     ]
 
 
-def check_sizes(cell: Cell, data: DataSizes, registry: Registry) -> list[str]:
-    """Refuse a cell that has nothing to train on. Returns what is allowed but worth saying."""
-    sizes = expected_sizes(registry.settings(cell.settings), data)
-    sizes.check(cell.settings["dataset"])
-    return sizes.cautions(data.classes)
-
-
 def check_known_sizes(cells: Sequence[Cell], registry: Registry) -> list[str]:
-    """`check_sizes`, and what else needs no data, for the cells that train on a built-in data set."""
+    """Check the cells that train on a built-in data set. Returns what is allowed but worth saying."""
     cautions = []
     for cell, data in known_sizes(cells):
-        cautions += check_sizes(cell, data, registry)
-        _check_validation(cell, cell.settings["dataset"] in catalog.VALIDATION_IMAGES)
+        cautions += _check_sizes(cell, data, cell.settings["dataset"] in catalog.VALIDATION_IMAGES, registry)
     return list(dict.fromkeys(cautions))
 
 
-def _check_validation(cell: Cell, data_has_some: bool) -> None:
-    """Refuse a cell that stops at a validation accuracy, and has no validation images."""
-    if data_has_some or cell.settings.get("validation_fraction"):
-        return
-    if (cell.settings.get("stop_at") or {}).get("accuracy") is not None:
+def _check_sizes(cell: Cell, data: DataSizes, has_validation: bool, registry: Registry) -> list[str]:
+    """Refuse a cell that has nothing to train on, or no images for `stop_at`. Returns its cautions."""
+    settings = cell.settings
+    sizes = expected_sizes(registry.settings(settings), data)
+    sizes.check(settings["dataset"])
+    stops_at_accuracy = (settings.get("stop_at") or {}).get("accuracy") is not None
+    if stops_at_accuracy and not (has_validation or settings.get("validation_fraction")):
         other_way = ", or put a val/ folder beside test/" if cell.folder else ""
         raise InputError(
-            f"stop_at judges accuracy on validation images, and {cell.settings['dataset']} has none. "
+            f"stop_at judges accuracy on validation images, and {settings['dataset']} has none. "
             f"Set validation_fraction, as in `validation_fraction: 0.1`{other_way}."
         )
+    return sizes.cautions(data.classes)
 
 
 def check_own_meter() -> None:
@@ -152,8 +147,7 @@ def prepare_jobs(
             digests |= {subject: dataset.digest, validation_subject(one): dataset.validation_digest}
         dataset = datasets[cell.subjects()["data_digest"], side]
         sizes[cell.id] = DataSizes.of(dataset)
-        check_sizes(cell, sizes[cell.id], registry)
-        _check_validation(cell, dataset.validation is not None)
+        _check_sizes(cell, sizes[cell.id], dataset.validation is not None, registry)
     plan = plan.model_copy(update={"digests": digests})
     files = tuple(plugin.resolve() for plugin in plugins)
     plan, scripts = script_jobs(plan, cells, root, allow_commands)

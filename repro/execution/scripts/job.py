@@ -54,7 +54,7 @@ class ScriptJob(Job):
     def paths(self) -> list[Path]:
         return [files.at(self.study_folder, name) for name in ("", self.cell.cwd, *self.cell.inputs)]
 
-    def worker_config(self, device: str, threads: int | None = None, named: bool = True) -> WorkerConfig:
+    def worker_config(self, device: str, threads: int | None, named: bool = True) -> WorkerConfig:
         return WorkerConfig(device if named else ANY_DEVICE, threads, commands=True)
 
     def accuracies(self, attempt: Attempt) -> list[str]:
