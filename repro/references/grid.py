@@ -24,8 +24,7 @@ def read_grid(text: str, table: Table) -> tuple[list[Row], str]:
     lines = re.sub(r"[^\x00-\x7f]", _compatible, re.sub(r"\x1b\[[\d;]*m", "", text)).splitlines()
     if any(len(line) > MAX_LINE for line in lines):
         raise InputError(f"has a line of more than the limit of {MAX_LINE:,} characters.")
-    if table.reference_heading:
-        lines = _section(lines, table.reference_heading)
+    lines, is_caption = _section(lines, named) if (named := table.reference_heading) else (lines, False)
     text, tables, delimiter = "\n".join(lines), [], ""
     if any("|" in line and RULE.fullmatch(line.lstrip(">")) for line in lines) or "<table" in text.lower():
         from repro.references.markdown import markdown_tables
@@ -38,31 +37,28 @@ def read_grid(text: str, table: Table) -> tuple[list[Row], str]:
     if not tables:
         delimiter = _delimiter(lines, Names(table))
         tables = [_delimited(lines, delimiter)]
-    tables = [[row for row in rows if any(row.cells)] for rows in tables]
+    tables = [[row for row in rows if any(row.cells)] for rows in tables[: 1 if is_caption else None]]
     first, *others = [rows for rows in tables if re.search(r"\d", str([row.cells for row in rows]))] or tables
-    for rows in filter(None, others):
-        if first and rows[0].cells != first[0].cells:
-            raise InputError(
-                f"has a second table, on line {rows[0].line}. "
-                "Name the heading above yours as `reference_heading`, or give it a file of its own."
-            )
-        first += rows
+    if any(others):  # even under the same header, it may be about another data set
+        raise InputError(
+            f"has a second table, on line {next(filter(None, others))[0].line}. "
+            "Name the heading or the line above yours as `reference_heading`, or give it a file of its own."
+        )
     for row in first:
         check_width(len(row.cells) if any(row.cells[MAX_COLUMNS:]) else 0, row.line)
     return first, delimiter
 
 
-def _section(lines: list[str], heading: str) -> list[str]:
-    """The lines between a heading and the next. Those before are left blank, so that none is renumbered."""
-    found = [
-        index for index, line in enumerate(lines) if fold(line.strip("#*: ")) == fold(heading.strip("#*: "))
-    ]
+def _section(lines: list[str], heading: str) -> tuple[list[str], bool]:
+    """The lines up to the next heading, and whether the named line is the caption of only one table."""
+    found = [i for i, line in enumerate(lines) if fold(line.strip("#*: ")) == fold(heading.strip("#*: "))]
     if len(found) != 1:
         raise InputError(
             f"must have the heading '{heading}' on one line of its own, and has it on {len(found)}."
         )
     section = itertools.takewhile(lambda line: not re.match("#+ ", line), lines[found[0] + 1 :])
-    return [""] * (found[0] + 1) + list(section)
+    # The lines before are left blank, so that none is renumbered.
+    return [""] * (found[0] + 1) + list(section), not lines[found[0]].startswith("#")
 
 
 def _compatible(match: re.Match[str]) -> str:
@@ -75,11 +71,8 @@ def _compatible(match: re.Match[str]) -> str:
 
 def _delimiter(lines: list[str], names: Names) -> str:
     """The one with which some line names the most keys and columns, or else has the most cells."""
-    splits = [
-        (d, line.replace('"', "").split(d))
-        for line in [*filter(None, lines)][:MAX_TITLE_LINES]
-        for d in DELIMITERS
-    ]
+    top = [line.replace('"', "") for line in lines if line][:MAX_TITLE_LINES]
+    splits = [(d, line.split(d)) for line in top for d in DELIMITERS]
     ranked = [(d, names.count_in(cells[:MAX_COLUMNS]), len(cells)) for d, cells in splits]
     return max(ranked, key=lambda rank: rank[1:])[0] if ranked else ","
 

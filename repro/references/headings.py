@@ -1,5 +1,6 @@
 """Which rows of a grid are its header, and what each column holds."""
 
+import itertools
 import re
 from dataclasses import dataclass, field
 
@@ -114,17 +115,34 @@ def read_headings(header: list[Row], body: list[Row], names: Names) -> list[Head
                 f"has {heading.number} under no heading. "
                 "Separate the row as the header is. In CSV, a decimal comma needs quotes."
             )
+    if unknown := [heading for heading in kept if heading.number and not (heading.key or heading.column)]:
+        raise InputError(
+            f"has {unknown[0].number} under '{unknown[0].text}', which is none of the table's columns. "
+            f"{nearest(plain(unknown[0].text), names.columns)} Make the heading a column's `label`, or leave "
+            f"out every such heading by adding {[h.text for h in unknown]} to the table's `ignore`."
+        )
+    # This looks at the header, since two columns with gaps might otherwise take turns in silence.
+    for one, other in itertools.combinations((h for h in kept if h.column and h.number), 2):
+        if one.column == other.column and all(other.values.get(k, v) == v for k, v in one.values.items()):
+            raise InputError(
+                f"has the column '{one.column}' twice, as '{one.text}' and '{other.text}'. "
+                "List one under the table's `ignore`, or name the key that tells them apart under `across`."
+            )
     return headings
 
 
 def _find_keys(headings: list[Heading], names: Names) -> None:
     """A column lists the key that heads it, or else the key of which half its cells are values.
 
-    The first column lists the one key that is then left. Its heading may name the other columns instead.
+    The one key that is then left goes to the column with most of its values, or else to the first.
+    The first column's heading may name the other columns instead.
     """
 
+    def count(heading: Heading, key: str) -> int:
+        return sum(names.is_value(cell, [key]) for cell in heading.cells)
+
     def lists(heading: Heading, key: str) -> bool:
-        return 2 * sum(names.is_value(cell, [key]) for cell in heading.cells) >= max(len(heading.cells), 1)
+        return 2 * count(heading, key) >= max(len(heading.cells), 1)
 
     def missing() -> list[str]:
         taken = [*(heading.key for heading in headings), *names.table.across]
@@ -136,7 +154,7 @@ def _find_keys(headings: list[Heading], names: Names) -> None:
             raise InputError(f"has the column '{key}' twice.")
         heading.key = key
     for heading in headings:
-        if heading is headings[0] and heading.key and missing() and not lists(heading, heading.key):
+        if heading is headings[0] and heading.key and not lists(heading, heading.key):
             beside = any(names.values_in(other.text, [heading.key])[0] for other in headings[1:])
             heading.key = None if beside or heading.key in names.table.across else heading.key
         if heading.key or names.column(heading.text) or not heading.cells:
@@ -144,7 +162,7 @@ def _find_keys(headings: list[Heading], names: Names) -> None:
         left = [key for key in missing() if key != names.key(heading.text)]
         fitting = [key for key in left if lists(heading, key)]
         are_names = names.key(heading.text) or not any(map(is_number, heading.cells))
-        if heading is headings[0] and len(left) == 1 and are_names:
+        if len(left) == 1 and are_names and heading is max(headings, key=lambda h: count(h, left[0])):
             fitting = left
         if len(fitting) == 1 and not names.values_in(heading.text, left)[0]:
             heading.key = fitting[0]
@@ -161,9 +179,8 @@ def _find_column(heading: Heading, wide: list[str], names: Names, levels: int) -
         unknown = [part for part in rest if not names.column(part)]
         if heading.number and unknown and len(heading.parts) == levels:
             # The topmost, except that the last key takes a number, which can hardly name a column.
-            part = next(
-                (one for one in unknown if is_number(one) and key == names.table.across[-1]), unknown[0]
-            )
+            numbers = filter(is_number, unknown if key == names.table.across[-1] else ())
+            part = next(numbers, unknown[0])
             heading.values[key] = names.row_name(key, part, ".")
             rest.remove(part)
     text = " ".join(rest)
@@ -179,9 +196,3 @@ def _find_column(heading: Heading, wide: list[str], names: Names, levels: int) -
     elif heading.values and not text:
         choices = listed(names.columns, "or")
         raise InputError(f"does not say whether '{heading.text}' is {choices}. Add that to the heading.")
-    else:
-        raise InputError(
-            f"has {heading.number} under '{text if heading.values else heading.text}', which is none of "
-            f"the table's columns. {nearest(plain(text), names.columns)} "
-            "Make the heading a column's `label`, or list it under the table's `ignore`."
-        )

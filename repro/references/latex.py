@@ -108,9 +108,7 @@ def _node_text(node: LatexNode, cell: Cell) -> str:
     if hasattr(node, "nodelist"):  # the spans of a tabular within the cell are its own
         return BREAK + _text(node.nodelist, Cell() if hasattr(node, "environmentname") else cell) + BREAK
     name = _name(node)
-    arguments = [
-        argument for argument in getattr(getattr(node, "nodeargd", None), "argnlist", ()) if argument
-    ]
+    arguments = list(filter(None, getattr(getattr(node, "nodeargd", None), "argnlist", ())))
     if name in ("^", "\\textsuperscript"):
         return f"^{{{tidy(_text(arguments, cell))}}}"
     if name in ("\\multicolumn", "\\multirow"):

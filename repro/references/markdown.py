@@ -34,7 +34,8 @@ def markdown_tables(text: str) -> list[list[Row]]:
     html.feed(text.replace("<![", "&lt;!["))  # which the parser would take for SGML
     for cell in (cell for table in html.tables for _, cells in table for cell in cells):
         cell.text = markdown_text(cell.text, links)
-    return [rows for rows in tables if rows] + [unmerged(table, skips_covered=True) for table in html.tables]
+    tables += [unmerged(table, skips_covered=True) for table in html.tables]
+    return sorted(filter(None, tables), key=lambda rows: rows[0].line)
 
 
 def markdown_text(cell: str, links: dict[str, Any] | None = None) -> str:
@@ -69,9 +70,7 @@ class _HtmlTables(HTMLParser):
         elif tag == "tr":
             self.tables[-1].append((self.getpos()[0], []))
         else:
-            spans = {
-                name: int(value) for name, value in attrs if value and re.fullmatch(r"[1-9]\d{0,3}", value)
-            }
+            spans = {name: int(text) for name, text in attrs if text and re.fullmatch(r"[1-9]\d{0,3}", text)}
             self.cell = Cell("", spans.get("colspan", 1), spans.get("rowspan", 1))
             self.tables[-1][-1][1].append(self.cell)
 

@@ -21,7 +21,7 @@ _CREDIT = re.compile(r"\s*[(\[](ours?|[^()]*(al\.,?|[a-z],) (19|20)\d\d[a-z]?)[)
 @cache
 def squashed(text: str) -> str:
     """A name without what papers and studies write differently: `ResNet-18` is `resnet18`."""
-    return re.sub(r"[\s_()\[\]{},:#/%↑↓–^\\$-]", "", fold(unicodedata.normalize("NFKC", text)))
+    return re.sub(r"[\s_()\[\]{},:#/%↑↓–^\\$-]|\.(?!\d)", "", fold(unicodedata.normalize("NFKC", text)))
 
 
 def spellings(heading: str) -> list[str]:
@@ -46,7 +46,9 @@ class Names:
         self._keys = {squashed(name): key for key in table.keys for name in (table.labels.get(key, key), key)}
         self._columns: dict[str, set[str]] = {}
         for name, column in table.columns.items():
-            for spelling in spellings(column.label or ""):
+            # Only a unit may be left out of a label, or `Error (paper)` would pass for `Error (rerun)`.
+            has_unit = Unit.of(*BRACKETED.findall(column.label or "")) != Unit()
+            for spelling in spellings(column.label or "")[: None if has_unit else 1]:
                 self._columns.setdefault(spelling, set()).add(name)
         self._columns |= {squashed(name): {name} for name in self.columns}
         self._labels = {squashed(label): value for value, label in table.labels.items()}

@@ -14,7 +14,9 @@ SCALES = {"k": 3, "K": 3, "M": 6, "million": 6, "millions": 6, "B": 9, "G": 9, "
 UNITS = re.compile(r"%|[km]?(j|wh)|k?w|m?s|min|h|[kmg]b|k?g", re.IGNORECASE)
 
 _NOT_PRINTED = re.compile(r"[-–—/]*|n/a|na|n\.a\.", re.IGNORECASE)
-_FOOTNOTE = re.compile(r"[†‡§¶*∗⋆]|\^\{(\d+(, ?\d+)*|[a-z]|[^\w±}]*)\}|\[\^?\d+([,–-] ?\d+)*\]")
+_FOOTNOTE = re.compile(
+    r"[†‡§¶*∗⋆]|(?<=\d) ?:[a-z_]+:|\^\{(\d+(, ?\d+)*|[a-z]|[^\w±}]*)\}|\[\^?\d+([,–-] ?\d+)*\]"
+)
 _SPACED_THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}([ '’]\d{3})+(?!\d)")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _WRITTEN_WITH = {
@@ -100,16 +102,14 @@ def words_of(cell: str) -> tuple[str, str]:
     """The label and the unit that a number is printed with: `Acc: 81 %` gives `acc` and `%`."""
     parts = _parts(cell)
     label, first, second = parts.group("label", "first", "second") if parts else ("", "", "")
-    return (label or "").strip().lower(), "" if (first or second) in SCALES else (
-        first or second or ""
-    ).lower()
+    unit = first or second or ""
+    return (label or "").strip().lower(), "" if unit in SCALES else unit.lower()
 
 
 def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
     """One mark for the whole file, taken from the numbers that can be read in only one way."""
-    numerals = [
-        text for parts in map(_parts, cells) if parts for text in parts.group("value", "spread") if text
-    ]
+    numbers = filter(None, map(_parts, cells))
+    numerals = [text for parts in numbers for text in parts.group("value", "spread") if text]
     proof = {}
     for numeral in numerals:
         marks = [mark for mark, pattern in _WRITTEN_WITH.items() if pattern.fullmatch(numeral)]

@@ -112,7 +112,8 @@ class _Body:
             if sections and (title := _title(row)):
                 key = {sections: self.names.row_name(sections, title, self.mark)}
                 continue
-            merged, ignored = True, False
+            merged = True
+            ignored = not self.headings[0].column and squashed(row.cells[0]) in self.names.ignored
             for heading, cell in zip(self.headings, row.cells + [""] * len(self.headings), strict=False):
                 if not heading.key:
                     continue
@@ -153,12 +154,7 @@ class _Body:
                 missing = [name for name in keys if name not in key | heading.values]
                 raise InputError(f"does not say which {listed(missing)} the column '{heading.text}' is for.")
         for group in {tuple(sorted(group.items())): group for group in groups}.values():
-            own: dict[str, Printed] = {}
-            for heading, value in values:
-                if heading.column and heading.values.items() <= group.items():
-                    if heading.column in own:
-                        raise InputError(f"has the column '{heading.column}' twice.")
-                    own[heading.column] = value
+            own = {h.column: value for h, value in values if h.column and h.values.items() <= group.items()}
             if own:
                 yield Record(tuple((key | group)[name] for name in keys), own, row.line)
 
@@ -183,7 +179,6 @@ class _Body:
         if unit != Unit():
             return unit
         # Any word may be a unit: the one that is declared or, where nothing is measured, the one printed.
-        word = (declared and declared.unit) or (
-            self.names.only_printed and not heading.unit.name and (printed or "%")
-        )
+        as_printed = self.names.only_printed and not heading.unit.name
+        word = (declared and declared.unit) or (as_printed and (printed or "%"))
         return Unit(word.lower() if word else None)

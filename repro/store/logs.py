@@ -20,6 +20,7 @@ OUTPUT = "output"  # the folder that {output} names, which no reader opens
 MAX_BYTES = 256 << 20
 LOG_END_LINES, LOG_END_WIDTH = 15, 300
 UNREADABLE = "\0"  # the key under which a row holds a line that is not JSON
+REDRAWN = "\r"  # the key that marks a match which was drawn over the one before it
 
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(("validation", "val", "valid", "dev", "eval"), "validation")
@@ -28,7 +29,9 @@ WORKERS = ("rank", "local_rank", "global_rank", "fold", "seed")  # each of which
 
 _NUMBER = re.compile(r"(?:\B[-+])?\d*\.?\d+(?:[eE][-+]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}\b)-?\d+,\d+(?:[eE][-+]?\d+)?%?")  # 1,234 may be either
-_COUNTED = r"""[\s:=#'"\[(]*(\d*\.?\d+)(?:/\d+)?"""
+# Two numbers that are printed as one: "80,5", "9903/10000", "0:04:31", or a batch's value and the mean.
+_PAIR = re.compile(r"\d+(,\d+)+|[\d.]+([/:]\d[\d:.]*|(e[-+]\d+)? *\( *-?\d[\d.e+-]*\))")
+_COUNTED = r"""[\s:=#'"\[(]*(\d*\.?\d+)(?!\.?\w)(?:/\d+)?"""  # the 15 of "Step: 15ms" counts nothing
 _PLACE = re.compile(rf"\b(epoch|{'|'.join(STEPS)}){_COUNTED}")
 _COUNTER = re.compile(rf"\b(epoch|{'|'.join(STEPS + WORKERS)}){_COUNTED}")
 _PROGRESS = re.compile(r"[\[|][\s:,\]]*(\d+) */ *\d|batch\W*(\d+)")  # "[10/50]", or the count beside a bar
@@ -79,6 +82,7 @@ def as_number(value: Any) -> float | str:
 
 
 def _printed_number(text: str) -> float | str:
+    text = text.replace(",", "") if re.fullmatch(r"[1-9]\d{0,2}(,\d{3}){2,}", text) else text  # millions
     return as_number(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
 
 
@@ -92,18 +96,19 @@ def pattern_rows(text: str, pattern: str, from_above: bool = False) -> list[Row]
     lines, end = text.replace("\r", "\n"), 0
     for whole, caught in _matches(lines, pattern):
         start = lines.index(whole, end)
+        between, end = text[end:start], start + len(whole)
         if from_above:
-            named = dict(_PLACE.findall(lines[end:start].lower()))
-            above |= {word: float(number) for word, number in named.items()}
-        end = start + len(whole)
+            above |= {word: float(number) for word, number in _PLACE.findall(between.lower())}
         before = lines[max(0, start - _REACH) : start].rpartition("\n")[2]
         after = lines[end : end + _REACH].partition("\n")[0]
         row = _labels(before + whole, after)
         if row.keys().isdisjoint(("epoch", *STEPS)):
             row |= {"epoch": above["epoch"]} if "epoch" in above else above
-        redraws = text.endswith("\r", 0, start - len(before))
-        if redraws and row.keys() & {"epoch", *STEPS} and rows and rows[-1] == row | {"": rows[-1][""]}:
+        redraws = rows and text.endswith("\r", 0, start - len(before))
+        if redraws and row.keys() & {"epoch", *STEPS} and rows[-1] == row | {"": rows[-1][""]}:
             rows.pop()
+        elif redraws and row.keys().isdisjoint(("epoch", *STEPS)) and "\n" not in between:
+            row[REDRAWN] = 1.0
         rows.append(row | {"": _whole_number(caught, before, whole, after)})
     return rows
 
@@ -123,8 +128,8 @@ def _matches(text: str, pattern: str) -> list[tuple[str, str]]:
 
 def _whole_number(caught: str, before: str, whole: str, after: str) -> float | str:
     """The number of which a group may have caught only a part, such as the 1.5 of -1.5e-3."""
-    if caught.isdigit() and whole.endswith(caught) and (rest := re.match(r",\d+", after)):
-        return caught + rest[0]  # as text, since it may as well be two numbers
+    if whole.endswith(caught) and (pair := _PAIR.match(caught + after)) and pair.end() > len(caught):
+        return pair[0]  # as text, since the pattern does not show that its author foresaw the rest
     before = before.rpartition(" ")[2]
     found = _NUMBER.finditer(before + whole + after.partition(" ")[0])
     numbers = [n[0] for n in found if n.end() > len(before) and n.start() < len(before + whole)]

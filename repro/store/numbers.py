@@ -49,13 +49,8 @@ class Numbers:
     def rows(self) -> list[dict[str, Any]]:
         """The values as rows of split, metric and value. Only `validation_` is taken off a name."""
         aliases = {usual_name(name) for name in self.values if usual_name(name) != name}
-        return metric_rows(
-            {
-                (_split(name)[0], name.removeprefix("validation_")): value
-                for name, value in self.values.items()
-                if name not in aliases or _split(name)[0] == "test"
-            }
-        )
+        names = [name for name in self.values if name not in aliases or _split(name)[0] == "test"]
+        return metric_rows({(_split(n)[0], n.removeprefix("validation_")): self.values[n] for n in names})
 
 
 def numbers_of(attempt: Attempt, cell: Cell) -> Numbers:
@@ -144,11 +139,8 @@ def filed_by_split(rows: Sequence[Row]) -> tuple[list[Row], dict[str, str]]:
         for key, value in row.items():
             if _is_split(key, value):
                 continue
-            if (
-                key in ("epoch", *STEPS, logs.UNREADABLE)
-                or _is_worker(key, value)
-                or _PREFIXED.fullmatch(key)
-            ):
+            is_label = key in ("epoch", *STEPS, logs.UNREADABLE) or _is_worker(key, value)
+            if is_label or _PREFIXED.fullmatch(key):
                 new[key] = value
             elif said:
                 new[_name(SPLITS.get(said, said), key)] = value
@@ -196,9 +188,12 @@ def _read(
     if logs.UNREADABLE in rows[-1]:
         raise ValueError(f"its last line is not JSON: {str(rows[-1][logs.UNREADABLE])[:120]!r}.")
     if isinstance(last := rows[-1][column], str):
-        comma = metric.pattern and "," in last
-        hint = r" For a decimal comma, let the group be ([\d,]+)." if comma else ""
+        hint = " Write all of it in the pattern, with the group around the number." if metric.pattern else ""
         raise ValueError(f"its last value, {last[:60]!r}, is not a number.{hint}")
+    if metric.take not in (None, "last") and any(logs.REDRAWN in row for row in rows):
+        raise ValueError("`take` would count each state of a progress bar. Match only its finished state.")
+    if rows[-1].get("split") == "train" != _split(name)[0] and _ACCURACY.search(name) and not metric.where:
+        raise ValueError("its last line names the training split. If it counts, add `where: {split: train}`.")
     rows = [row for row in rows if isinstance(row.get(column), float)]
     scale, rivals = 1 if metric.scale is None else metric.scale, _last_rows(rows, workers)
     values = [float(row[column]) * scale for row in rows]
@@ -216,7 +211,9 @@ def _read(
     if metric.take == "mean" and len(rivals) > 1:
         among = [float(row[column]) * scale for row in rivals]
     numbers.values[name] = _TAKES[metric.take or "last"](among) if math.isfinite(last) else last
-    if usual_name(name) == "accuracy" and finite and "accuracy" not in numbers.withheld:
+    # A pattern may also match batches, and the luckiest batch is not the best accuracy.
+    is_accuracy = usual_name(name) == "accuracy" and "accuracy" not in numbers.withheld
+    if is_accuracy and finite and not metric.pattern:
         numbers.values.setdefault("best_accuracy", max(finite))
 
 

@@ -92,6 +92,7 @@ def values(*arguments, **keywords):
         ("67.3¹² ± 0.2³", (67.3, 1, 0.2)),
         ("67.3†", (67.3, 1, None)),
         ("67.3*", (67.3, 1, None)),
+        ("67.3 :tada:", (67.3, 1, None)),
         ("67<sup>1</sup>", (67, 0, None)),
         ("$67^{1}$", (67, 0, None)),
         ("67.3 [12]", (67.3, 1, None)),
@@ -291,7 +292,6 @@ LATEX = "\\begin{tabular}{lc}\nMethod & Top-1 \\\\\nAlder & 70.2 \\\\\n%s\n\\end
         MARKDOWN + "\nBirch | 74.9",
         MARKDOWN + "\n    | Birch | 74.9 |",
         MARKDOWN + "<hr>\n| Birch | 74.9 |",
-        MARKDOWN + "\n## More\n\n" + MARKDOWN.replace("Alder | 70.2", "Birch | 74.9"),
         LATEX % "Birch % & 1.0 \\\\\n &\n 74.9",
         LATEX
         % "\\multicolumn1l{\\makecell[l]{Birch}} & \\href{https://example.org/a_1}{74.9}\\footnote{3 runs}",
@@ -311,6 +311,7 @@ def test_a_row_is_read_wherever_the_source_puts_it(text):
         (MARKDOWN + "| Birch | F1: 74.9 |", "line 4, but the first number of that column has another label"),
         (MARKDOWN.replace("70.2", "5 h") + "| Birch | 30 min |", "line 4, but the column is not in min"),
         (MARKDOWN + "\n| Method | mAP |\n|-|-|\n| Birch | 40.1 |", "a second table, on line 5"),
+        (MARKDOWN + "\n## On SVHN\n\n" + MARKDOWN.replace("Alder", "Birch"), "a second table, on line 7"),
         ("Method,Size\nAlder,224×224", "'224×224' under 'Size' on line 2"),
         ("Alder,70.2\nMethod,Top-1\nBirch,74.9", "'70.2' on line 1, above the header"),
         ("| Big | One |\n|-|-|\n| Big | 65.61 <br> 63.26 |\n| Alder | 64.92 |", "on line 3"),
@@ -399,3 +400,53 @@ def test_a_heading_picks_one_of_a_readmes_tables():
     ]
     with pytest.raises(InputError, match="'STL-10' on one line of its own, and has it on 0"):
         read(text, sql="", reference_heading="STL-10")
+
+
+def test_a_caption_picks_the_one_table_below_it():
+    html = "<table><tr><th>Method<th>Top-1<tr><td>Birch<td>41.5</table>"
+    text = f"## Scores\nOn leaves:\n{html}\n\nOn bark:\n{MARKDOWN}\nOn seeds:\n{MARKDOWN.replace('70', '8')}"
+    assert values(text, sql="", reference_heading="On leaves") == {("Birch", "top_1"): 41.5}
+    assert values(text, sql="", reference_heading="On bark") == {("Alder", "top_1"): 70.2}
+    with pytest.raises(InputError, match="a second table, on line 6"):
+        read(text, sql="", reference_heading="Scores")
+
+
+def labelled(text, label, **declared):
+    table = {"sql": "SELECT", "keys": "method", "columns": {"error": {"label": label}}} | declared
+    records = read_reference(text, Table.model_validate(table), ["error"], [("simclr",)])
+    return [record.values["error"].value for record in records]
+
+
+def test_a_label_does_not_match_a_heading_with_other_brackets():
+    text = "Method,Miss (quoted),Miss (rerun)\nSimCLR,12.5,\nMoCo,,14.5"
+    with pytest.raises(InputError, match=r"under 'Miss \(quoted\)', which is none"):
+        labelled(text, "Miss (rerun)")
+    assert labelled(text, "Miss (rerun)", ignore="Miss (quoted)") == [14.5]
+
+
+def test_two_headings_with_gaps_do_not_share_a_column():
+    with pytest.raises(InputError, match=r"twice, as 'Miss \(quoted\)' and 'Miss \(rerun\)'"):
+        labelled("Method,Miss (quoted),Miss (rerun)\nSimCLR,12.5,\nMoCo,,14.5", "Miss")
+
+
+def test_the_point_of_an_abbreviation_does_not_matter():
+    assert values("Method,Bal. acc.\nSimCLR,61.5", columns=["bal_acc"]) == {("simclr", "bal_acc"): 61.5}
+
+
+def test_one_refusal_names_every_heading_to_ignore():
+    text = "Method,Depth,Accuracy,Hours (GPU)\nSimCLR,18,61.5,7"
+    with pytest.raises(InputError, match=r"adding \['Depth', 'Hours \(GPU\)'\] to"):
+        read(text)
+    assert values(text, ignore=["Depth", "Hours (GPU)"]) == {("simclr", "accuracy"): 61.5}
+
+
+def test_a_key_goes_to_the_column_that_has_its_values_even_if_few_rows_are_run():
+    text = "Task,Recipe,Accuracy\nleaves,Alder,50\nbark,SimCLR,60\nseeds,Birch,70"
+    assert values(text) == {("Alder", "accuracy"): 50, ("simclr", "accuracy"): 60, ("Birch", "accuracy"): 70}
+
+
+@pytest.mark.parametrize("across", [(), "fraction"])
+def test_a_row_is_ignored_by_its_name_even_if_no_key_lists_it(across):
+    text = "Fraction,20%,100%\nQuoted,55,75\nRerun,56,77"
+    found = values(text, ("fraction",), ignore="Quoted", across=across)
+    assert found == {("0.2", "accuracy"): 56, ("1.0", "accuracy"): 77}
