@@ -32,7 +32,6 @@ _DECIMAL_COMMA = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}\b)-?\d+,\d+(?:[eE][-+]?\d+
 # Two numbers that are printed as one: "80,5", "9903/10000", "0:04:31", or a batch's value and the mean.
 _PAIR = re.compile(r"\d+(,\d+)+|[\d.]+([/:]\d[\d:.]*|(e[-+]\d+)? *\( *-?\d[\d.e+-]*\))")
 _COUNTED = r"""[\s:=#'"\[(]*(\d*\.?\d+)(?!\.?\w)(?:/\d+)?"""  # the 15 of "Step: 15ms" counts nothing
-_PLACE = re.compile(rf"\b(epoch|{'|'.join(STEPS)}){_COUNTED}")
 _COUNTER = re.compile(rf"\b(epoch|{'|'.join(STEPS + WORKERS)}){_COUNTED}")
 _PROGRESS = re.compile(r"[\[|][\s:,\]]*(\d+) */ *\d|batch\W*(\d+)")  # "[10/50]", or the count beside a bar
 _SPLIT = re.compile(rf"(?<![a-z])({'|'.join(SPLITS)})(?![a-z])")
@@ -86,24 +85,16 @@ def _printed_number(text: str) -> float | str:
     return as_number(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
 
 
-def pattern_rows(text: str, pattern: str, from_above: bool = False) -> list[Row]:
-    """A row for each match, with its number under "" and what its line says about it.
-
-    With `from_above`, a line that names no epoch or step belongs to the last that the log has named.
-    """
+def pattern_rows(text: str, pattern: str) -> list[Row]:
+    """A row for each match, with its number under "" and what its line says about it."""
     rows: list[Row] = []
-    above: Row = {}
     lines, end = text.replace("\r", "\n"), 0
     for whole, caught in _matches(lines, pattern):
         start = lines.index(whole, end)
         between, end = text[end:start], start + len(whole)
-        if from_above:
-            above |= {word: float(number) for word, number in _PLACE.findall(between.lower())}
         before = lines[max(0, start - _REACH) : start].rpartition("\n")[2]
         after = lines[end : end + _REACH].partition("\n")[0]
         row = _labels(before + whole, after)
-        if row.keys().isdisjoint(("epoch", *STEPS)):
-            row |= {"epoch": above["epoch"]} if "epoch" in above else above
         redraws = rows and text.endswith("\r", 0, start - len(before))
         if redraws and row.keys() & {"epoch", *STEPS} and rows[-1] == row | {"": rows[-1][""]}:
             rows.pop()

@@ -175,7 +175,7 @@ def _declared_rows(attempt: Attempt, metric: Metric) -> list[Row]:
             return logs.table_rows(text, path.suffix)
     except (OSError, ValueError) as error:
         raise ValueError(f"{name} cannot be read: {getattr(error, 'strerror', error)}.") from None
-    if rows := logs.pattern_rows(text, metric.pattern, bool(attempt.script_workers)):
+    if rows := logs.pattern_rows(text, metric.pattern):
         return rows
     raise ValueError(f"the pattern '{metric.pattern}' matches nothing in {name}. {logs.end_of(path)}")
 

@@ -134,7 +134,7 @@ class Table(Strict):
     """The file that holds the paper's printed table, relative to the study file. It ends in .csv, .tsv, .md
     or .tex, and a .md file may hold HTML."""
     reference_heading: str | None = None
-    """The heading above the table, if the reference is a README with several tables."""
+    """The heading of the table's section, or the line above it, if the reference has several tables."""
     ignore: Names = ()
     """Headings, row names or unreadable cells of the reference that are not read, such as a column of
     years."""

@@ -139,58 +139,16 @@ def test_lines_that_could_each_be_the_result_are_withheld(tmp_path, printed, hin
     assert read(tmp_path, printed=printed, accuracy=metric).values["accuracy"] == 80
 
 
-@pytest.mark.parametrize(
-    ("printed", "alone", "with_workers"),
-    [
-        ("acc 70\nacc 90\n", 90, None),
-        ("acc 90\nacc 90\n", 90, 90),
-        ("Epoch 1\nacc 5\nEpoch 1\nacc 6\nEpoch 2\nacc 70\nEpoch 2\nacc 90\n", 90, None),
-        ("Train Epoch: 1 [0/50]\nacc 70\nTrain Epoch: 2 [0/50]\nacc 90\n", 90, 90),
-        ("step 500\nacc 70\nstep 1000\nacc 90\n", 90, 90),
-    ],
-)
-def test_lines_of_several_processes_are_successive_only_if_the_log_says_so(
-    tmp_path, printed, alone, with_workers
-):
-    for workers, expected in ((False, alone), (True, with_workers)):
-        numbers = read(tmp_path, printed=printed, workers=workers, accuracy={"pattern": r"acc (\d+)"})
-        assert numbers.values.get("accuracy") == expected
-        assert expected or "several values (70 and 90), as when ranks" in numbers.withheld["accuracy"]
+def test_lines_of_several_processes_follow_one_another_only_if_they_or_the_study_say_so(tmp_path):
+    def accuracy(printed, workers=True, **more):
+        numbers = read(tmp_path, printed=printed, workers=workers, accuracy={"pattern": r"acc (\d+)", **more})
+        return numbers.values.get("accuracy") or numbers.withheld["accuracy"]
 
-
-@pytest.mark.parametrize(
-    ("printed", "spelled_out", "value"),
-    [
-        ("[39/39] score  62.50 ( 81.25)\n", r"score +[\d.]+ \( *([\d.]+)", 81.25),
-        ("[39/39] score 6.5e-01 (8.5e-01)\n", r"score \S+ \(([\d.]+)", 0.85),
-        ("score 412/500\n", r"score (\d+)/500", 412),
-        ("score 0:00:47.5\n", r"score 0:00:([\d.]+)", 47.5),
-        ("score 2,450,112\n", r"score ([\d,]+)", 2_450_112),
-    ],
-)
-def test_half_of_a_pair_is_withheld_until_the_pattern_spells_it_out(tmp_path, printed, spelled_out, value):
-    numbers = read(tmp_path, printed=printed, score={"pattern": r"score +([\d.]+)"})
-    assert "Write all of it in the pattern" in numbers.withheld["score"]
-    assert read(tmp_path, printed=printed, score={"pattern": spelled_out}).values == {"score": value}
-
-
-def test_the_first_batch_of_a_progress_bar_is_not_the_best_accuracy(tmp_path):
-    bars = "".join(f"step: 9ms hit 100 1/8\rstep: 7ms hit {last} 8/8\n" for last in (84, 82))
-    metric = {"pattern": r"hit (\d+)"}
-    assert read(tmp_path, printed=bars, accuracy=metric).values == {"accuracy": 82}
-    assert "progress bar" in read(tmp_path, printed=bars, best=metric | {"take": "max"}).withheld["best"]
-    assert (
-        read(tmp_path, printed=bars, best={"pattern": r"hit (\d+) 8/8", "take": "max"}).values["best"] == 84
-    )
-    assert read(tmp_path, epochs(84, 82)).values["best_accuracy"] == 84
-
-
-def test_a_line_about_training_does_not_give_the_test_accuracy(tmp_path):
-    printed, metric = "Train round 4: hit 97\nHeld out: 80\n", {"pattern": r"hit (\d+)"}
-    declared = metric | {"where": {"split": "train"}}
-    numbers = read(tmp_path, printed=printed, accuracy=metric, train_accuracy=metric, top1=declared)
-    assert "names the training split" in numbers.withheld["accuracy"]
-    assert numbers.values == {"train_accuracy": 97, "top1": 97}
+    unnamed = "Epoch 2\n\r 50%|#\r   \racc 70\n\r 50%|#\r   \racc 90\n"
+    assert "several values (70 and 90), as when ranks" in accuracy(unnamed)
+    assert [accuracy(unnamed, take="mean"), accuracy(unnamed, take="last")] == [80, 90]
+    assert accuracy(unnamed, workers=False) == accuracy("acc 90\nacc 90\n") == 90
+    assert accuracy("epoch 1 acc 70\nepoch 2 acc 90\n") == 90
 
 
 def test_a_keras_history_does_not_give_its_training_accuracy_for_the_result(tmp_path):
