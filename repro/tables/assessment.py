@@ -27,6 +27,7 @@ def assess(measurements: Measurements, cells: Collection[str], scored: bool) -> 
         changes = frozenset((cell, change) for cell in waiting for change in stored.stale.get(cell, ()))
         return Evidence(ids, unfinished=waiting, changes=changes)
     problems, remarks, environments = list[Problem](), list[str](), set[tuple[str, str]]()
+    downloads = set[tuple[object, str]]()
     for cell in map(stored.cells.__getitem__, sorted(ids)):
         if problem := _overridden(stored.plan, cell):
             problems.append(problem)
@@ -34,21 +35,18 @@ def assess(measurements: Measurements, cells: Collection[str], scored: bool) -> 
             remarks.append(f"overridden: {describe(cell.overrides)}")
         if cell.command and (packages := stored.attempts[cell.id].packages):
             environments.add((cell.experiments[0], packages))
+        if digest := stored.attempts[cell.id].weights_digest:
+            downloads.add(((cell.settings["backbone"], cell.weights), digest))
         if stored.is_published(cell.id):
             remarks.append("from the published results")
         if len(stored.states[cell.id].results) > 1:
             remarks.append("a cell was repeated")
-    starts = {
-        (stored.cells[c].network, stored.cells[c].weights, stored.attempts[c].weights_digest) for c in ids
-    }
-    known = [(network, file) for network, file, digest in starts if digest]
-    if len(set(known)) < len(known):
-        problems.append(caveat("its cells started from different downloads of the pretrained weights"))
     diverged = frozenset(cell for cell in ids if stored.attempts[cell].status == "diverged")
     return Evidence(
         ids,
         diverged=diverged,
         environments=frozenset(environments),
+        downloads=frozenset(downloads),
         own_problems=tuple(dict.fromkeys(problems)),
         own_remarks=tuple(dict.fromkeys(remarks)),
         diverged_score=scored and bool(diverged),

@@ -67,6 +67,8 @@ class Evidence:
     meterings: frozenset[Metering] = frozenset()
     environments: frozenset[tuple[str, str]] = frozenset()
     """Each script's experiment, with the packages that a cell of it ran with."""
+    downloads: frozenset[tuple[object, str]] = frozenset()
+    """The first weights that cells asked for, each with the digest of those that they got."""
     own_problems: tuple[Problem, ...] = ()
     own_remarks: tuple[str, ...] = ()
     diverged_score: bool = False
@@ -102,6 +104,8 @@ class Evidence:
     def problems(self) -> list[Problem]:
         of_meterings = sorted({p for metering in self.meterings for p in metering.problems}, key=repr)
         found = dict.fromkeys([*self._absences(), *self.own_problems, *of_meterings, *self.unlike_energy])
+        if len(dict(self.downloads)) < len(self.downloads):
+            found[caveat("its cells started from different downloads of the pretrained weights")] = None
         return sorted(found, key=lambda problem: list(Status).index(problem.status))
 
     @property

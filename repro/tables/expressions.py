@@ -124,7 +124,7 @@ class Expressions:
         def values(blank: Blank | None = None) -> list[Any]:
             seen = self.views.blank(views, blank, cells) if blank else views
             whole = {name for name in expression.costs if includes_warmup(name) or name in expression.metrics}
-            costs = {None: (), "costs": expression.costs, "shared_warmup": whole}[blank]
+            costs = whole if blank == "shared_warmup" else expression.costs if blank else ()
             sources = {
                 view: f"FROM ({sql}) JOIN (SELECT cell_id, {SAMPLE} FROM {stored}) USING (cell_id)"
                 for view, sql in seen.items()

@@ -16,7 +16,8 @@ from repro.tables.names import CELL_VIEWS
 from repro.tables.schema import Key, Selection, TableSchema
 from repro.tables.seeds import noise_of_seeds
 from repro.tables.statement import Statement
-from repro.tables.values import Entry, Row, TableValues, undefined
+from repro.tables.values import Row, TableValues, undefined
+from repro.tables.views import Blank
 
 Lookup = Callable[[str, Collection[str]], TableValues]
 """Gives a table by its name, with at least the columns that are named."""
@@ -131,15 +132,13 @@ class Inputs:
         ]
         return Evidence.combined(parts).with_problems(*self.problems)
 
-    def sources(
-        self, value_of: Callable[[bool, Entry], Any] = lambda is_energy, entry: entry.value
-    ) -> dict[str, str]:
-        """`value_of` may give another value for an entry, told whether it is an energy."""
+    def sources(self, blank: Blank | None = None) -> dict[str, str]:
         sources = {}
         for table, rows in self._rows.items():
-            energy = self.energy[table.name]
+            energy = self.energy[table.name] if blank else ()
             records = [
-                _keys(table, row.key) | {n: value_of(n in energy, e) for n, e in row.entries.items()}
+                _keys(table, row.key)
+                | {n: _blanked(e.value, blank) if n in energy else e.value for n, e in row.entries.items()}
                 for row in rows
             ]
             sources[table.name] = f"FROM {self._database.put(f'rows of {table.name}', table.types, records)}"
@@ -213,6 +212,10 @@ class Inputs:
         self._database.run_on(_arrow(arrays), f"CREATE OR REPLACE TABLE {drawn} AS FROM incoming")
         clause = f"REPLACE ({', '.join(replaced)})" if replaced else ""
         return f"FROM {stored} t JOIN {drawn} d USING (_row) SELECT t.* EXCLUDE (_row) {clause}, {SAMPLE}"
+
+
+def _blanked(value: Any, blank: Blank | None) -> float | None:
+    return blank / value if isinstance(blank, float) and isinstance(value, int | float) and value else None
 
 
 def _keys(table: TableSchema, key: Key) -> dict[str, Any]:

@@ -47,9 +47,10 @@ COLUMNS = {
 }
 COLUMNS["energy"]["in_total"] = "BOOLEAN"
 
+DATES = ("started_at", "updated_at")
 # The columns that hold an energy or a time, and so depend on the machine.
 COSTS = {
-    "results": (*TOTALS, "co2e_grams", "joules_to_target", "started_at", "updated_at"),
+    "results": (*TOTALS, "co2e_grams", "joules_to_target", *DATES),
     "evaluations": ("joules", "seconds", *WITH_TRAINING),
     "energy": ("joules", "seconds"),
     "epochs": ("seconds",),

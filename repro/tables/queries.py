@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -21,12 +20,16 @@ from repro.tables.names import SCORES
 from repro.tables.schema import ColumnSchema, Key, TableSchema
 from repro.tables.seeds import Noise, mean, noise_of_draws
 from repro.tables.values import BLANK, Entry, Row, TableValues, mean_of_seeds, undefined
+from repro.tables.views import Blank
 
 NO_MEAN = caveat(
     "its SQL does not give each row as the mean of what each seed gives alone. Declare the column with "
     "`value` and, if need be, `over_seeds`, `best_of` or `mean_over`"
 )
 SEVERAL_ROWS = caveat("its SQL gives several rows for one key")
+# A winner, a rank or a flag can survive NULL by chance. Dividing these by every energy and time reverses
+# their order, and takes them to each side of any limit.
+SCALES = (1e-9, 1e15)
 
 Given = dict[Key, list[Any]]
 """What some SQL gives in one column, by the keys that the column depends on."""
@@ -78,15 +81,28 @@ def _planned(table: TableSchema, column: ColumnSchema, given: Given) -> list[Key
 
 def _changes(
     database: Database, table: TableSchema, sources: Sources, before: Mapping[ColumnSchema, Given]
-) -> set[str]:
-    """The columns that come out otherwise from these sources."""
+) -> set[str] | None:
+    """The columns that come out otherwise from these sources, or None if the SQL fails on them."""
     assert table.statement
-    with suppress(InputError):
+    try:
         rows = database.select(table.statement, sources).rows
-        return {
-            c.name for c, given in before.items() if _in_order(_given(table, c, rows)) != _in_order(given)
-        }
-    return {column.name for column in before}
+    except InputError:
+        return None
+    return {c.name for c, given in before.items() if _in_order(_given(table, c, rows)) != _in_order(given)}
+
+
+def _changed_by_costs(
+    database: Database,
+    table: TableSchema,
+    sources: Callable[[Blank], Sources],
+    before: Mapping[ColumnSchema, Given],
+) -> set[str]:
+    """The columns that depend on an energy or a time."""
+    if (changed := _changes(database, table, sources("costs"), before)) is None:
+        return set(table.columns)
+    for scale in SCALES if any(column.energy and column.name not in changed for column in before) else ():
+        changed |= _changes(database, table, sources(scale), before) or set()
+    return changed
 
 
 def _in_order(given: Given) -> dict[Key, list[str]]:
@@ -141,11 +157,9 @@ def derived(
         return _waiting(table, columns, whole)
     rows = database.select(table.statement, inputs.sources()).rows
     given = {column: _given(table, column, rows) for column in columns}
-    changed: set[str] = set()
-    if any(inputs.energy.values()):
-        changed = _changes(
-            database, table, inputs.sources(lambda energy, e: None if energy else e.value), given
-        )
+    changed = (
+        _changed_by_costs(database, table, inputs.sources, given) if any(inputs.energy.values()) else set()
+    )
     answers, result = inputs.redraw(table.statement), {}
     for column, own in given.items():
         energy = _is_energy(column, own, changed)
@@ -206,11 +220,10 @@ class OverViews:
         views = self._views.sources(self._statement, self._cells)
         rows = database.select(self._statement, views | self._inputs.sources()).rows
         given = {column: _given(table, column, rows) for column in self._columns}
-        blanked = self._views.blank(views, "costs", self._cells)
-        changed = _changes(
+        changed = _changed_by_costs(
             database,
             table,
-            blanked | self._inputs.sources(lambda energy, e: None if energy else e.value),
+            lambda blank: self._views.blank(views, blank, self._cells) | self._inputs.sources(blank),
             given,
         )
         energy = {column: _is_energy(column, own, changed) for column, own in given.items()}
@@ -219,9 +232,8 @@ class OverViews:
             metered = Evidence.combined([evidence, *self._of_energy()])
         if any(energy.values()) and self._views.with_shared_warmup(self._cells):
             blanked = self._views.blank(views, "shared_warmup", self._cells)
-            shared = _changes(database, table, blanked | self._inputs.sources(), given) | (
-                table.columns.keys() - changed
-            )
+            found = _changes(database, table, blanked | self._inputs.sources(), given)
+            shared = set(table.columns) if found is None else found | (table.columns.keys() - changed)
         drawn_only = all(any(len(values) > 1 for values in own.values()) for own in given.values())
         by_seed = {} if drawn_only else self._by_seed(views)
         result = {}
@@ -243,6 +255,7 @@ class OverViews:
         problems = [p for found in self._views.problems(self._statement, self._cells).values() for p in found]
         inherited = self._inputs.evidence_without_energy()
         problems += [p for p in inherited.problems if p != NO_MEAN]
+        evidence = replace(evidence, diverged_score=evidence.diverged_score or inherited.diverged_score)
         # A gap may lie in a row that a value does not use, so it fails nothing.
         problems = [
             replace(p, status=Status.NOT_COMPARABLE) if p.status == Status.MISSING else p for p in problems

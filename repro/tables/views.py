@@ -13,6 +13,7 @@ from repro.tables.names import (
     CELL_VIEWS,
     COLUMNS,
     COSTS,
+    DATES,
     OF_EVALUATION,
     SUMMED,
     WITH_TRAINING,
@@ -21,9 +22,10 @@ from repro.tables.names import (
 )
 from repro.tables.statement import Statement
 
-Blank = Literal["costs", "shared_warmup"]
+Blank = Literal["costs", "shared_warmup"] | float
 """What to take away, to see whether a value depends on it: every energy and time, or those that include a
-warm-up during which the machine was shared. The latter become 0, since a mean would skip a NULL."""
+warm-up during which the machine was shared. The latter become 0, since a mean would skip a NULL. A number
+is divided by every energy and time instead."""
 
 _SHARED_WARMUP = f"FROM stored.energy WHERE shared AND warmup AND {METERED}"
 
@@ -35,8 +37,9 @@ def _among(column: str, texts: Iterable[str]) -> str:
 
 def blanked(source: str, what: Blank, columns: Iterable[str], rows: str = "true") -> str:
     """SQL for a source with these columns blank, in the rows that meet a condition."""
-    blank = "NULL" if what == "costs" else "'0'"
-    replaced = [f"if({rows}, {blank}, {name}) AS {name}" for name in map(identifier, columns)]
+    blank = {"costs": "NULL", "shared_warmup": "'0'"}.get(str(what))
+    names = [identifier(name) for name in columns if blank or name not in DATES]
+    replaced = [f"if({rows}, {blank or f'{what} / {name}'}, {name}) AS {name}" for name in names]
     return f"SELECT * REPLACE ({', '.join(replaced)}) FROM ({source})" if replaced else source
 
 

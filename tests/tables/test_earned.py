@@ -10,7 +10,7 @@ from repro.tables.lineage import trace
 from repro.validation import check_study
 from repro.verdicts.checks import exit_status
 from tests.tables.fabricate import fabricate
-from tests.tables.studies import ACCURACY, AS_PRINTED, EXPERIMENTS, MINI, write_study
+from tests.tables.studies import ACCURACY, AS_PRINTED, EXPERIMENTS, MINI, scored_study, write_study
 
 MORE = MINI.replace(
     "claims:\n",
@@ -235,3 +235,48 @@ def test_a_revised_evaluation_is_stale(tmp_path):
 def test_an_evaluations_energy_obeys_the_rules_for_energy(tmp_path, name, spoiled):
     results = evaluated(tmp_path, lambda found: found[name].energy[0].update(shared=True))
     assert statuses(results, "cost") == [{}, dict.fromkeys(spoiled, "not_comparable")]
+
+
+@pytest.mark.parametrize(
+    ("sql", "holds"),
+    [
+        ("SELECT method, row_number() OVER (ORDER BY joules) AS x FROM t", "arg_min(method, x) = 'simclr'"),
+        ("SELECT method, if(joules > 1e6, 'over', 'within') AS x FROM t", "bool_and(x = 'within')"),
+        ("SELECT method, if(joules < 1, 0, accuracy) AS x FROM t", "min(x) > 0"),
+        ("SELECT method, avg(if(train_joules > 1e6, 0, 1)) AS x FROM results GROUP BY ALL", "min(x) = 1"),
+    ],
+)
+def test_a_choice_made_by_energy_follows_the_rules_for_energy(tmp_path, sql, holds):
+    def shared(cell, outcome):
+        joules = 1.0 + (cell.settings["method"] == "moco")
+        outcome.edit_energy = lambda row: row.update(shared=True, warmup=False, joules=joules)
+
+    tables = {"t": {"keys": "method", "columns": {"accuracy": None, "joules": "train_joules"}}, "chosen": sql}
+    tables["mixed"] = "SELECT method, accuracy, round(ln(joules))::INT AS cost FROM t ORDER BY cost"
+    claims = {
+        "chosen": f"SELECT {holds} AS holds FROM chosen",
+        "mixed": "SELECT min(accuracy) > 0 AS holds FROM mixed",
+    }
+    results = scored_study(tmp_path, {"simclr": [70], "moco": [80]}, tables, claims, shared)
+    assert verdicts(results.verify()) == {"chosen": "not_comparable", "mixed": "pass"}
+
+
+def test_sql_over_the_views_wins_nothing_against_a_diverged_score_of_an_earlier_table(tmp_path):
+    probe = {"value": "balanced_accuracy", "evaluation": "probe"}
+
+    def adjust(cell, outcome):
+        if cell.settings["method"] == "simclr":
+            outcome.record["status"] = "diverged"
+        outcome.evaluations["probe"].metrics[0]["metric"] = "balanced_accuracy"
+
+    tables = {
+        "t": {"keys": "method", "columns": {"b": probe}},
+        "per": "SELECT method, avg(b) / avg(epochs) AS x FROM t JOIN results USING (method) GROUP BY ALL",
+    }
+    claims = {"leads": "SELECT arg_max(method, x) = 'moco' AS holds FROM per"}
+    evaluations = {"probe": {"kind": "linear"}}
+    results = scored_study(
+        tmp_path, {"simclr": [10], "moco": [80]}, tables, claims, adjust, evaluations=evaluations
+    )
+    (check,) = results.verify()
+    assert (check.verdict, check.diverged) == ("not_comparable", True)
