@@ -7,12 +7,14 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
 import psutil
 
+from repro.errors import InputError
 from repro.machine.host import allowed_cores
 
 MOST_PROCESSES = 4  # each holds a study's results or a figure in memory
@@ -35,6 +37,8 @@ def forked_pool(tasks: Sequence[Callable[[], Any]] = ()) -> Iterator[ProcessPool
         pool.submit(int)  # which forks them all
         gc.unfreeze()
         yield pool
+    except BrokenProcessPool:
+        raise InputError("A worker process was killed, probably because the memory ran out.") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -52,13 +56,21 @@ def in_parts(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
 
 
 def _begin(tasks: Sequence[Callable[[], Any]]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is left to the parent
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # so that no answer is left half sent
     die_with_parent()
     _tasks[:] = tasks
 
 
 def _perform(number: int) -> Any:
-    return _tasks[number]()
+    """A task may be long, so Ctrl-C ends it, and the tasks that were to follow."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return _tasks[number]()
+    except KeyboardInterrupt:
+        _tasks.clear()
+        raise
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def die_with_parent() -> None:

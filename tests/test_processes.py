@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -22,3 +23,13 @@ def test_answers_come_from_other_processes_and_in_order():
 def test_a_damaged_file_is_named_from_another_process():
     with pytest.raises(InputError, match=r"^one.parquet is damaged .* Restore it"):
         processes.in_parallel(read_table, [Path("one.parquet"), Path("two.parquet")])
+
+
+def test_a_killed_worker_is_no_failed_check():
+    with pytest.raises(InputError, match="was killed"):
+        processes.in_parallel(lambda _: os.kill(os.getpid(), signal.SIGKILL), [1, 2])
+
+
+def test_ctrl_c_ends_a_task():
+    with pytest.raises(KeyboardInterrupt):
+        processes.in_parallel(lambda _: signal.raise_signal(signal.SIGINT), [1, 2])

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from repro.cli import options
+from repro.cli.run import was_typed
 from repro.errors import Exit, InputError
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,7 @@ Out = Annotated[
 
 
 def report(
+    context: typer.Context,
     spec: options.OptionalSpec = None,
     out: Out = OUT,
     overrides: options.Set = None,
@@ -36,7 +38,7 @@ def report(
     out = out.expanduser()
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out names a file that ends in .html, such as {OUT}, not '{out}'.")
-    if out == OUT and out.is_file() and not FOOTER.search(out.read_bytes()):
+    if not was_typed(context, "out") and out.is_file() and not FOOTER.search(out.read_bytes()):
         raise InputError(f"{OUT} is here already, and repro did not write it. Delete it, or use --out.")
     stored = Studies(
         spec,

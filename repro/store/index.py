@@ -97,11 +97,18 @@ class Index:
                 "name": attempt.folder.name,
                 "row": json.dumps([getattr(attempt, name) for name in ATTEMPT.names]),
                 "energy": json.dumps(energy[attempt.folder]),
-                "evaluations": self._evaluations.get(attempt.folder) or json.dumps(read_records(attempt)),
+                "evaluations": self._evaluations.get(attempt.folder) or _as_json(attempt),
             }
             for cell in done
             for attempt in history[cell]
         ]
+
+
+def _as_json(attempt: Attempt) -> str:
+    try:
+        return json.dumps(read_records(attempt))
+    except InputError:  # the command that needs a damaged evaluation reads its file, and names it
+        return "null"
 
 
 def _files(cell_folder: str) -> Iterator[tuple[str, str, int, int]]:

@@ -10,7 +10,7 @@ import os
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any, cast
@@ -104,7 +104,7 @@ def shareable(path: Path) -> bytes:
     if path.suffix != ".parquet":
         return content if path.suffix == ".pdf" else redacted(content, os.environ)
     table = read_table(path)
-    texts = [field.name for field in table.schema if _has_text(field.type)]
+    texts = [field.name for field in table.schema if "string" in str(field.type)]
     # A table of many rows repeats a few texts, which are all that need be searched.
     values = [
         table[name].unique() if len(table) > 1 and pa.types.is_string(table[name].type) else table[name]
@@ -116,11 +116,6 @@ def shareable(path: Path) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(pa.table(table.to_pydict() | clean, table.schema), sink, write_page_checksum=True)
     return sink.getvalue().to_pybytes()
-
-
-@cache
-def _has_text(kind: pa.DataType) -> bool:
-    return "string" in str(kind)
 
 
 def _redacted(value: Any) -> Any:
