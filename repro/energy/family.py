@@ -163,7 +163,8 @@ class Family:
         if not self._clock:
             self.may_miss_time |= any(stat.ignores_children for stat in self._descendants.values())
             self.may_miss_time |= self._with_self and signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
-        programs = [stat.program for stat in self._descendants.values() if not stat.ended]
+        # One that has used no time may be a fork on its way to another program.
+        programs = [s.program for s in self._descendants.values() if s.cpu_seconds and not s.ended]
         self.had_copies |= len(set(programs)) < len(programs)
         return steady
 

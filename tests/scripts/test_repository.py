@@ -115,7 +115,8 @@ def test_a_folder_of_inputs_may_be_written_to_and_a_named_file_is_watched(projec
 
 @pytest.mark.parametrize(("joiner", "expected"), [("&", None), (";", 90)])
 def test_unnamed_ranks_are_not_taken_for_epochs(project, joiner, expected):
-    rank = f"{sys.executable} -S -c 'import sys, time; time.sleep(0.8); print(*sys.argv[1:])' acc"
+    code = "import sys, time; sum(range(10**7)); time.sleep(0.8); print(*sys.argv[1:])"
+    rank = f"{sys.executable} -S -c '{code}' acc"
     command = ["sh", "-c", f"{rank} 70 {joiner} {rank} 90; wait"]
     write(project, command=command, set={}, grid={}, metrics={"accuracy": {"pattern": r"acc (\d+)"}})
     assert run(project).finished == 1
